@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.25)
+project(thinmm VERSION 0.1.0 LANGUAGES C CXX)
+
+option(THINMM_BUILD_GATE "Build the thinmm command and the tests; OFF builds the library alone" ON)
+
+include(cmake/Toolchain.cmake)
+
+if(THINMM_BUILD_GATE)
+  enable_testing()
+  include(cmake/Gate.cmake)
+endif()
+
+add_subdirectory(kernels)
+
+if(THINMM_BUILD_GATE)
+  foreach(part reference conformance perf fuzz cli)
+    if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
+      add_subdirectory(${part})
+    endif()
+  endforeach()
+endif()

@@ -1,0 +1,12 @@
+add_executable(thinmm_cli)
+set_target_properties(thinmm_cli PROPERTIES OUTPUT_NAME thinmm)
+target_compile_definitions(thinmm_cli PRIVATE THINMM_VERSION="${PROJECT_VERSION}")
+target_link_libraries(thinmm_cli PRIVATE thinmm_reference CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+thinmm_cold_sources(thinmm_cli
+  arguments.cpp
+  main.cpp
+  report_options.cpp
+  run_options.cpp
+  stage.cpp
+  values.cpp)

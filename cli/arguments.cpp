@@ -1,0 +1,132 @@
+// The only file that includes CLI11.
+#include "cli/arguments.hpp"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cstdio>
+
+#include "cli/values.hpp"
+#include "reference/files.hpp"
+#include "reference/input_error.hpp"
+
+namespace thinmm::cli {
+namespace {
+
+using reference::in_quotes;
+using reference::InputError;
+
+CLI::Option* add(CLI::App& app, const std::string& name, const std::string& placeholder,
+                 const std::function<void(const std::string&)>& parse, const std::string& help) {
+  const auto parse_each = [parse](const CLI::results_t& words) {
+    for (const std::string& word : words) parse(word);
+    return true;
+  };
+  const bool positional = !name.starts_with('-');
+  return app.add_option(name, parse_each, help)->type_name(positional ? "" : placeholder)->required(positional);
+}
+
+// An unset shell variable must not turn --candidate "$X" into a run of the default.
+const std::string& not_empty(const std::string& name, const std::string& word) {
+  if (word.empty()) throw InputError(name + " is empty");
+  return word;
+}
+
+void refuse_extras(const CLI::App& app) {
+  const std::vector<std::string> extras = app.remaining();
+  if (extras.empty()) return;
+  const std::string word = extras.front().substr(0, extras.front().find('='));
+  if (!word.starts_with('-')) throw InputError("unexpected argument " + in_quotes(word));
+  std::vector<std::string> known;
+  for (const CLI::Option* option : app.get_options()) {
+    for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
+  }
+  throw InputError(fmt::format("unknown option {}; {}", in_quotes(word), reference::suggest(word, known)));
+}
+
+}  // namespace
+
+Arguments::Arguments(const std::string& command, const std::string& summary)
+    : app_(std::make_unique<CLI::App>(summary, command)) {
+  app_->allow_extras();
+  app_->get_formatter()->column_width(32);
+}
+
+Arguments::~Arguments() = default;
+
+bool Arguments::parse(const std::vector<std::string>& words) {
+  try {
+    std::vector<std::string> reversed(words.rbegin(), words.rend());
+    app_->parse(reversed);
+  } catch (const CLI::CallForHelp&) {
+    fmt::print("{}", app_->help());
+    return false;
+  } catch (const CLI::ParseError& error) {
+    throw InputError(fmt::format("{}; see '{} --help'", error.what(), app_->get_name()));
+  }
+  refuse_extras(*app_);
+  return true;
+}
+
+void Arguments::flag(const std::string& name, bool& value, const std::string& help) {
+  app_->add_flag_callback(name, [&value] { value = true; }, help);
+}
+
+void Arguments::text(const std::string& name, const std::string& placeholder, std::string& value,
+                     const std::string& help) {
+  add(
+      *app_, name, placeholder, [name, &value](const std::string& word) { value = not_empty(name, word); }, help)
+      ->default_str(value);
+}
+
+void Arguments::repeated(const std::string& name, const std::string& placeholder, std::vector<std::string>& values,
+                         const std::string& help) {
+  const auto append = [name, &values](const std::string& word) { values.push_back(not_empty(name, word)); };
+  add(*app_, name, placeholder, append, help)->take_all()->allow_extra_args(!name.starts_with('-'));
+}
+
+void Arguments::output_file(const std::string& name, std::string& path, const std::string& help) {
+  const auto check = [name, &path](const std::string& word) {
+    reference::require_writable(not_empty(name, word));
+    path = word;
+  };
+  add(*app_, name, "FILE", check, help)->default_str(path);
+}
+
+void Arguments::choice(const std::string& name, const std::vector<std::string>& words, std::string& value,
+                       const std::string& help) {
+  std::string placeholder;
+  for (const std::string& word : words) placeholder += (placeholder.empty() ? "" : "|") + word;
+  const auto choose = [name, words, &value](const std::string& word) {
+    value = reference::lower_case(word);
+    if (std::ranges::find(words, value) == words.end()) {
+      throw InputError(fmt::format("{}: unknown value {}; {}", name, in_quotes(word), reference::suggest(word, words)));
+    }
+  };
+  add(*app_, name, placeholder, choose, help)->default_str(value);
+}
+
+void Arguments::integer(const std::string& name, std::int64_t min, std::int64_t max, std::int64_t& value,
+                        const std::string& help) {
+  const auto store = [=, &value](const std::string& word) { value = parse_integer(name, word, min, max); };
+  add(*app_, name, "N", store, help)->default_str(value >= min && value <= max ? std::to_string(value) : "");
+}
+
+void Arguments::number(const std::string& name, double min, double max, std::optional<double>& value,
+                       const std::string& help) {
+  const auto store = [=, &value](const std::string& word) { value = parse_number(name, word, min, max); };
+  add(*app_, name, "X", store, help)->default_str(value ? fmt::format("{}", *value) : "");
+}
+
+void Arguments::duration(const std::string& name, double& seconds, const std::string& help) {
+  const auto store = [name, &seconds](const std::string& word) { seconds = parse_seconds(name, word); };
+  add(*app_, name, "TIME", store, help)->default_str(seconds > 0 ? fmt::format("{}s", seconds) : "");
+}
+
+void Arguments::custom(const std::string& name, const std::string& placeholder,
+                       const std::function<void(const std::string&)>& parse, const std::string& help) {
+  add(*app_, name, placeholder, parse, help);
+}
+
+}  // namespace thinmm::cli

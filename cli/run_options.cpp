@@ -1,0 +1,61 @@
+#include "cli/run_options.hpp"
+
+#include <fmt/core.h>
+
+#include "cli/command.hpp"
+#include "cli/values.hpp"
+#include "reference/input_error.hpp"
+
+namespace thinmm::cli {
+
+void CommonOptions::declare(Arguments& arguments) {
+  declare_device(arguments);
+  std::string names;
+  for (const std::string& name : reference::builtin_workload_names()) names += name + ", ";
+  arguments.text("--workload", "NAME|FILE", workload_, names + "or a TOML file (default: muse)");
+  arguments.repeated("--shape", "NxK[:f32]", shapes_, "A weight matrix, in place of a workload; repeatable");
+  arguments.custom(
+      "--m", "LIST", [this](const std::string& list) { given_.token_counts = reference::parse_token_counts(list); },
+      "Token counts, such as 1,8,30-34");
+  arguments.custom(
+      "--seed", "N", [this](const std::string& word) { given_.seed = parse_seed("--seed", word); },
+      "Seed of all data (default: 1)");
+}
+
+void CommonOptions::declare_device(Arguments& arguments) {
+  arguments.choice("--device", {"auto", "cuda", "host"}, device_, "Where kernels run");
+}
+
+void CommonOptions::declare_candidate(Arguments& arguments) {
+  arguments.text("--candidate", "FILE", given_.candidate,
+                 "A shared library, or a .cu, .cpp, .c or .py file (default: libthinmm)");
+}
+
+RunOptions CommonOptions::read_inputs() const {
+  if (!shapes_.empty() && !workload_.empty()) throw reference::InputError("give --workload or --shape, not both");
+  RunOptions options = given_;
+  options.workload = shapes_.empty() ? reference::load_workload(workload_.empty() ? "muse" : workload_)
+                                     : reference::workload_of_shapes(shapes_);
+  std::vector<std::int64_t> loads = options.token_counts;
+  std::erase(loads, 0);
+  if (!loads.empty()) options.workload.loads = loads;
+  return options;
+}
+
+void CommonOptions::choose_device(RunOptions& options, const std::string& gpu_option) const {
+  options.device_name = "host";
+  if (device_ == "host") {
+    options.why_host = "--device host";
+    return;
+  }
+  options.why_host = "no probe yet";
+  if (device_ == "cuda") throw NoGpuError("no usable GPU: " + options.why_host);
+  // A runner with a broken driver must not pass a job that was meant for its GPU.
+  const std::string cause = options.candidate.empty() ? gpu_option : "--candidate";
+  if (!cause.empty()) {
+    throw NoGpuError(fmt::format("no usable GPU: {}. With {}, the host is used only if you give --device host",
+                                 options.why_host, cause));
+  }
+}
+
+}  // namespace thinmm::cli

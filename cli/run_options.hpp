@@ -1,0 +1,44 @@
+// The options that check, perf, fuzz, gate, info and tune share, and the choice of device.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "cli/arguments.hpp"
+#include "reference/workload.hpp"
+
+namespace thinmm::cli {
+
+struct RunOptions {
+  bool on_gpu = false;
+  std::string device_name;                 // the card's, or "host"
+  std::string why_host;                    // why no GPU is used
+  std::string candidate;                   // as given; empty for our library
+  reference::Workload workload;            // with --m, its loads are those counts (0 left out)
+  std::vector<std::int64_t> token_counts;  // --m; empty if not given
+  std::uint64_t seed = 1;
+};
+
+class CommonOptions {
+ public:
+  // --device, --workload, --shape, --m and --seed.
+  void declare(Arguments& arguments);
+  void declare_device(Arguments& arguments);
+  void declare_candidate(Arguments& arguments);
+
+  // Reads the workload. The device is not chosen yet, so that bad input is reported on any machine.
+  [[nodiscard]] RunOptions read_inputs() const;
+
+  // Throws NoGpuError where there is none and --device cuda, a candidate or gpu_option (an option that the user gave
+  // and that presumes a GPU, such as "--floors") calls for one. --device host overrides the last two.
+  void choose_device(RunOptions& options, const std::string& gpu_option = "") const;
+
+ private:
+  std::string device_ = "auto";
+  std::string workload_;
+  std::vector<std::string> shapes_;
+  RunOptions given_;
+};
+
+}  // namespace thinmm::cli

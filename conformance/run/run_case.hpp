@@ -1,0 +1,21 @@
+// Runs cases on a worker's first candidate.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "conformance/run/verdict.hpp"
+#include "conformance/worker/worker.hpp"
+#include "reference/case.hpp"
+
+namespace thinmm::conformance {
+
+// A crash, a hang or a CUDA fault is a verdict too, and the next case gets a new worker. A small case takes about a
+// millisecond. The deadline grows with the case; a positive deadline_seconds replaces it.
+// Throws reference::InputError for an invalid case or a candidate that does not load.
+Verdict run_case(Worker& worker, const reference::Case& test, double deadline_seconds = 0);
+
+// The routes that a plan for these weights lists; none unless the candidate is ours. Throws like Worker::request.
+std::vector<std::string> list_routes(Worker& worker, const reference::Weights& weights);
+
+}  // namespace thinmm::conformance

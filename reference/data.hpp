@@ -1,0 +1,23 @@
+// Seeded test data. Each row has a generator of its own, so the values do not depend on the number of threads.
+#pragma once
+
+#include <cstdint>
+
+#include "reference/case.hpp"
+#include "reference/matrix.hpp"
+
+namespace thinmm::reference {
+
+// W[n, k]. Depends on the shape, type, family, seed and source alone.
+Matrix make_weights(const Weights& weights);
+
+// The kPoolRows rows of x, in BF16.
+Matrix make_pool_x(XFamily family, std::uint64_t seed, std::int64_t k);
+
+// The bias of one row of W, before scaling. It is a BF16 value, and an integer for integer weights.
+float bias_value(const Weights& weights, std::int64_t row);
+
+bool holds_integers(WeightFamily family);
+bool holds_integers(XFamily family);
+
+}  // namespace thinmm::reference

@@ -4,6 +4,7 @@
 
 #include "cli/command.hpp"
 #include "cli/values.hpp"
+#include "reference/checkpoint.hpp"
 #include "reference/input_error.hpp"
 
 namespace thinmm::cli {
@@ -14,6 +15,9 @@ void CommonOptions::declare(Arguments& arguments) {
   for (const std::string& name : reference::builtin_workload_names()) names += name + ", ";
   arguments.text("--workload", "NAME|FILE", workload_, names + "or a TOML file (default: muse)");
   arguments.repeated("--shape", "NxK[:f32]", shapes_, "A weight matrix, in place of a workload; repeatable");
+  arguments.text("--weights", "PATH", given_.weights,
+                 "Real weights, in place of a workload: a .safetensors file, its index or a model folder");
+  arguments.repeated("--tensor", "PATTERN", given_.tensors, "With --weights, only tensors of such names; repeatable");
   arguments.custom(
       "--m", "LIST", [this](const std::string& list) { given_.token_counts = reference::parse_token_counts(list); },
       "Token counts, such as 1,8,30-34");
@@ -33,9 +37,18 @@ void CommonOptions::declare_candidate(Arguments& arguments) {
 
 RunOptions CommonOptions::read_inputs() const {
   if (!shapes_.empty() && !workload_.empty()) throw reference::InputError("give --workload or --shape, not both");
+  if (!given_.weights.empty() && !(shapes_.empty() && workload_.empty())) {
+    throw reference::InputError("--weights brings its own workload: give no --workload or --shape with it");
+  }
+  if (given_.weights.empty() && !given_.tensors.empty()) throw reference::InputError("--tensor needs --weights");
   RunOptions options = given_;
   options.workload = shapes_.empty() ? reference::load_workload(workload_.empty() ? "muse" : workload_)
                                      : reference::workload_of_shapes(shapes_);
+  if (!given_.weights.empty()) {
+    reference::Checkpoint checkpoint = reference::open_checkpoint(given_.weights, given_.tensors);
+    options.workload = reference::workload_of_checkpoint(checkpoint);
+    for (const std::string& note : checkpoint.notes) fmt::print(stderr, "note: {}\n", note);
+  }
   std::vector<std::int64_t> loads = options.token_counts;
   std::erase(loads, 0);
   if (!loads.empty()) options.workload.loads = loads;

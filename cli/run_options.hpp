@@ -15,6 +15,8 @@ struct RunOptions {
   std::string device_name;                 // the card's, or "host"
   std::string why_host;                    // why no GPU is used
   std::string candidate;                   // as given; empty for our library
+  std::string weights;                     // --weights; empty if not given
+  std::vector<std::string> tensors;        // --tensor
   reference::Workload workload;            // with --m, its loads are those counts (0 left out)
   std::vector<std::int64_t> token_counts;  // --m; empty if not given
   std::uint64_t seed = 1;
@@ -22,7 +24,7 @@ struct RunOptions {
 
 class CommonOptions {
  public:
-  // --device, --workload, --shape, --m and --seed.
+  // --device, --workload, --shape, --weights, --tensor, --m and --seed.
   void declare(Arguments& arguments);
   void declare_device(Arguments& arguments);
   void declare_candidate(Arguments& arguments);

@@ -4,3 +4,6 @@ target_link_libraries(thinmm_reference PUBLIC fmt::fmt PRIVATE tomlplusplus::tom
 
 thinmm_cold_sources(thinmm_reference files.cpp input_error.cpp toml_table.cpp workload.cpp)
 thinmm_embed(thinmm_reference Workloads workloads/muse.toml workloads/llama-3-8b.toml workloads/qwen3-32b-tp2.toml)
+
+thinmm_cold_sources(thinmm_reference checkpoint.cpp safetensors.cpp)
+target_link_libraries(thinmm_reference PRIVATE nlohmann_json::nlohmann_json)

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "reference/tensor_source.hpp"
+
 namespace thinmm::reference {
 
 // Limits on what a user may ask for, checked before anything is allocated.
@@ -38,6 +40,7 @@ struct Layer {
   Dtype dtype = Dtype::kBf16;
   std::int64_t count = 1;  // how often it runs in one layer of the model
   std::optional<Slice> slice;
+  std::vector<TensorSource> sources;  // a checkpoint's matrices in this role; empty where W is generated
 
   [[nodiscard]] std::int64_t rows_at(std::int64_t m) const { return slice && m <= slice->up_to_m ? slice->rows : n; }
   bool operator==(const Layer&) const = default;

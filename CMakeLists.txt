@@ -9,6 +9,7 @@ include(cmake/Embed.cmake)
 if(THINMM_BUILD_GATE)
   enable_testing()
   include(cmake/Gate.cmake)
+  include(cmake/Tests.cmake)
 endif()
 
 add_subdirectory(kernels)

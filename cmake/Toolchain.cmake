@@ -24,6 +24,7 @@ else()
 endif()
 option(THINMM_CUDA "Build the GPU code; OFF builds for the host alone" ${nvcc_found})
 option(THINMM_WERROR "Treat warnings as errors" OFF)
+option(THINMM_SANITIZE "Build host code with AddressSanitizer and UBSan" OFF)
 
 if(THINMM_CUDA)
   # Machine code for Ampere and Hopper, PTX for what comes later.
@@ -43,6 +44,11 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wno-mis
                     "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall;--expt-relaxed-constexpr>")
 if(THINMM_WERROR)
   add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-Werror> $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
+endif()
+if(THINMM_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${sanitizers};-fno-omit-frame-pointer;-g1>")
+  add_link_options(${sanitizers})
 endif()
 
 # thinmm_cold_sources(TARGET FILE...)

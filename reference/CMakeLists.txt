@@ -7,3 +7,5 @@ thinmm_embed(thinmm_reference Workloads workloads/muse.toml workloads/llama-3-8b
 
 thinmm_cold_sources(thinmm_reference checkpoint.cpp safetensors.cpp)
 target_link_libraries(thinmm_reference PRIVATE nlohmann_json::nlohmann_json)
+
+thinmm_add_test(input_files_test LABEL host SOURCES files_test.cpp workload_test.cpp LIBRARIES thinmm_reference)

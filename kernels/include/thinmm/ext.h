@@ -54,14 +54,15 @@ typedef struct thinmm_allocator {
   void (*release)(void* context, void* memory);
 } thinmm_allocator;
 
-/* thinmm_prepare, taking all of the plan's memory from allocator, whose context must outlive the plan. */
+/* thinmm_prepare, taking all of the plan's memory from allocator, whose context must outlive the plan.
+ * NULL means the library's own. */
 THINMM_API thinmm_status thinmm_prepare_with(const thinmm_weights* weights, const thinmm_allocator* allocator,
                                              void* stream, thinmm_plan** plan);
 
-/* ---- Routes: a kernel and its configuration, named by a word such as "tile:plain:2x64:split2" ---- */
+/* ---- Routes: a kernel and its configuration, named by a word such as "plain:width=64:across=2:split=2" ---- */
 
-/* Every compiled route that can serve this plan's format, flags and device. A name lives as long as the plan;
- * NULL past the end. */
+/* Every compiled route that can serve this plan's format, flags and device. A name is valid until the plan
+ * is searched or released; NULL past the end. */
 THINMM_API size_t thinmm_route_count(const thinmm_plan* plan);
 THINMM_API const char* thinmm_route_name(const thinmm_plan* plan, size_t index);
 
@@ -70,8 +71,10 @@ THINMM_API const char* thinmm_route_name(const thinmm_plan* plan, size_t index);
  * the plan, and not for use inside a graph capture. */
 THINMM_API thinmm_status thinmm_force_route(thinmm_plan* plan, const char* name);
 
-/* Adds to the plan's routes every cuBLASLt configuration with FP32 reductions, in both orientations, that takes
- * contiguous calls of this size. They replace those of the last search. */
+/* Each adds to the plan's routes those worth timing for contiguous calls of this size, in place of the last search's:
+ * shapes of our own kernels, best estimate first, or cuBLASLt's configurations with FP32 reductions, in both
+ * orientations, its heuristic's first. */
+THINMM_API thinmm_status thinmm_search_kernels(thinmm_plan* plan, int64_t m, int64_t rows);
 THINMM_API thinmm_status thinmm_search_library(thinmm_plan* plan, int64_t m, int64_t rows);
 
 typedef struct thinmm_route_choice {

@@ -1,0 +1,101 @@
+#include "format/host_packer.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+namespace thinmm::format {
+namespace {
+
+int choose_base(const Matrix& matrix, std::int64_t row) {
+  std::array<std::uint32_t, kExponents> counts{};
+  for (std::int64_t column = 0; column < matrix.k; ++column) {
+    const std::uint32_t bits = matrix.term(row, column);
+    counts[exponent_of(bits)] += (bits & kMagnitude) != 0 ? 1 : 0;
+  }
+  return best_base(counts.data());
+}
+
+int count_escapes(const Matrix& matrix, const std::uint32_t* scales, Corner corner) {
+  int escapes = 0;
+  for (std::int64_t row = corner.row; row < corner.row + kTileRows; ++row) {
+    const int base = base_of(scales[row]);
+    for (int column = 0; column < kTileColumns; ++column) {
+      escapes += encode(matrix.term(row, corner.column + column), base) == kNoCode ? 1 : 0;
+    }
+  }
+  return escapes;
+}
+
+}  // namespace
+
+Census HostPacker::survey(const Matrix& matrix, std::uint32_t* scales, Census* /*tally*/) {
+  const Layout layout = Layout::of(matrix.term_rows(), matrix.k);
+  Census census;
+  for (std::int64_t top = 0; top < layout.row_tiles * kTileRows; top += kTileRows) {
+    for (std::int64_t row = top; row < top + kTileRows; ++row) scales[row] = scale_of(choose_base(matrix, row));
+    for (std::int64_t column = 0; column < matrix.k; column += kTileColumns) {
+      const int escapes = count_escapes(matrix, scales, {top, column});
+      census.escapes += escapes;
+      census.spilled += spilled_escapes(escapes);
+      census.spill_groups += spill_groups(escapes);
+    }
+  }
+  return census;
+}
+
+void HostPacker::pack(const Matrix& matrix, const std::uint32_t* scales, const Layout& layout, void* into,
+                      Census* /*tally*/) {
+  const Packed packed = layout.view(into);
+  std::fill_n(packed.slots, layout.tiles(), Slots{});
+  std::fill_n(packed.spill, layout.spill_groups, Slots{});
+  std::memcpy(packed.scales, scales, layout.scale_bytes());
+  std::uint32_t next_group = 0;
+  std::array<LaneCodes, kLanes> lanes;
+  for (std::int64_t row_tile = 0; row_tile < layout.row_tiles; ++row_tile) {
+    for (std::int64_t k_block = 0; k_block < layout.k_blocks; ++k_block) {
+      EscapePlace place{.spill_group = next_group};
+      for (int lane = 0; lane < kLanes; ++lane) {
+        lanes[lane] = encode_lane(matrix, scales, {row_tile * kTileRows, k_block * kTileColumns}, lane);
+        place.total += lanes[lane].escapes;
+      }
+      for (int lane = 0; lane < kLanes; ++lane) {
+        store_lane(matrix, packed, packed.index(row_tile, k_block), lane, lanes[lane], place);
+        place.before += lanes[lane].escapes;
+      }
+      next_group += spill_groups(place.total);
+    }
+  }
+}
+
+void decode_tile(const Packed& packed, std::int64_t tile, TileValues& values) {
+  for (int lane = 0; lane < kLanes; ++lane) decode_lane_into(packed, tile, lane, values);
+  patch_escapes(packed, tile, values);
+}
+
+void HostPacker::unpack(const Packed& packed, std::int64_t rows, std::int64_t k, std::uint16_t* out, std::int64_t ld) {
+  TileValues values;
+  for (std::int64_t tile = 0; tile < packed.row_tiles * packed.k_blocks; ++tile) {
+    decode_tile(packed, tile, values);
+    const Corner corner = corner_of(tile, packed.row_tiles);
+    const std::int64_t columns = std::min<std::int64_t>(kTileColumns, k - corner.column);
+    for (std::int64_t row = 0; row < std::min<std::int64_t>(kTileRows, rows - corner.row); ++row) {
+      std::copy_n(values[row], columns, out + (corner.row + row) * ld + corner.column);
+    }
+  }
+}
+
+void HostPacker::split(const Matrix& matrix, std::uint16_t* out, std::int64_t ld) {
+  for (std::int64_t row = 0; row < matrix.term_rows(); ++row) {
+    for (std::int64_t column = 0; column < matrix.k; ++column) out[row * ld + column] = matrix.term(row, column);
+  }
+}
+
+void HostPacker::copy(const RowCopy& rows) {
+  for (std::size_t row = 0; row < rows.rows; ++row) {
+    std::memmove(static_cast<char*>(rows.to) + row * rows.to_pitch,
+                 static_cast<const char*>(rows.from) + row * rows.from_pitch, rows.row_bytes);
+  }
+}
+
+}  // namespace thinmm::format

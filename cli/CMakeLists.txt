@@ -10,3 +10,6 @@ thinmm_cold_sources(thinmm_cli
   run_options.cpp
   stage.cpp
   values.cpp)
+
+target_link_libraries(thinmm_cli PRIVATE thinmm_conformance)
+add_dependencies(thinmm_cli thinmm_worker_program)

@@ -17,6 +17,9 @@ Matrix make_pool_x(XFamily family, std::uint64_t seed, std::int64_t k);
 // The bias of one row of W, before scaling. It is a BF16 value, and an integer for integer weights.
 float bias_value(const Weights& weights, std::int64_t row);
 
+// Zero but for one power of two, so its result is a scaled column of W.
+bool is_probe_row(XFamily family, std::int64_t pool_row);
+
 bool holds_integers(WeightFamily family);
 bool holds_integers(XFamily family);
 

@@ -33,6 +33,9 @@ struct ErrorMap {
 
 inline constexpr double kMaxRatio = 1e9;
 
+// Fills y before a call. It is a NaN as BF16 and, twice over, as FP32; no arithmetic produces it.
+inline constexpr std::uint16_t kUnwritten = 0x7fa5;
+
 struct Violation {
   std::string bound;    // "finite", "whole", "row", "probe", "exact" or "element"
   std::string message;  // how far off; the worst element with got and expected; the pattern, if there is one

@@ -67,6 +67,7 @@ class Device {
 
   [[nodiscard]] virtual DeviceKind kind() const = 0;
   [[nodiscard]] virtual std::string name() const = 0;
+  [[nodiscard]] virtual int capability() const = 0;  // 90 for sm_90; 0 on the host
   [[nodiscard]] bool is_host() const { return kind() == DeviceKind::kHost; }
 
   virtual Memory allocate(std::size_t bytes) = 0;

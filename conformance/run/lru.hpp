@@ -29,6 +29,11 @@ class Lru {
     return entries_.front().value;
   }
 
+  void clear() {
+    entries_.clear();
+    bytes_ = 0;
+  }
+
  private:
   struct Entry {
     Key key;

@@ -18,4 +18,10 @@ Verdict run_case(Worker& worker, const reference::Case& test, double deadline_se
 // The routes that a plan for these weights lists; none unless the candidate is ours. Throws like Worker::request.
 std::vector<std::string> list_routes(Worker& worker, const reference::Weights& weights);
 
+// The wrong arguments that a library must refuse, in words, and the trial of one of them.
+std::vector<std::string> list_bad_arguments(Worker& worker);
+Verdict run_bad_argument(Worker& worker, std::size_t index);
+
+Verdict verdict_of(const WorkerFailure& failure);
+
 }  // namespace thinmm::conformance

@@ -18,6 +18,8 @@
 
 namespace thinmm::conformance {
 
+class Bench;
+
 // Lives as long as the process.
 class Context {
  public:
@@ -27,13 +29,15 @@ class Context {
   virtual Device& device() = 0;
   virtual Candidate& candidate(std::size_t index) = 0;
   virtual DataCache& data() = 0;
+  // Where cases run, on the first candidate.
+  virtual Bench& bench() = 0;
 };
 
 // An exception ends the process and reaches the parent as a WorkerFailure or an InputError.
 using Handler = nlohmann::json (*)(Context& context, const nlohmann::json& arguments);
 
 struct HandlerRegistration {
-  HandlerRegistration(const char* name, Handler handler) noexcept;
+  HandlerRegistration(const char* request, Handler function) noexcept;
 
   const char* name;
   Handler handler;

@@ -72,6 +72,7 @@ class Worker {
 struct GpuProbe {
   bool usable = false;
   std::string name;    // if it is
+  int capability = 0;  // 90 for sm_90
   std::string reason;  // if it is not
 };
 

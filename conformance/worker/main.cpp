@@ -1,0 +1,3 @@
+#include "conformance/worker/serve.hpp"
+
+int main() { return thinmm_worker_main(); }

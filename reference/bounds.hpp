@@ -1,0 +1,45 @@
+// The arithmetic of the bounds, shared by the judge and its diagnosis. docs/checks.md explains them.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstdint>
+
+#include "reference/judge.hpp"
+
+namespace thinmm::reference {
+
+// The challenge's limits on relative L2 errors.
+struct Limits {
+  double whole = 0;
+  double row = 0;
+  double probe = 1e-3;
+};
+
+inline Limits limits_of(Dtype y_dtype, std::int64_t k) {
+  if (y_dtype == Dtype::kBf16) return {.whole = 1e-2, .row = 5e-2};
+  // The challenge stops at K = 8192, and what tensor cores lose to truncation grows with K.
+  const double growth = std::max(1.0, static_cast<double>(k) / 8192);
+  return {.whole = 1e-4 * growth, .row = 5e-4 * growth};
+}
+
+inline float rounded(Dtype dtype, double value) { return round_to(dtype, static_cast<float>(value)); }
+
+// Rounding is monotonic, so these are exactly the results of rounding a sum that is within its slack.
+inline bool within(Dtype dtype, float got, double value, double slack) {
+  return got >= rounded(dtype, value - slack) && got <= rounded(dtype, value + slack);
+}
+
+// The least error that the sum behind `got` can have had, as a share of the slack. Above 1 iff out of bounds.
+inline double element_ratio(Dtype dtype, float got, double value, double slack) {
+  if (!std::isfinite(value)) return std::isfinite(got) ? kMaxRatio : 0;
+  if (got == rounded(dtype, value)) return 0;
+  if (slack == 0 || !std::isfinite(got)) return kMaxRatio;
+  const double binade = std::bit_cast<float>(std::bit_cast<std::uint32_t>(got) & 0x7f800000U);
+  const double half_ulp = binade * (dtype == Dtype::kBf16 ? 0x1p-8 : 0x1p-24);
+  const double ratio = (std::abs(got - value) - half_ulp) / slack;
+  return within(dtype, got, value, slack) ? std::clamp(ratio, 0.0, 1.0) : std::clamp(ratio, 1.001, kMaxRatio);
+}
+
+}  // namespace thinmm::reference

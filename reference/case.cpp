@@ -1,0 +1,179 @@
+#include "reference/case.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <cmath>
+
+#include "reference/input_error.hpp"
+
+namespace thinmm::reference {
+namespace {
+
+constexpr std::int64_t kMaxSteps = 4096;
+constexpr std::int64_t kMaxStepRepeats = 100'000'000;
+constexpr std::int64_t kMaxOffset = 255;
+constexpr std::int64_t kMaxPad = std::int64_t{1} << 32U;
+
+void require_range(std::string_view name, std::int64_t value, std::int64_t least, std::int64_t greatest) {
+  if (value < least || value > greatest) {
+    throw InputError(fmt::format("{} is {}; it must be from {} to {}", name, value, least, greatest));
+  }
+}
+
+void validate_matrix(const std::string& name, const Layout& layout, std::int64_t rows, std::int64_t cols) {
+  require_range("the pad of " + name, layout.pad, 0, kMaxPad);
+  require_range("the offset of " + name, layout.offset, 0, kMaxOffset);
+  require_range("the span of " + name + " in elements", (rows * cols) + (rows > 0 ? (rows - 1) * layout.pad : 0), 0,
+                kMaxWeights);
+}
+
+void validate_weights(const Weights& weights) {
+  require_range("n", weights.n, 1, kMaxExtent);
+  require_range("k", weights.k, 1, kMaxExtent);
+  validate_matrix("W", weights.layout, weights.n, weights.k);
+}
+
+void validate_call(const Call& call, const Weights& weights) {
+  require_range("m", call.m, 0, kMaxTokens);
+  require_range("first_row", call.first_row, 0, weights.n - 1);
+  require_range("rows", call.rows, 0, weights.n - call.first_row);
+  require_range("first_x", call.first_x, 0, kMaxExtent);
+  require_range("scale", call.scale, -kMaxScale, kMaxScale);
+  validate_matrix("x", call.x, call.m, weights.k);
+  validate_matrix("y", call.y, call.m, call.rows_of(weights.n));
+  if (call.y_before && !std::isfinite(*call.y_before)) throw InputError("y_before must be finite");
+}
+
+void validate_step(const Step& step, const std::vector<Weights>& plans) {
+  require_range("plan", step.plan, 0, std::ssize(plans) - 1);
+  require_range("stream", step.stream, 0, kMaxStreams - 1);
+  require_range("graph", step.graph, 0, kMaxGraphs - 1);
+  require_range("repeats", step.repeats, 1, kMaxStepRepeats);
+  if (step.op == Op::kCall || step.op == Op::kCapture) {
+    validate_call(step.call, plans[static_cast<std::size_t>(step.plan)]);
+  }
+}
+
+// A phrase that grows by the words whose condition holds.
+class Phrase {
+ public:
+  explicit Phrase(std::string start) : text_(std::move(start)) {}
+
+  Phrase& add(bool condition, std::string_view words) {
+    if (condition) text_.append(" ").append(words);
+    return *this;
+  }
+  Phrase& add_number(std::string_view name, std::int64_t value) {
+    return add(value != 0, fmt::format("{}={}", name, value));
+  }
+  Phrase& add_layout(std::string_view name, const Layout& layout, std::int64_t width) {
+    return add(layout.pad != 0, fmt::format("ld{}={}", name, width + layout.pad))
+        .add(layout.at_page_end, fmt::format("{}-at-page-end", name))
+        .add(!layout.at_page_end && layout.offset != 0, fmt::format("{}+{}", name, layout.offset));
+  }
+  [[nodiscard]] const std::string& text() const { return text_; }
+
+ private:
+  std::string text_;
+};
+
+std::string describe_weights(const Weights& weights) {
+  const std::string shape = fmt::format("{}x{}{}", weights.n, weights.k, weights.dtype == Dtype::kF32 ? ":f32" : "");
+  return Phrase("W " + shape)
+      .add(!weights.layer.empty() && weights.layer != shape, in_quotes(weights.layer))
+      .add(weights.source.has_value(), weights.source ? "from " + in_quotes(weights.source->tensor) : "")
+      .add(weights.family != WeightFamily::kNormal, name_of(weights.family))
+      .add_layout("w", weights.layout, weights.k)
+      .add(weights.compact, "compact")
+      .add(weights.batch_invariant, "batch-invariant")
+      .add(weights.y_f32, "y-f32")
+      .add(!weights.route.empty(), "route " + in_quotes(weights.route))
+      .text();
+}
+
+void describe_call(Phrase& phrase, const Call& call, const Weights& weights) {
+  phrase.add(true, fmt::format("M={}", call.m))
+      .add_number("first_row", call.first_row)
+      .add(call.rows_of(weights.n) != weights.n, fmt::format("rows={}", call.rows_of(weights.n)))
+      .add(call.bias, "bias")
+      .add(call.family != XFamily::kNormal, fmt::format("x={}", name_of(call.family)))
+      .add_number("first_x", call.first_x)
+      .add(call.shuffle != 0, "shuffled")
+      .add(call.scale != 0, fmt::format("scale=2^{}", call.scale))
+      .add_layout("x", call.x, weights.k)
+      .add_layout("y", call.y, call.rows_of(weights.n))
+      .add(call.y_before.has_value(), fmt::format("y_before={}", call.y_before.value_or(0)))
+      .add(call.late_x, "late-x");
+}
+
+std::string describe_step(const Step& step, const std::vector<Weights>& plans) {
+  const bool replays = step.op == Op::kReplay;
+  const bool has_call = step.op == Op::kCall || step.op == Op::kCapture;
+  Phrase phrase{std::string(name_of(step.op))};
+  phrase.add(replays || step.op == Op::kCapture, fmt::format("graph {}", step.graph))
+      .add(plans.size() > 1 && !replays && step.op != Op::kSync, fmt::format("plan {}", step.plan));
+  if (has_call) describe_call(phrase, step.call, plans.at(static_cast<std::size_t>(step.plan)));
+  return phrase.add(step.stream != 0 && (has_call || step.op == Op::kPrepare), fmt::format("on stream {}", step.stream))
+      .add(step.repeats > 1 && (replays || step.op == Op::kCall), fmt::format("{} times", step.repeats))
+      .text();
+}
+
+}  // namespace
+
+Weights weights_of(const Layer& layer, std::uint64_t seed) {
+  // Layers of one shape must differ, or a candidate could mix them up unnoticed.
+  for (const char letter : layer.name) seed = (seed * 31) + static_cast<unsigned char>(letter);
+  Weights weights{.n = layer.n, .k = layer.k, .dtype = layer.dtype, .seed = seed, .layer = layer.name};
+  if (!layer.sources.empty()) weights.source = layer.sources.front();
+  return weights;
+}
+
+Case single_call(const Weights& weights, const Call& call, Level level) {
+  return {.plans = {weights}, .steps = {Step{.call = call}}, .level = level};
+}
+
+void validate(const Case& test) {
+  require_range("the number of plans", std::ssize(test.plans), 1, kMaxPlans);
+  require_range("the number of steps", std::ssize(test.steps), 0, kMaxSteps);
+  for (const Weights& weights : test.plans) validate_weights(weights);
+  for (const Step& step : test.steps) validate_step(step, test.plans);
+}
+
+std::string describe(const Case& test) {
+  constexpr std::size_t kStepsShown = 8;
+  std::string text;
+  for (const Weights& weights : test.plans) text += (text.empty() ? "" : ", ") + describe_weights(weights);
+  for (std::size_t i = 0; i < test.steps.size() && i < kStepsShown; ++i) {
+    text += (i == 0 ? ": " : "; ") + describe_step(test.steps[i], test.plans);
+  }
+  return Phrase(text)
+      .add(test.steps.size() > kStepsShown, fmt::format("... ({} steps)", test.steps.size()))
+      .add(test.level == Level::kChallenge, "[challenge level]")
+      .add(test.same_bits, "[same bits]")
+      .add(test.memory_traffic, "[beside memory traffic]")
+      .add(test.fresh_process, "[in a fresh process]")
+      .text();
+}
+
+// Case files hold these words, so they never change.
+std::string_view name_of(WeightFamily family) {
+  constexpr std::array kNames{"ones",   "integers",   "normal", "heavy-tails",
+                              "pruned", "wide-range", "tiny",   "non-finite"};
+  return kNames.at(static_cast<std::size_t>(family));
+}
+
+std::string_view name_of(XFamily family) {
+  constexpr std::array kNames{"ones",   "minus-ones", "integers",    "identity",   "cancellation",
+                              "normal", "outliers",   "heavy-tails", "wide-range", "non-finite"};
+  return kNames.at(static_cast<std::size_t>(family));
+}
+
+std::string_view name_of(Level level) { return level == Level::kStrict ? "strict" : "challenge"; }
+
+std::string_view name_of(Op op) {
+  constexpr std::array kNames{"call", "prepare", "capture", "replay", "release", "sync"};
+  return kNames.at(static_cast<std::size_t>(op));
+}
+
+}  // namespace thinmm::reference

@@ -1,0 +1,208 @@
+#include "reference/data.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <span>
+#include <vector>
+
+#include "reference/parallel.hpp"
+#include "reference/random.hpp"
+#include "reference/safetensors.hpp"
+
+namespace thinmm::reference {
+namespace {
+
+using Row = std::span<float>;
+
+// Keeps the generators of different things apart.
+enum Purpose : std::uint8_t { kForWeights, kForX, kForBias, kForOutliers };
+
+constexpr std::int64_t kProbeSlot = 3;  // in every eight rows
+
+float& anywhere(Row row, Random& random) { return row[random.next() % row.size()]; }
+
+float non_finite(std::int64_t which) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  if (which % 3 == 0) return std::numeric_limits<float>::quiet_NaN();
+  return which % 3 == 1 ? kInfinity : -kInfinity;
+}
+
+void fill_normal(Row row, float deviation, Random& random) {
+  for (float& value : row) value = random.normal() * deviation;
+}
+
+void fill_student(Row row, float deviation, Random& random) {
+  for (float& value : row) value = random.student() * deviation;
+}
+
+void fill_integers(Row row, std::int64_t largest, Random& random) {
+  for (float& value : row) value = static_cast<float>(random.between(-largest, largest));
+}
+
+void fill_wide(Row row, int least_exponent, int greatest_exponent, Random& random) {
+  for (float& value : row) {
+    const auto exponent = static_cast<int>(random.between(least_exponent, greatest_exponent));
+    value = std::ldexp(random.normal(), exponent);
+  }
+}
+
+// Eight nearly dead columns side by side overflow any small list of exceptions that a compressed format keeps.
+void fill_pruned(Row row, std::int64_t index, float deviation, Random& random) {
+  fill_normal(row, deviation, random);
+  for (std::size_t i = 0; i < row.size(); ++i) {
+    if (i >= 3 && i < 11) {
+      row[i] *= 0x1p-20F;
+    } else if (index % 19 == 7 || i % 61 == 29 || random.one_in(2)) {
+      row[i] *= 0.0F;
+    }
+  }
+  if (index % 16 == 9) anywhere(row, random) = random.sign() * deviation * 0x1p18F;
+}
+
+// FP32 weights stop short of the subnormals, where two BF16 terms could not keep 16 bits.
+float tiny_deviation(Dtype dtype, std::int64_t index) {
+  if (dtype == Dtype::kF32) return 0x1p-90F;
+  if (index % 4 == 3) return 0x1p-128F;
+  return index % 4 == 2 ? 0x1p-120F : 0x1p-100F;
+}
+
+void fill_weights(const Weights& weights, std::int64_t index, Row row) {
+  Random random{kForWeights, weights.seed, static_cast<std::uint64_t>(weights.n), row.size(),
+                static_cast<std::uint64_t>(index)};
+  const float deviation = 1 / std::sqrt(static_cast<float>(weights.k));
+  switch (weights.family) {
+    case WeightFamily::kOnes:
+      std::ranges::fill(row, 1.0F);
+      break;
+    case WeightFamily::kIntegers:
+      // Above 256 an FP32 weight needs its second BF16 term.
+      fill_integers(row, weights.dtype == Dtype::kBf16 ? 4 : 300, random);
+      break;
+    case WeightFamily::kNormal:
+      fill_normal(row, deviation, random);
+      break;
+    case WeightFamily::kHeavyTails:
+      fill_student(row, deviation, random);
+      break;
+    case WeightFamily::kPruned:
+      fill_pruned(row, index, deviation, random);
+      break;
+    case WeightFamily::kWideRange:
+      fill_wide(row, -24, 8, random);
+      if (index % 16 == 9) anywhere(row, random) = random.sign() * 0x1p24F;
+      break;
+    case WeightFamily::kTiny:
+      fill_normal(row, tiny_deviation(weights.dtype, index), random);
+      break;
+    case WeightFamily::kNonFinite:
+      fill_normal(row, deviation, random);
+      if (index % 11 == 2) anywhere(row, random) = non_finite(index);
+      break;
+  }
+}
+
+// The small term sits beside one large term, so that a split of K seldom parts them, and far from the other.
+void fill_cancellation(Row row, std::int64_t index, Random& random) {
+  const std::size_t first = index == 0 ? 0 : random.next() % row.size();
+  const std::size_t last = index == 0 ? row.size() - 1 : (first + (row.size() / 2)) % row.size();
+  const float large = std::ldexp(256.0F, static_cast<int>(index % 4) * 3);
+  row[(first + 1) % row.size()] = 1;
+  row[first] = large;
+  row[last] = -large;
+}
+
+void scale_outlier_columns(Row row, std::uint64_t seed) {
+  Random random{kForOutliers, seed};
+  const std::size_t stride = std::min<std::size_t>(row.size(), 100);
+  for (std::size_t start = 0; start + stride <= row.size(); start += stride) {
+    anywhere(row.subspan(start, stride), random) *= 30;
+  }
+}
+
+// The row is zero at first.
+void fill_x(XFamily family, std::uint64_t seed, std::int64_t index, Row row) {
+  Random random{kForX, seed, static_cast<std::uint64_t>(family), static_cast<std::uint64_t>(index)};
+  switch (family) {
+    case XFamily::kOnes:
+    case XFamily::kMinusOnes:
+      std::ranges::fill(row, family == XFamily::kOnes ? 1.0F : -1.0F);
+      break;
+    case XFamily::kIntegers:
+      fill_integers(row, 4, random);
+      break;
+    case XFamily::kIdentity:
+      row[((seed * kPoolRows) + static_cast<std::uint64_t>(index)) % row.size()] = 1;
+      break;
+    case XFamily::kCancellation:
+      fill_cancellation(row, index, random);
+      break;
+    case XFamily::kNormal:
+    case XFamily::kOutliers:
+      if (is_probe_row(family, index)) {
+        const auto exponent = static_cast<int>(random.between(3, 7));
+        anywhere(row, random) = std::ldexp(random.sign(), exponent);
+        break;
+      }
+      fill_normal(row, 1, random);
+      if (family == XFamily::kOutliers) scale_outlier_columns(row, seed);
+      break;
+    case XFamily::kHeavyTails:
+      fill_student(row, 1, random);
+      break;
+    case XFamily::kWideRange:
+      fill_wide(row, -12, 12, random);
+      break;
+    case XFamily::kNonFinite:
+      fill_normal(row, 1, random);
+      if (index % 8 == 5) std::ranges::fill(row, non_finite(index / 8));
+      if (index % 8 == 6) row.front() = non_finite(index / 8);
+      if (index % 8 == 7) row.back() = non_finite((index / 8) + 1);
+      break;
+  }
+}
+
+Matrix generate(std::int64_t rows, std::int64_t cols, Dtype dtype, const std::function<void(std::int64_t, Row)>& fill) {
+  Matrix matrix(rows, cols, dtype);
+  parallel_for(rows, cols * 10, [&](std::int64_t begin, std::int64_t end) {
+    std::vector<float> row;
+    for (std::int64_t i = begin; i < end; ++i) {
+      row.assign(static_cast<std::size_t>(cols), 0.0F);
+      fill(i, row);
+      for (std::int64_t j = 0; j < cols; ++j) matrix.set(i, j, row[static_cast<std::size_t>(j)]);
+    }
+  });
+  return matrix;
+}
+
+}  // namespace
+
+Matrix make_weights(const Weights& weights) {
+  if (weights.source && weights.family == WeightFamily::kNormal) {
+    Matrix matrix(weights.n, weights.k, weights.dtype);
+    read_tensor(*weights.source, {matrix.data(), matrix.bytes()});
+    return matrix;
+  }
+  return generate(weights.n, weights.k, weights.dtype,
+                  [&](std::int64_t index, Row row) { fill_weights(weights, index, row); });
+}
+
+Matrix make_pool_x(XFamily family, std::uint64_t seed, std::int64_t k) {
+  return generate(kPoolRows, k, Dtype::kBf16, [&](std::int64_t index, Row row) { fill_x(family, seed, index, row); });
+}
+
+float bias_value(const Weights& weights, std::int64_t row) {
+  Random random{kForBias, weights.seed, static_cast<std::uint64_t>(row)};
+  if (holds_integers(weights.family)) return static_cast<float>(random.between(-64, 64));
+  return round_to(Dtype::kBf16, random.normal());
+}
+
+bool is_probe_row(XFamily family, std::int64_t pool_row) {
+  return (family == XFamily::kNormal || family == XFamily::kOutliers) && pool_row % 8 == kProbeSlot;
+}
+
+bool holds_integers(WeightFamily family) { return family <= WeightFamily::kIntegers; }
+
+bool holds_integers(XFamily family) { return family <= XFamily::kCancellation; }
+
+}  // namespace thinmm::reference

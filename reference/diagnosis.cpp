@@ -1,0 +1,125 @@
+#include "reference/diagnosis.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <vector>
+
+#include "reference/bounds.hpp"
+
+namespace thinmm::reference {
+namespace {
+
+constexpr std::int64_t kMapRows = 64;
+constexpr std::int64_t kMapCols = 128;
+
+struct Element {
+  std::int64_t row = 0;
+  std::int64_t col = 0;
+  float got = 0;
+  double value = 0;
+  double slack = 0;
+  double ratio = -1;
+
+  [[nodiscard]] double distance() const {
+    const double difference = std::abs(got - value);
+    return std::isnan(difference) ? std::numeric_limits<double>::infinity() : difference;
+  }
+  [[nodiscard]] bool worse_than(const Element& other) const {
+    return ratio != other.ratio ? ratio > other.ratio : distance() > other.distance();
+  }
+};
+
+// The rows, or the columns, that hold a wrong element.
+class Axis {
+ public:
+  explicit Axis(std::int64_t size) : wrong_(static_cast<std::size_t>(size)) {}
+
+  void mark(std::int64_t index) { wrong_[static_cast<std::size_t>(index)] = true; }
+
+  // Empty if they show no pattern.
+  [[nodiscard]] std::string pattern(const char* noun) const {
+    const std::int64_t size = std::ssize(wrong_);
+    std::int64_t first = -1;
+    std::int64_t last = -1;
+    std::int64_t count = 0;
+    std::int64_t period = 0;
+    for (std::int64_t i = 0; i < size; ++i) {
+      if (!wrong_[static_cast<std::size_t>(i)]) continue;
+      if (count++ == 0) first = i;
+      last = i;
+      period = std::gcd(period, i - first);
+    }
+    if (count == 0 || count == size) return {};
+    if (count == 1) return last == size - 1 ? fmt::format("last {} only", noun) : fmt::format("{} {} only", noun, last);
+    if (period > 1 && count >= 4) return fmt::format("only {}s that are {} modulo {}", noun, first % period, period);
+    const auto tile = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(first ^ last) + 1));
+    if (tile >= 8 && tile <= 256 && tile < size) {
+      return fmt::format("one {} tile of {} ({}s {} to {})", noun, tile, noun, first, last);
+    }
+    const bool solid = count == last - first + 1 && count < size - 2;
+    return solid || (last - first) * 2 < size ? fmt::format("{}s {} to {} only", noun, first, last) : "";
+  }
+
+ private:
+  std::vector<bool> wrong_;
+};
+
+std::string describe_element(const Element& element, Dtype dtype) {
+  const bool unwritten = std::bit_cast<std::uint32_t>(element.got) >> 16U == kUnwritten;
+  const std::string got = unwritten ? "the NaN that y held before the call" : fmt::format("{:.9g}", element.got);
+  std::string expected = "Inf or NaN";
+  if (std::isfinite(element.value)) {
+    expected = element.slack == 0 ? fmt::format("exactly {:.9g}", rounded(dtype, element.value))
+                                  : fmt::format("{:.9g} +- {:.2g} before rounding", element.value, element.slack);
+  }
+  return fmt::format("\nworst element: row {}, column {}: got {}, expected {}", element.row, element.col, got,
+                     expected);
+}
+
+std::string describe_pattern(const Axis& rows, const Axis& cols, std::int64_t wrong, std::int64_t size) {
+  std::string text = fmt::format("\n{} of {} elements are wrong", wrong, size);
+  const char* separator = ": ";
+  for (const std::string& pattern : {rows.pattern("row"), cols.pattern("column")}) {
+    if (pattern.empty()) continue;
+    text += separator + pattern;
+    separator = ", ";
+  }
+  return text;
+}
+
+}  // namespace
+
+Diagnosis diagnose(const Problem& problem, const Matrix& y, std::int64_t variant) {
+  ErrorMap map{y.rows(), y.cols(), std::min(y.rows(), kMapRows), std::min(y.cols(), kMapCols)};
+  map.cells.resize(static_cast<std::size_t>(map.rows * map.cols));
+  Axis rows(y.rows());
+  Axis cols(y.cols());
+  Element worst;
+  std::int64_t wrong = 0;
+  ExpectedRow expected;
+  for (std::int64_t i = 0; i < y.rows(); ++i) {
+    problem.expect(i + variant, expected);
+    for (std::int64_t j = 0; j < y.cols(); ++j) {
+      const auto index = static_cast<std::size_t>(j);
+      Element element{i, j, y.at(i, j), expected.values[index], expected.slacks[index]};
+      element.ratio = element_ratio(y.dtype(), element.got, element.value, element.slack);
+      float& cell = map.cells[static_cast<std::size_t>((i * map.rows / map.m * map.cols) + (j * map.cols / map.n))];
+      cell = std::max(cell, static_cast<float>(element.ratio));
+      if (element.worse_than(worst)) worst = element;
+      if (element.ratio <= 1) continue;
+      ++wrong;
+      rows.mark(i);
+      cols.mark(j);
+    }
+  }
+  std::string text = describe_element(worst, y.dtype());
+  if (wrong > 0) text += describe_pattern(rows, cols, wrong, y.rows() * y.cols());
+  return {std::move(text), std::move(map)};
+}
+
+}  // namespace thinmm::reference

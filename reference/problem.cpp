@@ -1,0 +1,106 @@
+#include "reference/problem.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "reference/data.hpp"
+#include "reference/parallel.hpp"
+#include "reference/random.hpp"
+
+namespace thinmm::reference {
+namespace {
+
+constexpr double kRoundoff = 0x1p-24;      // of FP32
+constexpr double kWeightError = 0x1p-16;   // of an FP32 weight kept to 16 bits
+constexpr double kWeightErrorSigmas = 8;   // Hoeffding: exceeded with probability 2 exp(-32)
+constexpr double kExactLimit = 0x1p22;     // integer sums below this fit FP32, with two bits to spare
+constexpr double kLeastNormal = 0x1p-126;  // of FP32 and BF16
+
+std::vector<Problem::Origin> origins_of(const Call& call, std::int64_t count) {
+  std::vector<Problem::Origin> origins;
+  for (std::int64_t row = call.first_x; row < call.first_x + count; ++row) {
+    origins.push_back({row % kPoolRows, call.scale + static_cast<int>(row / kPoolRows % 4)});
+  }
+  if (call.shuffle != 0) {
+    Random random{call.shuffle};
+    for (std::size_t left = origins.size(); left > 1; --left) {
+      std::swap(origins[left - 1], origins[random.next() % left]);
+    }
+  }
+  return origins;
+}
+
+Matrix gather_x(const Matrix& pool_x, const std::vector<Problem::Origin>& origins) {
+  Matrix x(std::ssize(origins), pool_x.cols(), Dtype::kBf16);
+  parallel_for(x.rows(), x.cols() / 2, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t i = begin; i < end; ++i) {
+      const Problem::Origin origin = origins[static_cast<std::size_t>(i)];
+      if (origin.scale == 0) {
+        std::memcpy(x.row(i), pool_x.row(origin.pool_row), x.row_bytes());
+        continue;
+      }
+      const float factor = std::ldexp(1.0F, origin.scale);
+      for (std::int64_t j = 0; j < x.cols(); ++j) x.set(i, j, pool_x.at(origin.pool_row, j) * factor);
+    }
+  });
+  return x;
+}
+
+}  // namespace
+
+Problem::Problem(std::shared_ptr<RowPool> pool, const Call& call, Dtype y_dtype, std::int64_t variants)
+    : pool_(std::move(pool)),
+      call_(call),
+      y_dtype_(y_dtype),
+      variants_(variants),
+      origins_(origins_of(call, call.m == 0 ? 0 : call.m + variants - 1)),
+      x_(gather_x(pool_->x(), origins_)) {
+  std::int64_t needed = 0;
+  for (const Origin& origin : origins_) needed = std::max(needed, origin.pool_row + 1);
+  pool_->compute(needed);
+  if (!call.bias) return;
+  bias_ = Matrix(1, cols(), y_dtype);
+  for (std::int64_t j = 0; j < cols(); ++j) {
+    bias_.set(0, j, std::ldexp(bias_value(pool_->weights(), call.first_row + j), call.scale));
+  }
+}
+
+void Problem::expect(std::int64_t row, ExpectedRow& expected) const {
+  const auto [pool_row, scale] = origin(row);
+  const RowPool::Row& product = pool_->row(pool_row);
+  const Weights& weights = pool_->weights();
+  const auto terms = static_cast<double>(product.terms + (call_.bias ? 1 : 0));
+  const double factor = std::ldexp(1.0, scale);
+
+  const double summation = ((terms / 2) + 64) * kRoundoff;
+  const double storage =
+      weights.dtype == Dtype::kF32 ? kWeightError * std::min(std::sqrt(terms), kWeightErrorSigmas) : 0;
+  // The terms' magnitudes sum to at most sqrt(terms) * norm, and each is a multiple of 2^call.scale.
+  const bool integers = holds_integers(weights.family) && holds_integers(pool_->family());
+  const double exact_below = integers ? std::ldexp(kExactLimit, call_.scale) / std::sqrt(std::max(terms, 1.0)) : 0;
+  // One product of two BF16 values has 16 bits.
+  const bool one_product = terms == 1 && weights.dtype == Dtype::kBf16;
+
+  const auto count = static_cast<std::size_t>(cols());
+  expected.values.resize(count);
+  expected.norms.resize(count);
+  expected.slacks.resize(count);
+  expected.underflow = 2 * terms * kLeastNormal;
+  expected.probe = !call_.bias && is_probe_row(pool_->family(), pool_row);
+  const auto first = static_cast<std::size_t>(call_.first_row);
+  for (std::size_t j = 0; j < count; ++j) {
+    double value = product.sums[first + j] * factor;
+    double norm = product.norms[first + j] * factor;
+    if (call_.bias) {
+      const double bias = bias_.at(0, static_cast<std::int64_t>(j));
+      value += bias;
+      norm = std::sqrt((norm * norm) + (bias * bias));
+    }
+    const bool exact = norm == 0 || norm < exact_below || (one_product && norm >= kLeastNormal);
+    expected.values[j] = value;
+    expected.norms[j] = norm;
+    expected.slacks[j] = exact ? 0 : (summation * (norm + std::abs(value))) + (storage * norm) + expected.underflow;
+  }
+}
+
+}  // namespace thinmm::reference

@@ -1,0 +1,64 @@
+#include "reference/product.hpp"
+
+#include <Eigen/Core>
+#include <algorithm>
+#include <cmath>
+
+#include "reference/input_error.hpp"
+#include "reference/parallel.hpp"
+
+namespace thinmm::reference {
+namespace {
+
+// W is widened this many rows at a time, so that its FP64 copy never exists whole.
+constexpr std::int64_t kBlockRows = 96;
+
+void widen_row(const Matrix& from, std::int64_t row, Eigen::MatrixXd& to, Eigen::Index column) {
+  for (std::int64_t i = 0; i < from.cols(); ++i) to(i, column) = from.at(row, i);
+}
+
+void square(Eigen::MatrixXd& matrix) {
+  for (double& value : std::span(matrix.data(), static_cast<std::size_t>(matrix.size()))) value *= value;
+}
+
+void require_instruction_set() {
+#ifdef __AVX2__
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) {
+    throw InputError("this build needs a processor with AVX2 and FMA; build it on this machine");
+  }
+#endif
+}
+
+}  // namespace
+
+void multiply(const Matrix& x, const Matrix& w, std::span<const ProductRow> rows) {
+  require_instruction_set();
+  const std::int64_t count = std::ssize(rows);
+  if (count == 0) return;
+  Eigen::MatrixXd wide_x(x.cols(), count);
+  for (std::int64_t i = 0; i < count; ++i) widen_row(x, rows[static_cast<std::size_t>(i)].x_row, wide_x, i);
+  Eigen::MatrixXd squared_x = wide_x;
+  square(squared_x);
+
+  parallel_for(w.rows(), w.cols() * (2 + (count / 8)), [&](std::int64_t begin, std::int64_t end) {
+    Eigen::MatrixXd block;
+    Eigen::MatrixXd sums;
+    Eigen::MatrixXd squares;
+    for (std::int64_t first = begin; first < end; first += kBlockRows) {
+      block.resize(w.cols(), std::min(kBlockRows, end - first));
+      for (Eigen::Index j = 0; j < block.cols(); ++j) widen_row(w, first + j, block, j);
+      sums.noalias() = block.transpose() * wide_x;
+      square(block);
+      squares.noalias() = block.transpose() * squared_x;
+      for (std::int64_t i = 0; i < count; ++i) {
+        const ProductRow& row = rows[static_cast<std::size_t>(i)];
+        for (Eigen::Index j = 0; j < block.cols(); ++j) {
+          row.sums[first + j] = sums(j, i);
+          row.norms[first + j] = std::sqrt(squares(j, i));
+        }
+      }
+    }
+  });
+}
+
+}  // namespace thinmm::reference

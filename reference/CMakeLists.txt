@@ -8,7 +8,7 @@ thinmm_embed(thinmm_reference Workloads workloads/muse.toml workloads/llama-3-8b
 thinmm_cold_sources(thinmm_reference checkpoint.cpp safetensors.cpp)
 target_link_libraries(thinmm_reference PRIVATE nlohmann_json::nlohmann_json)
 
-thinmm_add_test(input_files_test LABEL host SOURCES files_test.cpp workload_test.cpp LIBRARIES thinmm_reference)
+thinmm_add_test(input_files_test LABEL host SOURCES checkpoint_test.cpp files_test.cpp workload_test.cpp LIBRARIES thinmm_reference)
 
 thinmm_cold_sources(thinmm_reference case.cpp case_json.cpp)
 target_sources(thinmm_reference PRIVATE data.cpp diagnosis.cpp judge.cpp parallel.cpp problem.cpp product.cpp row_pool.cpp)

@@ -1,0 +1,180 @@
+#include "reference/checkpoint.hpp"
+
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "reference/input_error.hpp"
+#include "reference/safetensors.hpp"
+#include "testing/scratch.hpp"
+
+namespace thinmm::reference {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+std::string length_field(std::uint64_t length) { return {reinterpret_cast<const char*>(&length), sizeof length}; }
+
+std::string file_of(const std::string& header, const std::string& data) {
+  return length_field(header.size()) + header + data;
+}
+
+struct Tensor {
+  std::string name;
+  std::size_t n = 2;
+  std::size_t k = 4;
+  std::string dtype = "BF16";
+};
+
+// Each tensor's bytes are the last letter of its name.
+std::string file_of(const std::vector<Tensor>& tensors) {
+  std::string header = R"({"__metadata__": {"format": "pt"})";
+  std::string data;
+  for (const Tensor& tensor : tensors) {
+    const std::size_t begin = data.size();
+    data.append(tensor.n * tensor.k * (tensor.dtype == "F32" ? 4 : 2), tensor.name.back());
+    header += fmt::format(R"(, "{}": {{"dtype": "{}", "shape": [{}, {}], "data_offsets": [{}, {}]}})", tensor.name,
+                          tensor.dtype, tensor.n, tensor.k, begin, data.size());
+  }
+  return file_of(header + "}  ", data);
+}
+
+std::string error_of(const std::string& path, const std::vector<std::string>& patterns = {}) {
+  try {
+    open_checkpoint(path, patterns);
+  } catch (const InputError& error) {
+    return error.what();
+  }
+  return "no error";
+}
+
+std::string contents_of(const Layer& layer) {
+  std::string bytes(layer.n * layer.k * 2, '\0');
+  read_tensor(layer.sources.at(0), std::as_writable_bytes(std::span(bytes)));
+  return bytes;
+}
+
+std::vector<std::string> summary_of(const Workload& workload) {
+  std::vector<std::string> lines;
+  lines.reserve(workload.layers.size());
+  for (const Layer& layer : workload.layers) {
+    lines.push_back(fmt::format("{} {}x{} {}, {} of {}", layer.name, layer.n, layer.k, dtype_name(layer.dtype),
+                                layer.count, layer.sources.size()));
+  }
+  return lines;
+}
+
+TEST(Checkpoint, FileIndexAndFolderGiveTheSameMatrices) {
+  const test::Scratch whole;
+  const test::Scratch sharded;
+  const std::string file = whole.write("model.safetensors", file_of({{"b"}, {"a"}}));
+  sharded.write("1.safetensors", file_of({{"a"}}));
+  sharded.write("2.safetensors", file_of({{"unlisted"}, {"b"}}));
+  const std::string index =
+      sharded.write("x.safetensors.index.json",
+                    "\xEF\xBB\xBF{\"weight_map\":\r\n{\"a\": \"1.safetensors\", \"b\": \"2.safetensors\"}}");
+  for (const std::string& path : {file, whole.folder() + "/", index, sharded.folder()}) {
+    const std::vector<Layer> matrices = open_checkpoint(path).matrices;
+    ASSERT_EQ(matrices.size(), 2) << path;
+    EXPECT_EQ(contents_of(matrices[0]), std::string(16, 'a')) << path;
+    EXPECT_EQ(contents_of(matrices[1]), std::string(16, 'b')) << path;
+  }
+}
+
+TEST(Checkpoint, RolesBecomeLayers) {
+  std::vector<Tensor> tensors{{"embed.weight"}, {"half.weight", 2, 4, "F16"}};
+  for (const char* layer : {"10", "2", "1"}) {
+    tensors.push_back({fmt::format("layers.{}.attn.q.weight", layer), 8, 4});
+    tensors.push_back({fmt::format("layers.{}.router.weight", layer), 2, 4, "F32"});
+    for (const int expert : {0, 1}) tensors.push_back({fmt::format("layers.{}.experts.{}.up.weight", layer, expert)});
+  }
+  const test::Scratch scratch;
+  Checkpoint checkpoint = open_checkpoint(scratch.write("m.safetensors", file_of(tensors)));
+  const Workload workload = workload_of_checkpoint(checkpoint);
+  EXPECT_EQ(workload.depth, 3);
+  ASSERT_THAT(summary_of(workload),
+              ElementsAre("attn.q 8x4 bf16, 1 of 3", "experts.*.up 2x4 bf16, 2 of 6", "router 2x4 f32, 1 of 3"));
+  EXPECT_EQ(workload.layers[0].sources[2].tensor, "layers.10.attn.q.weight");
+  EXPECT_THAT(checkpoint.notes, ElementsAre(HasSubstr("F16"), HasSubstr("embed.weight")));
+
+  Checkpoint chosen = open_checkpoint(scratch.path("m.safetensors"), {"embed*"});
+  EXPECT_THAT(summary_of(workload_of_checkpoint(chosen)), ElementsAre("embed 2x4 bf16, 1 of 1"));
+  EXPECT_THAT(error_of(scratch.path("m.safetensors"), {"embed*", "head"}), HasSubstr("matches 'head'"));
+}
+
+TEST(Checkpoint, RolesOfOneNameStayApart) {
+  const test::Scratch scratch;
+  Checkpoint checkpoint = open_checkpoint(scratch.write("m", file_of({{"a.0.up"}, {"a.1.up", 4, 4}, {"b.0.up"}})));
+  EXPECT_THAT(summary_of(workload_of_checkpoint(checkpoint)),
+              ElementsAre("a.0.up 2x4 bf16, 1 of 1", "a.1.up 4x4 bf16, 1 of 1", "b.0.up 2x4 bf16, 1 of 1"));
+}
+
+TEST(Checkpoint, EveryTruncationIsRefused) {
+  const std::string whole = file_of({{"a"}, {"b"}});
+  EXPECT_EQ(parse_safetensors(whole, whole.size(), "f").size(), 2);
+  for (std::size_t size = 0; size < whole.size(); ++size) {
+    EXPECT_THROW(parse_safetensors(whole.substr(0, size), size, "f"), InputError) << size;
+  }
+}
+
+TEST(Checkpoint, LyingHeadersAreNamed) {
+  const auto entry = [](const char* shape, const char* offsets) {
+    return fmt::format(R"({{"dtype": "BF16", "shape": {}, "data_offsets": {}}})", shape, offsets);
+  };
+  const auto one = [&](const char* shape, const char* offsets) {
+    return file_of("{\"w\": " + entry(shape, offsets) + "}", "12345678");
+  };
+  const std::vector<std::pair<std::string, std::string>> files{
+      {"", "too few"},
+      {"version https://git-lfs", "Git LFS"},
+      {length_field(UINT64_MAX) + "{}", "past the limit"},
+      {length_field(3) + "{}", "truncated"},
+      {file_of("{\"w\": ", ""), "not valid JSON"},
+      {file_of("[]", ""), "not a JSON object"},
+      {file_of(std::string(1000, '['), ""), "nested deeper"},
+      {file_of(R"({"w": 1})", ""), "'dtype'"},
+      {file_of(R"({"\u001b[2J": 1})", ""), "control characters"},
+      {one("[2, -2]", "[0, 8]"), "whole numbers"},
+      {one("[2, 1e999]", "[0, 8]"), "too large"},
+      {one("[2, 3]", "[0, 8]"), "needs 12 bytes"},
+      {one("[4294967296, 4294967296]", "[0, 0]"), "overflows"},
+      {one("[2, 2]", "[8, 0]"), "[begin, end]"},
+      {one("[2, 2]", "[1, 9]"), "truncated"},
+      {one("[1, 2]", "[4, 8]"), "4 bytes before it"},
+      {one("[1, 2]", "[0, 4]"), "last 4 bytes"},
+      {file_of("{\"v\": " + entry("[2, 2]", "[0, 8]") + ", \"w\": " + entry("[2, 2]", "[0, 8]") + "}", "12345678"),
+       "overlaps"},
+      {one("[4]", "[0, 8]"), "no BF16 or F32 matrix"},
+      {file_of({{"w", 1, kMaxExtent + 1}}), "past the limits"},
+  };
+  const test::Scratch scratch;
+  for (const auto& [contents, cause] : files) {
+    EXPECT_THAT(error_of(scratch.write("bad.safetensors", contents)),
+                testing::AllOf(HasSubstr("bad.safetensors"), HasSubstr(cause)));
+  }
+}
+
+TEST(Checkpoint, BadIndexesAndFoldersAreNamed) {
+  const test::Scratch scratch;
+  EXPECT_THAT(error_of(scratch.path("absent")), HasSubstr("No such file"));
+  EXPECT_THAT(error_of(scratch.folder()), HasSubstr("no .safetensors file"));
+  scratch.write("1.safetensors", file_of({{"a"}}));
+  scratch.write("2.safetensors", file_of({{"a"}}));
+  EXPECT_THAT(error_of(scratch.folder()), HasSubstr("is in both"));
+  const auto index_error = [&](const char* text) { return error_of(scratch.write("i.json", text)); };
+  EXPECT_THAT(index_error("{\n\n,}"), HasSubstr("i.json:3:"));
+  EXPECT_THAT(index_error("{}"), HasSubstr("weight_map"));
+  EXPECT_THAT(index_error(R"({"weight_map": {"a": "../1.safetensors"}})"), HasSubstr("inside the index's folder"));
+  EXPECT_THAT(index_error(R"({"weight_map": {"a": "3.safetensors"}})"), HasSubstr("3.safetensors: cannot read"));
+  EXPECT_THAT(index_error(R"({"weight_map": {"b": "1.safetensors"}})"), HasSubstr("lacks it"));
+}
+
+}  // namespace
+}  // namespace thinmm::reference

@@ -41,3 +41,10 @@ function(thinmm_add_test name)
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} thinmm_test_main)
   thinmm_add_command_test(${name} LABEL ${arg_LABEL} COMMAND ${name})
 endfunction()
+
+# thinmm_add_pytest(NAME LABEL label ARGUMENTS pytest-argument...)
+function(thinmm_add_pytest name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL" "ARGUMENTS")
+  thinmm_add_command_test(${name} LABEL ${arg_LABEL} COMMAND ${PROJECT_SOURCE_DIR}/testing/pytest ${PROJECT_BINARY_DIR}
+                          ${PROJECT_SOURCE_DIR}/kernels/python ${arg_ARGUMENTS})
+endfunction()

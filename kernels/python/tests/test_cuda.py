@@ -1,0 +1,81 @@
+"""Graphs, streams and PyTorch's allocator."""
+
+import gc
+
+import pytest
+import torch
+from support import assert_product, layer_of, normal, unpackable
+
+import thinmm
+
+pytestmark = pytest.mark.gpu
+N, K = 512, 1024
+
+
+@pytest.mark.parametrize("m", [1, 40, 300])
+def test_a_graph_of_the_first_call_follows_x_and_new_weights(compact, m):
+    packed, x = thinmm.Linear.from_linear(layer_of(N, K, "cuda"), compact=compact), normal(m, K, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = packed(x)
+    for _ in range(2):
+        new = layer_of(N, K)
+        packed.load_state_dict(new.state_dict())
+        x.normal_()
+        graph.replay()
+        assert_product(y, x, new.weight, new.bias)
+    with pytest.raises(thinmm.UnsupportedError):
+        thinmm.update(packed.plan, unpackable(N, K))
+    graph.replay()
+    assert_product(y, x, new.weight, new.bias)
+
+
+def test_calls_run_on_the_current_stream():
+    weight, x, late = (normal(rows, K, device="cuda") for rows in (N, 4, 4))
+    plan, stream = thinmm.pack(weight), torch.cuda.Stream()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(50_000_000)
+        y = thinmm.linear(x.copy_(late), plan)
+    stream.synchronize()
+    assert_product(y, late, weight)
+
+
+def test_a_capture_survives_a_collected_plan_and_a_refused_update():
+    weight, x = normal(N, K, device="cuda"), normal(1, K, device="cuda")
+    plan, doomed, graph = thinmm.pack(weight), thinmm.pack(weight), torch.cuda.CUDAGraph()
+    owned = doomed.facts.owned_bytes
+    with torch.cuda.graph(graph):
+        y = thinmm.linear(x, plan)
+        del doomed
+        with pytest.raises(RuntimeError, match="capture"):
+            thinmm.update(plan, weight)
+        with pytest.raises(RuntimeError, match="capture"):
+            thinmm.pack(weight)
+    graph.replay()
+    assert_product(y, x, weight)
+    before = torch.cuda.memory_allocated()
+    thinmm.linear(x, plan)
+    assert torch.cuda.memory_allocated() <= before - owned
+
+
+def test_patching_frees_memory_as_reported_and_needs_little_more():
+    model = torch.nn.Sequential(*(layer_of(4096, 4096, "cuda") for _ in range(8)))
+    gc.collect()
+    before = torch.cuda.memory_allocated()
+    torch.cuda.reset_peak_memory_stats()
+    report = thinmm.patch(model)
+    saved = report.bytes_before - report.bytes_after
+    assert before - torch.cuda.memory_allocated() == pytest.approx(saved, rel=0.15)
+    assert torch.cuda.max_memory_allocated() - before < 2 * 4096 * 4096
+
+
+def test_x_on_another_device_is_refused():
+    with pytest.raises(ValueError, match="x is on cpu"):
+        thinmm.linear(normal(K), thinmm.pack(normal(N, K, device="cuda")))
+
+
+def test_a_table_that_cannot_be_read_is_named():
+    with pytest.raises((ValueError, thinmm.ThinmmError), match="absent"):
+        thinmm.load_table("absent.toml")
+    thinmm.load_table(None)

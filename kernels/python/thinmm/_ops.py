@@ -1,0 +1,100 @@
+"""The operators torch.ops.thinmm.*, through which torch.compile sees the library."""
+
+from __future__ import annotations
+
+from typing import NoReturn
+
+import torch
+
+from ._plan import Plan, is_row_major
+
+NO_TRAINING = (
+    "thinmm is for inference and has no gradients: run the model under torch.inference_mode() or torch.no_grad(), "
+    "and train with torch.nn.Linear"
+)
+_FAST_ALIGNMENT = 16
+
+
+def _as_matrix(x: torch.Tensor) -> torch.Tensor:
+    """x as rows that the fast kernels take. Copying a few of them costs less than the general kernel would."""
+    rows = x.reshape(-1, x.shape[-1])
+    aligned = rows.data_ptr() % _FAST_ALIGNMENT == 0 and rows.stride(0) * rows.element_size() % _FAST_ALIGNMENT == 0
+    return rows if aligned and is_row_major(rows) else rows.clone(memory_format=torch.contiguous_format)
+
+
+def _viewed_as_matrix(out: torch.Tensor) -> torch.Tensor | None:
+    try:
+        rows = out.view(-1, out.shape[-1])
+    except RuntimeError:
+        return None
+    return rows if is_row_major(rows) else None
+
+
+def _linear_out(
+    x: torch.Tensor, key: torch.Tensor, bias: torch.Tensor | None, first_row: int, out: torch.Tensor
+) -> None:
+    plan = Plan.of(key)
+    check_operands(x, plan, bias, out.shape[-1], out)
+    if out.numel() == 0:
+        return
+    y = _viewed_as_matrix(out)
+    if y is None:
+        out.copy_(_linear(x, key, bias, first_row, out.shape[-1], out.dtype))
+    else:
+        bias = None if bias is None else bias.to(plan.out_dtype).contiguous()
+        plan._project(_as_matrix(x), y, bias, first_row)
+
+
+def _empty_result(
+    x: torch.Tensor, key: torch.Tensor, _bias: torch.Tensor | None, _first_row: int, rows: int, dtype: torch.dtype
+) -> torch.Tensor:
+    if x.device != key.device:
+        raise ValueError(f"x is on {x.device}, but the plan is on {key.device}")
+    return x.new_empty((*x.shape[:-1], rows), dtype=dtype)
+
+
+def _linear(
+    x: torch.Tensor, key: torch.Tensor, bias: torch.Tensor | None, first_row: int, rows: int, dtype: torch.dtype
+) -> torch.Tensor:
+    out = _empty_result(x, key, bias, first_row, rows, dtype)
+    _linear_out(x, key, bias, first_row, out)
+    return out
+
+
+def _no_backward(_context: object, _gradient: torch.Tensor) -> NoReturn:
+    raise RuntimeError(NO_TRAINING)
+
+
+def check_operands(x: torch.Tensor, plan: Plan, bias: torch.Tensor | None, rows: int, out: torch.Tensor | None) -> None:
+    """Raises unless the tensors fit the plan. The library sees only their addresses, so it could not tell."""
+    if x.dtype != torch.bfloat16:
+        raise TypeError(f"thinmm takes x in torch.bfloat16, not {x.dtype}")
+    if x.dim() == 0 or x.shape[-1] != plan.k:
+        raise ValueError(f"x must have the shape [..., {plan.k}], not {list(x.shape)}")
+    for name, tensor in (("x", x), ("bias", bias), ("out", out)):
+        if tensor is not None and tensor.device != plan.device:
+            raise ValueError(f"{name} is on {tensor.device}, but the plan is on {plan.device}")
+    if bias is not None and bias.dtype not in (torch.bfloat16, plan.out_dtype):
+        raise TypeError(f"bias must be in {plan.out_dtype}, as the result is, not {bias.dtype}")
+    if bias is not None and bias.shape != (rows,):
+        raise ValueError(f"bias must have the shape [{rows}], not {list(bias.shape)}")
+    if out is not None and out.dtype != plan.out_dtype:
+        raise TypeError(f"out is in {out.dtype}, but the plan gives {plan.out_dtype}: pack(out_dtype=...) chooses that")
+    if out is not None and out.shape != (*x.shape[:-1], rows):
+        raise ValueError(f"out must have the shape {[*x.shape[:-1], rows]}, not {list(out.shape)}")
+
+
+_library = torch.library.Library("thinmm", "DEF")
+_library.define("linear(Tensor x, Tensor key, Tensor? bias, SymInt first_row, SymInt rows, ScalarType dtype) -> Tensor")
+_library.define("linear_out(Tensor x, Tensor key, Tensor? bias, SymInt first_row, Tensor(a!) y) -> ()")
+_library.define("unpack(Tensor key, SymInt n, SymInt k, ScalarType dtype) -> Tensor")
+
+for _backend in ("CPU", "CUDA"):
+    _library.impl("linear", _linear, _backend)
+    _library.impl("linear_out", _linear_out, _backend)
+    _library.impl("unpack", lambda key, *_: Plan.of(key)._unpack(), _backend)
+
+torch.library.register_fake("thinmm::linear", _empty_result, lib=_library)
+torch.library.register_fake("thinmm::linear_out", lambda *_: None, lib=_library)
+torch.library.register_fake("thinmm::unpack", lambda key, n, k, dtype: key.new_empty((n, k), dtype=dtype), lib=_library)
+torch.library.register_autograd("thinmm::linear", _no_backward, lib=_library)

@@ -15,9 +15,11 @@ endif()
 add_subdirectory(kernels)
 
 if(THINMM_BUILD_GATE)
-  foreach(part reference conformance perf fuzz cli)
+  foreach(part reference conformance perf fuzz cli kernels/python testing/installation)
     if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
       add_subdirectory(${part})
     endif()
   endforeach()
 endif()
+
+include(cmake/Install.cmake)

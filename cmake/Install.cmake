@@ -1,0 +1,59 @@
+# What `cmake --install` installs, in the components library, gate and (for the wheel alone) python.
+
+if(SKBUILD)
+  # A wheel cannot hold the symbolic links of a versioned library.
+  set_property(TARGET thinmm PROPERTY VERSION)
+  set_property(TARGET thinmm PROPERTY SOVERSION)
+  install(TARGETS thinmm LIBRARY DESTINATION thinmm COMPONENT python)
+  return()
+endif()
+
+# The command finds its libraries in ../lib, so that is the default on every system.
+set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Folder of the libraries")
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+if(THINMM_BUILD_GATE AND NOT CMAKE_INSTALL_LIBDIR STREQUAL "lib")
+  message(FATAL_ERROR "The thinmm command needs CMAKE_INSTALL_LIBDIR=lib; the library alone (THINMM_BUILD_GATE=OFF) does not")
+endif()
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/thinmm)
+set_target_properties(thinmm PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(thinmm_headers PROPERTIES EXPORT_NAME headers)
+install(TARGETS thinmm thinmm_headers EXPORT thinmm COMPONENT library INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY kernels/include/thinmm TYPE INCLUDE COMPONENT library)
+install(FILES LICENSE TYPE DOC COMPONENT library)
+install(EXPORT thinmm NAMESPACE thinmm:: FILE thinmm-config.cmake DESTINATION ${package_folder} COMPONENT library)
+write_basic_package_version_file(thinmm-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/thinmm-config-version.cmake DESTINATION ${package_folder} COMPONENT library)
+
+if(NOT THINMM_BUILD_GATE)
+  return()
+endif()
+
+# Installs a target and, in turn, what add_dependencies() or the linker says that it needs at run time.
+function(thinmm_install_with_needs target)
+  get_property(seen GLOBAL PROPERTY thinmm_installed)
+  if(NOT TARGET ${target} OR target STREQUAL "thinmm" OR target IN_LIST seen)
+    return()
+  endif()
+  get_target_property(imported ${target} IMPORTED)
+  if(imported)
+    return()
+  endif()
+  set_property(GLOBAL APPEND PROPERTY thinmm_installed ${target})
+  get_target_property(type ${target} TYPE)
+  if(type MATCHES "^(EXECUTABLE|SHARED_LIBRARY|MODULE_LIBRARY)$")
+    set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN/../lib INSTALL_RPATH_USE_LINK_PATH ON)
+    install(TARGETS ${target} COMPONENT gate)
+  endif()
+  get_property(added TARGET ${target} PROPERTY MANUALLY_ADDED_DEPENDENCIES)
+  get_property(linked TARGET ${target} PROPERTY LINK_LIBRARIES)
+  foreach(need IN LISTS added linked)
+    thinmm_install_with_needs(${need})
+  endforeach()
+endfunction()
+
+thinmm_install_with_needs(thinmm_cli)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/share/ DESTINATION share COMPONENT gate OPTIONAL PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY examples DESTINATION share/thinmm COMPONENT gate PATTERN __pycache__ EXCLUDE
+        PATTERN CMakeLists.txt EXCLUDE)

@@ -1,0 +1,4 @@
+#include <stdio.h>
+#include <thinmm/ext.h>
+
+int main(void) { return puts(thinmm_version()) < 0; }

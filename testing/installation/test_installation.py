@@ -1,0 +1,117 @@
+"""Installs thinmm in each way that users do, and uses it from outside the checkout."""
+
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ["THINMM_BUILD"])
+VERSION = re.search(r"project\(thinmm VERSION ([0-9.]+)", (ROOT / "CMakeLists.txt").read_text())[1]
+# Nothing may lead back to the checkout's package or the build's library.
+ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("THINMM_", "PYTHON"))}
+GATE_DEPENDENCIES = ("GTest", "Eigen3", "fmt", "nlohmann_json", "tomlplusplus", "CLI11", "rapidcheck")
+
+
+def run(*command, cwd, **variables):
+    result = subprocess.run(
+        command,
+        cwd=cwd,
+        env=ENVIRONMENT | variables,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
+    )
+    assert result.returncode == 0, result.stdout
+    return result.stdout
+
+
+def pip(*arguments, cwd, **variables):
+    return run(sys.executable, "-m", "pip", *arguments, cwd=cwd, **variables)
+
+
+def build_settings():
+    """The build's own options, so that a compiler cache can supply the kernels."""
+    pattern = r"^(THINMM_CUDA|THINMM_WERROR|CMAKE_(?:C|CXX|CUDA)_COMPILER_LAUNCHER):\w+=(.*)$"
+    found = re.findall(pattern, (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)
+    return [f"--config-settings=cmake.define.{name}={value}" for name, value in found]
+
+
+def install_and_run_readme_example(requirement, folder, *options):
+    """In a new environment that borrows this one's PyTorch."""
+    run(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=folder)
+    python = folder / "venv/bin/python"
+    pip("--python", python, "install", "--no-deps", *options, requirement, cwd=folder)
+    packages = Path(sysconfig.get_path("purelib", vars={"base": folder / "venv"}))
+    (packages / "torch.pth").write_text(str(Path(importlib.util.find_spec("torch").origin).parents[1]))
+
+    section = (ROOT / "README.md").read_text().partition("## From PyTorch")[2]
+    example = re.search(r"```python\n(.*?)```", section, re.DOTALL)[1]
+    (folder / "example.py").write_text(example + "print(thinmm.__version__, thinmm._abi.lib._name)\n")
+    output = run(python, "example.py", cwd=folder)
+    assert "swapped 2 of 2" in output
+    assert f"{VERSION} {packages / 'thinmm/libthinmm.so'}" in output
+    assert (packages / "thinmm/py.typed").exists()
+
+
+def test_a_wheel_for_every_python_needs_none_of_the_gates_dependencies(tmp_path):
+    hidden = [f"--config-settings=cmake.define.CMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in GATE_DEPENDENCIES]
+    pip("wheel", "--no-deps", *build_settings(), *hidden, ROOT, cwd=tmp_path)
+    (wheel,) = tmp_path.glob(f"thinmm-{VERSION}-py3-none-linux_*.whl")
+    install_and_run_readme_example(wheel, tmp_path)
+
+
+def test_a_git_url(tmp_path):
+    """The repository is made from the working tree, so that it has what is not yet committed."""
+    git = "git", f"--git-dir={tmp_path / 'thinmm.git'}"
+    run(*git, "init", "--bare", cwd=tmp_path)
+    run(*git, f"--work-tree={ROOT}", "add", "--all", cwd=ROOT)
+    author = "-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"
+    run(*git, f"--work-tree={ROOT}", *author, "commit", "--no-verify", "--message=Snapshot", cwd=ROOT)
+    # The wheel's test covers the kernels. From a clone, no cache would spare compiling them again.
+    host_only = "--config-settings=cmake.define.THINMM_CUDA=OFF"
+    install_and_run_readme_example(f"git+file://{tmp_path / 'thinmm.git'}", tmp_path, host_only)
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """An installation that was moved afterwards."""
+    folder = tmp_path_factory.mktemp("installed")
+    run("cmake", "--install", BUILD, "--prefix", folder / "first", cwd=folder)
+    return (folder / "first").rename(folder / "moved here")
+
+
+def test_nothing_installed_refers_to_the_build(prefix):
+    for binary in (*prefix.glob("bin/*"), *prefix.glob("lib/*.so")):
+        linked = run("ldd", binary, cwd=prefix)
+        assert str(BUILD) not in linked
+        assert "not found" not in linked
+
+
+def test_the_installed_gate_runs(prefix, tmp_path):
+    output = run(prefix / "bin/thinmm", "gate", "--device", "host", "--shape", "32x128", "--m", "1,9", cwd=tmp_path)
+    assert "no GPU kernel ran" in output.splitlines()[-1]
+
+
+def test_the_installed_gate_takes_source_and_python_candidates(prefix, tmp_path):
+    check = prefix / "bin/thinmm", "check", "--device", "host", "--shape", "32x128", "--m", "3", "--candidate"
+    shutil.copytree(ROOT / "kernels/python/thinmm", tmp_path / "site/thinmm")
+    python = {"THINMM_PYTHON": sys.executable, "PYTHONPATH": str(tmp_path / "site")}
+    library = str(prefix / "lib/libthinmm.so")
+    run(*check, prefix / "share/thinmm/examples/thinmm_candidate.py", cwd=tmp_path, THINMM_LIBRARY=library, **python)
+
+
+def test_a_separate_cmake_project_links_and_runs(prefix, tmp_path):
+    shutil.copytree(Path(__file__).with_name("consumer"), tmp_path / "consumer")
+    run("cmake", "-S", "consumer", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=tmp_path)
+    run("cmake", "--build", "build", cwd=tmp_path)
+    assert run("build/from_c", cwd=tmp_path) == f"{VERSION}\n"
+    assert run("build/from_cpp", cwd=tmp_path) == "21 43\n8 16\nstatus 1\n"
+    assert f"libthinmm.so.{VERSION.partition('.')[0]} => {prefix}" in run("ldd", "build/from_c", cwd=tmp_path)

@@ -25,6 +25,7 @@ thinmm_cold_sources(thinmm_harness
   run/case_runner.cpp
   run/data_cache.cpp
   run/guarded.cpp
+  run/round_trip.cpp
   run/staged_call.cpp)
 
 add_library(thinmm_worker SHARED)

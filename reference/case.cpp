@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::int64_t kMaxSteps = 4096;
 constexpr std::int64_t kMaxStepRepeats = 100'000'000;
+constexpr std::int64_t kMaxPatches = 64;
 constexpr std::int64_t kMaxOffset = 255;
 constexpr std::int64_t kMaxPad = std::int64_t{1} << 32U;
 
@@ -32,9 +33,16 @@ void validate_weights(const Weights& weights) {
   require_range("n", weights.n, 1, kMaxExtent);
   require_range("k", weights.k, 1, kMaxExtent);
   validate_matrix("W", weights.layout, weights.n, weights.k);
+  require_range("the number of patches", std::ssize(weights.patches), 0, kMaxPatches);
+  for (const Patch& patch : weights.patches) {
+    for (const std::int64_t size : {patch.row, patch.col, patch.rows, patch.cols}) {
+      require_range("the place or size of a patch", size, 0, kMaxExtent);
+    }
+  }
 }
 
 void validate_call(const Call& call, const Weights& weights) {
+  if (!weights.patches.empty()) throw InputError("weights with patches can only be unpacked");
   require_range("m", call.m, 0, kMaxTokens);
   require_range("first_row", call.first_row, 0, weights.n - 1);
   require_range("rows", call.rows, 0, weights.n - call.first_row);
@@ -84,6 +92,7 @@ std::string describe_weights(const Weights& weights) {
       .add(!weights.layer.empty() && weights.layer != shape, in_quotes(weights.layer))
       .add(weights.source.has_value(), weights.source ? "from " + in_quotes(weights.source->tensor) : "")
       .add(weights.family != WeightFamily::kNormal, name_of(weights.family))
+      .add_number("patches", std::ssize(weights.patches))
       .add_layout("w", weights.layout, weights.k)
       .add(weights.compact, "compact")
       .add(weights.batch_invariant, "batch-invariant")
@@ -172,7 +181,7 @@ std::string_view name_of(XFamily family) {
 std::string_view name_of(Level level) { return level == Level::kStrict ? "strict" : "challenge"; }
 
 std::string_view name_of(Op op) {
-  constexpr std::array kNames{"call", "prepare", "capture", "replay", "release", "sync"};
+  constexpr std::array kNames{"call", "prepare", "capture", "replay", "release", "sync", "unpack"};
   return kNames.at(static_cast<std::size_t>(op));
 }
 

@@ -60,6 +60,18 @@ struct Layout {
   bool operator==(const Layout&) const = default;
 };
 
+// A rectangle of raw bit patterns, planted in W and cut off at its edges.
+struct Patch {
+  std::int64_t row = 0;
+  std::int64_t col = 0;
+  std::int64_t rows = 1;
+  std::int64_t cols = 1;
+  std::uint32_t bits = 0;         // as FP32; BF16 takes the upper half
+  std::uint32_t random_bits = 0;  // these are drawn anew for each element
+
+  bool operator==(const Patch&) const = default;
+};
+
 // What thinmm_prepare is given.
 struct Weights {
   std::int64_t n = 1;
@@ -76,6 +88,7 @@ struct Weights {
   std::string route;
   std::string layer;  // the workload's layer of this shape, if any
   std::optional<TensorSource> source;
+  std::vector<Patch> patches;  // no bound holds for such weights, so they are only unpacked
 
   [[nodiscard]] Dtype y_dtype() const { return y_f32 ? Dtype::kF32 : dtype; }
   bool operator==(const Weights&) const = default;
@@ -113,7 +126,8 @@ enum class Op : std::uint8_t {
   kReplay,   // graph, repeats: on the stream that captured it
   kRelease,  // plan: with its graphs
   kSync,
-  kLast = kSync
+  kUnpack,  // plan, stream: thinmm_unpack gives W bit for bit; skipped unless the candidate is ours
+  kLast = kUnpack
 };
 
 struct Step {

@@ -7,6 +7,7 @@
 
 #include "reference/case.hpp"
 #include "reference/input_error.hpp"
+#include "reference/judge.hpp"
 
 namespace thinmm::reference {
 namespace {
@@ -29,6 +30,15 @@ void fields(const TensorSource* /*type*/, const auto& field) {
   field("offset", &TensorSource::offset);
 }
 
+void fields(const Patch* /*type*/, const auto& field) {
+  field("row", &Patch::row);
+  field("col", &Patch::col);
+  field("rows", &Patch::rows);
+  field("cols", &Patch::cols);
+  field("bits", &Patch::bits);
+  field("random_bits", &Patch::random_bits);
+}
+
 void fields(const Weights* /*type*/, const auto& field) {
   field("n", &Weights::n);
   field("k", &Weights::k);
@@ -42,6 +52,7 @@ void fields(const Weights* /*type*/, const auto& field) {
   field("route", &Weights::route);
   field("layer", &Weights::layer);
   field("source", &Weights::source);
+  field("patches", &Weights::patches);
 }
 
 void fields(const Call* /*type*/, const auto& field) {
@@ -218,5 +229,9 @@ void to_json(json& json, const Weights& weights) { json = write(weights); }
 void from_json(const json& json, Weights& weights) { read(json, "", weights = {}); }
 void to_json(json& json, const Case& test) { json = write(test); }
 void from_json(const json& json, Case& test) { read(json, "", test = {}); }
+
+void to_json(json& json, const ErrorMap& map) {
+  json = {{"m", map.m}, {"n", map.n}, {"rows", map.rows}, {"cols", map.cols}, {"cells", map.cells}};
+}
 
 }  // namespace thinmm::reference

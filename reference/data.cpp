@@ -16,7 +16,7 @@ namespace {
 using Row = std::span<float>;
 
 // Keeps the generators of different things apart.
-enum Purpose : std::uint8_t { kForWeights, kForX, kForBias, kForOutliers };
+enum Purpose : std::uint8_t { kForWeights, kForX, kForBias, kForOutliers, kForPatches };
 
 constexpr std::int64_t kProbeSlot = 3;  // in every eight rows
 
@@ -175,9 +175,19 @@ Matrix generate(std::int64_t rows, std::int64_t cols, Dtype dtype, const std::fu
   return matrix;
 }
 
-}  // namespace
+// As bytes, because passing through a float could change a NaN.
+void plant(const Patch& patch, std::uint64_t seed, Matrix& w) {
+  const auto element = static_cast<std::size_t>(size_of(w.dtype()));
+  Random random{kForPatches, seed, patch.bits};
+  for (std::int64_t i = patch.row; i < std::min(patch.row + patch.rows, w.rows()); ++i) {
+    for (std::int64_t j = patch.col; j < std::min(patch.col + patch.cols, w.cols()); ++j) {
+      const std::uint64_t bits = (patch.bits ^ (random.next() & patch.random_bits)) >> (32 - (8 * element));
+      std::memcpy(w.row(i) + (static_cast<std::size_t>(j) * element), &bits, element);
+    }
+  }
+}
 
-Matrix make_weights(const Weights& weights) {
+Matrix read_or_generate(const Weights& weights) {
   if (weights.source && weights.family == WeightFamily::kNormal) {
     Matrix matrix(weights.n, weights.k, weights.dtype);
     read_tensor(*weights.source, {matrix.data(), matrix.bytes()});
@@ -185,6 +195,14 @@ Matrix make_weights(const Weights& weights) {
   }
   return generate(weights.n, weights.k, weights.dtype,
                   [&](std::int64_t index, Row row) { fill_weights(weights, index, row); });
+}
+
+}  // namespace
+
+Matrix make_weights(const Weights& weights) {
+  Matrix w = read_or_generate(weights);
+  for (const Patch& patch : weights.patches) plant(patch, weights.seed, w);
+  return w;
 }
 
 Matrix make_pool_x(XFamily family, std::uint64_t seed, std::int64_t k) {

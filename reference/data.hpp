@@ -8,7 +8,7 @@
 
 namespace thinmm::reference {
 
-// W[n, k]. Depends on the shape, type, family, seed and source alone.
+// W[n, k]. Depends on the shape, type, family, seed, source and patches alone.
 Matrix make_weights(const Weights& weights);
 
 // The kPoolRows rows of x, in BF16.

@@ -6,6 +6,7 @@
 
 #include "conformance/run/batch.hpp"
 #include "conformance/run/contract.hpp"
+#include "conformance/run/round_trip.hpp"
 #include "conformance/run/same_bits.hpp"
 
 namespace thinmm::conformance {
@@ -80,6 +81,9 @@ class CaseRunner {
       case Op::kRelease:
         release(step.plan);
         break;
+      case Op::kUnpack:
+        unpack(step);
+        break;
       case Op::kSync:
         break;
     }
@@ -125,6 +129,14 @@ class CaseRunner {
     }
     bench_->force_route(*plan.prepared->plan, weights(step.plan).route);
     return plan.prepared;
+  }
+
+  void unpack(const Step& step) {
+    if (!traits_.ours) {
+      verdict_.message = "only libthinmm can unpack";
+    } else if (const std::shared_ptr<PreparedPlan> prepared = prepare(step)) {
+      check_round_trip(*bench_, *prepared->plan, weights(step.plan), bench_->stream(step.stream));
+    }
   }
 
   void release(int index) {

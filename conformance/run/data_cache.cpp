@@ -14,7 +14,8 @@ Weights values_of(const Weights& weights) {
           .dtype = weights.dtype,
           .family = weights.family,
           .seed = weights.seed,
-          .source = weights.source};
+          .source = weights.source,
+          .patches = weights.patches};
 }
 
 }  // namespace

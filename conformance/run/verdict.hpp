@@ -27,7 +27,7 @@ struct Verdict {
   // forced route declined every call.
   Outcome outcome = Outcome::kPassed;
   // Of a failure, in one word: a Violation's bound, or "guard", "input", "same-bits", "status", "crash", "hang",
-  // "fault".
+  // "fault", "round-trip".
   std::string kind;
   std::string message;  // of a failure or a skip
   int step = -1;        // the step that failed, if that is known

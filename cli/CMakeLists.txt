@@ -5,11 +5,14 @@ target_link_libraries(thinmm_cli PRIVATE thinmm_reference CLI11::CLI11 nlohmann_
 
 thinmm_cold_sources(thinmm_cli
   arguments.cpp
+  fuzz.cpp
+  info.cpp
   main.cpp
+  replay.cpp
   report_options.cpp
   run_options.cpp
   stage.cpp
   values.cpp)
 
-target_link_libraries(thinmm_cli PRIVATE thinmm_conformance)
+target_link_libraries(thinmm_cli PRIVATE thinmm_conformance thinmm_fuzz)
 add_dependencies(thinmm_cli thinmm_worker_program)

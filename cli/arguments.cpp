@@ -28,7 +28,7 @@ CLI::Option* add(CLI::App& app, const std::string& name, const std::string& plac
 }
 
 // An unset shell variable must not turn --candidate "$X" into a run of the default.
-const std::string& not_empty(const std::string& name, const std::string& word) {
+std::string not_empty(const std::string& name, const std::string& word) {
   if (word.empty()) throw InputError(name + " is empty");
   return word;
 }

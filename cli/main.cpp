@@ -27,9 +27,14 @@ std::unique_ptr<Command> staged(std::string name, Stages... stages) {
 
 std::vector<Subcommand> subcommands() {
   return {
-      {"gate", "Check a kernel, fuzz it and time it", [] { return staged("gate"); }},
+      {"gate", "Check a kernel, fuzz it and time it", [] { return staged("gate", make_fuzz_stage(/*alone=*/false)); }},
 
       // {"check", "Check a kernel's results against FP64", [] { return staged("check", make_check_stage()); }},
+
+      {"fuzz", "Try random cases on a kernel, and shrink any that fails",
+       [] { return staged("fuzz", make_fuzz_stage(/*alone=*/true)); }},
+      {"replay", "Run saved cases again", make_replay_command},
+      {"info", "Show the build, the device and a workload", make_info_command},
 
       // {"perf", "Time a kernel against a baseline", [] { return staged("perf", make_perf_stage()); }},
 

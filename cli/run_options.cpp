@@ -1,6 +1,10 @@
 #include "cli/run_options.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
 
 #include "cli/command.hpp"
 #include "cli/values.hpp"
@@ -11,6 +15,16 @@ namespace thinmm::cli {
 
 void CommonOptions::declare(Arguments& arguments) {
   declare_device(arguments);
+  declare_workload(arguments);
+  arguments.custom(
+      "--m", "LIST", [this](const std::string& list) { given_.token_counts = reference::parse_token_counts(list); },
+      "Token counts, such as 1,8,30-34");
+  arguments.custom(
+      "--seed", "N", [this](const std::string& word) { given_.seed = parse_seed("--seed", word); },
+      "Seed of all data (default: 1)");
+}
+
+void CommonOptions::declare_workload(Arguments& arguments) {
   std::string names;
   for (const std::string& name : reference::builtin_workload_names()) names += name + ", ";
   arguments.text("--workload", "NAME|FILE", workload_, names + "or a TOML file (default: muse)");
@@ -18,12 +32,6 @@ void CommonOptions::declare(Arguments& arguments) {
   arguments.text("--weights", "PATH", given_.weights,
                  "Real weights, in place of a workload: a .safetensors file, its index or a model folder");
   arguments.repeated("--tensor", "PATTERN", given_.tensors, "With --weights, only tensors of such names; repeatable");
-  arguments.custom(
-      "--m", "LIST", [this](const std::string& list) { given_.token_counts = reference::parse_token_counts(list); },
-      "Token counts, such as 1,8,30-34");
-  arguments.custom(
-      "--seed", "N", [this](const std::string& word) { given_.seed = parse_seed("--seed", word); },
-      "Seed of all data (default: 1)");
 }
 
 void CommonOptions::declare_device(Arguments& arguments) {
@@ -35,13 +43,28 @@ void CommonOptions::declare_candidate(Arguments& arguments) {
                  "A shared library, or a .cu, .cpp, .c or .py file (default: libthinmm)");
 }
 
+void CommonOptions::declare_deadline(Arguments& arguments) {
+  arguments.duration("--deadline", given_.deadline_seconds, "When a case counts as hung (default: by its size)");
+}
+
+void CommonOptions::declare_checking(Arguments& arguments) {
+  arguments.choice("--level", {"strict", "challenge"}, level_, "The error bounds; strict adds one on every element");
+  declare_deadline(arguments);
+  arguments.text("--failures", "FOLDER", given_.rerun.folder, "Where failing cases are saved");
+}
+
 RunOptions CommonOptions::read_inputs() const {
   if (!shapes_.empty() && !workload_.empty()) throw reference::InputError("give --workload or --shape, not both");
   if (!given_.weights.empty() && !(shapes_.empty() && workload_.empty())) {
     throw reference::InputError("--weights brings its own workload: give no --workload or --shape with it");
   }
   if (given_.weights.empty() && !given_.tensors.empty()) throw reference::InputError("--tensor needs --weights");
+  // Here too, or a misspelt name on a machine without a GPU would be reported as the lack of one.
+  if (!given_.candidate.empty() && access(given_.candidate.c_str(), R_OK) != 0) {
+    throw reference::InputError(given_.candidate, 0, "cannot read it: " + std::generic_category().message(errno));
+  }
   RunOptions options = given_;
+  options.level = level_ == "strict" ? reference::Level::kStrict : reference::Level::kChallenge;
   options.workload = shapes_.empty() ? reference::load_workload(workload_.empty() ? "muse" : workload_)
                                      : reference::workload_of_shapes(shapes_);
   if (!given_.weights.empty()) {
@@ -56,19 +79,43 @@ RunOptions CommonOptions::read_inputs() const {
 }
 
 void CommonOptions::choose_device(RunOptions& options, const std::string& gpu_option) const {
-  options.device_name = "host";
-  if (device_ == "host") {
-    options.why_host = "--device host";
-    return;
-  }
-  options.why_host = "no probe yet";
-  if (device_ == "cuda") throw NoGpuError("no usable GPU: " + options.why_host);
+  const conformance::GpuProbe gpu =
+      device_ == "host" ? conformance::GpuProbe{.reason = "--device host"} : conformance::probe_gpu();
+  if (!gpu.usable && device_ == "cuda") throw NoGpuError("no usable GPU: " + gpu.reason);
   // A runner with a broken driver must not pass a job that was meant for its GPU.
   const std::string cause = options.candidate.empty() ? gpu_option : "--candidate";
-  if (!cause.empty()) {
-    throw NoGpuError(fmt::format("no usable GPU: {}. With {}, the host is used only if you give --device host",
-                                 options.why_host, cause));
+  if (!gpu.usable && device_ == "auto" && !cause.empty()) {
+    throw NoGpuError(
+        fmt::format("no usable GPU: {}. With {}, the host is used only if you give --device host", gpu.reason, cause));
   }
+  options.on_gpu = gpu.usable;
+  options.device_name = gpu.usable ? gpu.name : "host";
+  options.why_host = gpu.reason;
+  options.candidate_file = conformance::resolve_candidate(options.candidate, options.device());
+  options.rerun.program = program_invocation_name;
+  options.rerun.options = rerun_options(options);
+}
+
+std::vector<std::string> CommonOptions::rerun_options(const RunOptions& options) const {
+  std::vector<std::string> words;
+  const auto add = [&words](const std::string& name, const std::string& value) {
+    if (!value.empty()) words.insert(words.end(), {name, value});
+  };
+  add("--device", options.on_gpu ? "cuda" : "host");
+  add("--candidate", options.candidate);
+  if (options.deadline_seconds > 0) add("--deadline", fmt::format("{}s", options.deadline_seconds));
+  // A case names its own shapes, but a Python candidate is prepared with the whole workload.
+  if (options.candidate.ends_with(".py")) {
+    add("--workload", workload_);
+    for (const std::string& shape : shapes_) add("--shape", shape);
+    add("--weights", options.weights);
+    for (const std::string& pattern : options.tensors) add("--tensor", pattern);
+  }
+  return words;
+}
+
+std::string RunOptions::where_it_ran() const {
+  return on_gpu ? "on " + device_name : fmt::format("on the host; no GPU kernel ran ({})", why_host);
 }
 
 }  // namespace thinmm::cli

@@ -6,6 +6,10 @@
 #include <vector>
 
 #include "cli/arguments.hpp"
+#include "conformance/candidate/candidate_file.hpp"
+#include "conformance/worker/worker.hpp"
+#include "fuzz/saved_case.hpp"
+#include "reference/case.hpp"
 #include "reference/workload.hpp"
 
 namespace thinmm::cli {
@@ -20,6 +24,20 @@ struct RunOptions {
   reference::Workload workload;            // with --m, its loads are those counts (0 left out)
   std::vector<std::int64_t> token_counts;  // --m; empty if not given
   std::uint64_t seed = 1;
+  reference::Level level = reference::Level::kStrict;
+  double deadline_seconds = 0;                // for one case; 0: by its size
+  conformance::CandidateFile candidate_file;  // compiled, if it was a source file
+  fuzz::Rerun rerun;
+
+  [[nodiscard]] conformance::DeviceKind device() const {
+    return on_gpu ? conformance::DeviceKind::kCuda : conformance::DeviceKind::kHost;
+  }
+  // For a worker with this one candidate.
+  [[nodiscard]] conformance::WorkerOptions worker_options() const {
+    return {.device = device(), .candidates = {candidate_file.path}, .workload = workload};
+  }
+  // The end of a run's last line: "on <card>", or on the host, that no GPU kernel ran and why.
+  [[nodiscard]] std::string where_it_ran() const;
 };
 
 class CommonOptions {
@@ -27,17 +45,25 @@ class CommonOptions {
   // --device, --workload, --shape, --weights, --tensor, --m and --seed.
   void declare(Arguments& arguments);
   void declare_device(Arguments& arguments);
+  void declare_workload(Arguments& arguments);
   void declare_candidate(Arguments& arguments);
+  void declare_deadline(Arguments& arguments);
+  // --level, --deadline and --failures.
+  void declare_checking(Arguments& arguments);
 
   // Reads the workload. The device is not chosen yet, so that bad input is reported on any machine.
   [[nodiscard]] RunOptions read_inputs() const;
 
   // Throws NoGpuError where there is none and --device cuda, a candidate or gpu_option (an option that the user gave
   // and that presumes a GPU, such as "--floors") calls for one. --device host overrides the last two.
+  // Then finds the candidate, or compiles it for that device.
   void choose_device(RunOptions& options, const std::string& gpu_option = "") const;
 
  private:
+  [[nodiscard]] std::vector<std::string> rerun_options(const RunOptions& options) const;
+
   std::string device_ = "auto";
+  std::string level_ = "strict";
   std::string workload_;
   std::vector<std::string> shapes_;
   RunOptions given_;

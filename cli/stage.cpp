@@ -46,6 +46,7 @@ class StagedCommand final : public Command {
   void declare(Arguments& arguments) override {
     common_.declare_candidate(arguments);
     common_.declare(arguments);
+    common_.declare_checking(arguments);
     for (const auto& stage : stages_) stage->declare(arguments);
     reports_.declare(arguments);
   }
@@ -62,9 +63,7 @@ class StagedCommand final : public Command {
     results["seconds"] = seconds_since(start);
     reports_.write(results);
 
-    fmt::print(
-        "\n{} {} in {:.1f} s on {}\n", name_, verdict_name(verdict), seconds_since(start),
-        options.on_gpu ? options.device_name : fmt::format("the host; no GPU kernel ran ({})", options.why_host));
+    fmt::print("\n{} {} in {:.1f} s {}\n", name_, verdict_name(verdict), seconds_since(start), options.where_it_ran());
     return verdict;
   }
 

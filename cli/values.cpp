@@ -56,4 +56,13 @@ double parse_seconds(std::string_view option, std::string_view word) {
   refuse(option, word, "a time such as 500ms, 90s, 10m or 2h, above zero and up to 1000h");
 }
 
+Shard parse_shard(std::string_view option, std::string_view word) {
+  if (const std::size_t slash = word.find('/'); slash != std::string_view::npos) {
+    const int index = read_whole<int>(word.substr(0, slash)).value_or(-1);
+    const int count = read_whole<int>(word.substr(slash + 1)).value_or(0);
+    if (count > 0 && index >= 0 && index <= count) return {.index = index % count, .count = count};
+  }
+  refuse(option, word, "a shard such as 2/8");
+}
+
 }  // namespace thinmm::cli

@@ -1,0 +1,135 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "cli/subcommands.hpp"
+#include "cli/values.hpp"
+#include "fuzz/campaign.hpp"
+#include "fuzz/properties.hpp"
+#include "fuzz/stopwatch.hpp"
+
+namespace thinmm::cli {
+namespace {
+
+constexpr std::int64_t kGateCases = 700;
+constexpr double kGateSeconds = 10;
+
+void print_failure(const fuzz::Failure& failure) {
+  fmt::print("FAILED {} ({})\n  case: {}\n  {}\n", failure.property, failure.shrunk.verdict.kind,
+             describe(failure.shrunk.test), failure.shrunk.verdict.message);
+  if (!failure.shrunk.note.empty()) fmt::print("  note: {}\n", failure.shrunk.note);
+  fmt::print("  {}\n", failure.rerun);
+}
+
+// One line for each kernel: the part of a route's name before the first colon.
+void print_routes(const fuzz::FuzzReport& report) {
+  struct Reach {
+    int reached = 0;
+    int known = 0;
+  };
+  std::map<std::string, Reach> kernels;
+  for (const auto& [route, calls] : report.calls_by_route) {
+    Reach& reach = kernels[route.substr(0, route.find(':'))];
+    reach.reached += calls > 0 ? 1 : 0;
+    ++reach.known;
+  }
+  std::string line;
+  for (const auto& [kernel, reach] : kernels) {
+    line += fmt::format("{}{} {} of {}", line.empty() ? "" : ", ", kernel, reach.reached, reach.known);
+  }
+  fmt::print("routes reached: {}\n", line.empty() ? "unknown; only libthinmm names its routes" : line);
+}
+
+void print_summary(const fuzz::FuzzReport& report) {
+  fmt::print("{:<12}{:>10}{:>10}\n", "property", "cases", "skipped");
+  for (const fuzz::Tally& tally : report.properties) {
+    fmt::print("{:<12}{:>10}{:>10}\n", tally.name, tally.cases, tally.skipped);
+  }
+  std::string classes;
+  for (const fuzz::TokenClass& tokens : report.token_classes) {
+    classes += fmt::format("{}{}: {}", classes.empty() ? "" : ", ", tokens.name, tokens.calls);
+  }
+  fmt::print("verified calls by M class: {}\n", classes);
+  print_routes(report);
+  if (report.layers_only) fmt::print("Only the workload's layers were fuzzed: the candidate takes no other shapes.\n");
+  if (report.total.cases == 0) fmt::print("The candidate declined every case, so nothing was checked.\n");
+}
+
+class FuzzStage final : public Stage {
+ public:
+  explicit FuzzStage(bool alone) : alone_(alone) {}
+
+  [[nodiscard]] std::string name() const override { return "fuzz"; }
+
+  void declare(Arguments& arguments) override {
+    if (!alone_) {
+      arguments.duration("--fuzz-time", seconds_,
+                         fmt::format("How long to fuzz (default: {} cases, {}s at most)", kGateCases, kGateSeconds));
+      return;
+    }
+    std::string names;
+    for (const std::string& name : fuzz::property_names()) names += (names.empty() ? "" : ", ") + name;
+    arguments.duration("--time", seconds_, "How long to fuzz (default: 60s, or until --cases is reached)");
+    arguments.integer("--cases", 1, INT64_MAX / INT32_MAX, cases_, "Stop after this many cases");
+    arguments.custom(
+        "--shard", "I/N", [this](const std::string& word) { shard_ = parse_shard("--shard", word); },
+        "Take one of N disjoint shares of the seed's cases");
+    arguments.repeated("--property", "NAME", given_.properties, "Only this one of " + names + "; repeatable");
+    arguments.integer("--max-failures", 1, 1000, given_.failures, "Stop after this many failures");
+    arguments.duration("--shrink-time", given_.shrink_seconds, "How long to shrink each failure");
+  }
+
+  Exit run(const RunOptions& options, nlohmann::json& section) override {
+    conformance::Worker worker(options.worker_options());
+    const fuzz::Stopwatch watch;
+    double next_line = 5;
+    std::size_t printed = 0;
+    const fuzz::FuzzReport report = run_campaign(worker, fuzz_options(options), [&](const fuzz::FuzzReport& so_far) {
+      for (; printed < so_far.failures.size(); ++printed) print_failure(so_far.failures[printed]);
+      if (watch.seconds() < next_line) return;
+      fmt::print("{:.0f} s: {} cases, {} failed\n", watch.seconds(), so_far.total.cases, so_far.failures.size());
+      next_line = watch.seconds() + std::clamp(watch.seconds() / 4, 5.0, 300.0);
+    });
+    print_summary(report);
+    section = report;
+    return report.passed() ? Exit::kPassed : Exit::kFailed;
+  }
+
+ private:
+  [[nodiscard]] fuzz::FuzzOptions fuzz_options(const RunOptions& options) const {
+    fuzz::FuzzOptions result = given_;
+    result.seed = options.seed;
+    result.level = options.level;
+    result.token_counts = options.token_counts;
+    result.deadline_seconds = options.deadline_seconds;
+    result.rerun = options.rerun;
+    result.shard = shard_.index;
+    result.shards = shard_.count;
+    if (cases_ > 0) result.cases = cases_;
+    if (seconds_ > 0) {
+      result.seconds = seconds_;
+    } else if (cases_ > 0) {
+      result.seconds = std::numeric_limits<double>::infinity();
+    } else if (!alone_) {
+      result.cases = kGateCases;
+      result.seconds = kGateSeconds;
+    }
+    return result;
+  }
+
+  bool alone_;
+  double seconds_ = 0;
+  std::int64_t cases_ = 0;
+  Shard shard_;
+  fuzz::FuzzOptions given_;
+};
+
+}  // namespace
+
+std::unique_ptr<Stage> make_fuzz_stage(bool alone) { return std::make_unique<FuzzStage>(alone); }
+
+}  // namespace thinmm::cli

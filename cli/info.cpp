@@ -1,0 +1,82 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "cli/subcommands.hpp"
+#include "reference/files.hpp"
+#include "reference/matrix.hpp"
+
+namespace thinmm::cli {
+namespace {
+
+constexpr int kInfoVersion = 1;
+
+nlohmann::json show_machine(const RunOptions& options) {
+  fmt::print("thinmm    {}, built {} CUDA\n", THINMM_VERSION, THINMM_WITH_CUDA ? "with" : "without");
+  fmt::print("library   {}\n", options.candidate_file.path);
+  fmt::print("device    {}\n", options.on_gpu ? options.device_name : fmt::format("host ({})", options.why_host));
+  return {{"format", "thinmm-info"},
+          {"version", kInfoVersion},
+          {"thinmm", THINMM_VERSION},
+          {"built_with_cuda", THINMM_WITH_CUDA != 0},
+          {"library", options.candidate_file.path},
+          {"device", options.on_gpu ? "cuda" : "host"},
+          {"device_name", options.device_name}};
+}
+
+nlohmann::json show_layer(const reference::Layer& layer, std::size_t name_width) {
+  const double mebibytes = static_cast<double>(layer.n * layer.k * size_of(layer.dtype)) / (1U << 20U);
+  nlohmann::json json = {
+      {"name", layer.name}, {"n", layer.n}, {"k", layer.k}, {"dtype", dtype_name(layer.dtype)}, {"count", layer.count}};
+  std::string slice;
+  if (layer.slice) {
+    slice = fmt::format("  the first {} rows up to M = {}", layer.slice->rows, layer.slice->up_to_m);
+    json["slice"] = {{"rows", layer.slice->rows}, {"up_to_m", layer.slice->up_to_m}};
+  }
+  fmt::print("{:<{}}{:>8}{:>8}{:>7}{:>7}{:>9.1f}{}\n", layer.name, name_width, layer.n, layer.k,
+             dtype_name(layer.dtype), layer.count, mebibytes, slice);
+  return json;
+}
+
+nlohmann::json show_workload(const reference::Workload& workload) {
+  std::string loads;
+  for (const std::int64_t m : workload.loads) loads += fmt::format("{}{}", loads.empty() ? "" : ", ", m);
+  fmt::print("workload  {}, {} deep, at M = {}\n\n", workload.name, workload.depth, loads);
+
+  std::size_t name_width = 8;
+  for (const reference::Layer& layer : workload.layers) name_width = std::max(name_width, layer.name.size());
+  fmt::print("{:<{}}{:>8}{:>8}{:>7}{:>7}{:>9}\n", "layer", name_width, "N", "K", "dtype", "count", "MiB");
+  nlohmann::json json = {{"name", workload.name}, {"depth", workload.depth}, {"loads", workload.loads}};
+  for (const reference::Layer& layer : workload.layers) json["layers"].push_back(show_layer(layer, name_width));
+  return json;
+}
+
+class InfoCommand final : public Command {
+ public:
+  void declare(Arguments& arguments) override {
+    common_.declare(arguments);
+    arguments.output_file("--json", json_, "Write the same as JSON");
+  }
+
+  Exit run() override {
+    RunOptions options = common_.read_inputs();
+    common_.choose_device(options);
+    nlohmann::json info = show_machine(options);
+    info["workload"] = show_workload(options.workload);
+    if (!json_.empty()) {
+      reference::write_file_whole(json_, info.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+    }
+    return Exit::kPassed;
+  }
+
+ private:
+  CommonOptions common_;
+  std::string json_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_info_command() { return std::make_unique<InfoCommand>(); }
+
+}  // namespace thinmm::cli

@@ -1,0 +1,14 @@
+find_package(rapidcheck REQUIRED)
+
+# Debian's librapidcheck.a links into executables only, so nothing here may go into the worker.
+add_library(thinmm_fuzz STATIC)
+thinmm_cold_sources(thinmm_fuzz campaign.cpp generators.cpp properties.cpp saved_case.cpp shrink.cpp)
+target_link_libraries(thinmm_fuzz PUBLIC thinmm_conformance PRIVATE rapidcheck nlohmann_json::nlohmann_json)
+
+thinmm_add_test(fuzz_test LABEL host SOURCES properties_test.cpp shrink_test.cpp LIBRARIES thinmm_fuzz)
+
+set(corpus ${CMAKE_CURRENT_SOURCE_DIR}/corpus)
+thinmm_add_command_test(fuzz_host LABEL host COMMAND thinmm_cli fuzz --device host --seed 2 --cases 700)
+thinmm_add_command_test(fuzz_gpu LABEL gpu COMMAND thinmm_cli fuzz --device cuda --seed 2 --cases 700)
+thinmm_add_command_test(corpus_host LABEL host COMMAND thinmm_cli replay --device host ${corpus})
+thinmm_add_command_test(corpus_gpu LABEL gpu COMMAND thinmm_cli replay --device cuda ${corpus})

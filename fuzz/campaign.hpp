@@ -1,0 +1,74 @@
+// A run of the fuzzer, and what it reached.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <map>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <vector>
+
+#include "conformance/worker/worker.hpp"
+#include "fuzz/saved_case.hpp"
+#include "fuzz/shrink.hpp"
+
+namespace thinmm::fuzz {
+
+struct FuzzOptions {
+  std::uint64_t seed = 0;
+  reference::Level level = reference::Level::kStrict;
+  // It ends at the first of these limits.
+  double seconds = 60;
+  std::int64_t cases = std::numeric_limits<std::int64_t>::max();
+  std::int64_t failures = 1;
+  // Of the one stream of cases that the seed defines, it takes every shards-th, starting with this one.
+  int shard = 0;
+  int shards = 1;
+  std::vector<std::string> properties;     // none: all that apply
+  std::vector<std::int64_t> token_counts;  // none: any
+  double shrink_seconds = 20;
+  double deadline_seconds = 0;  // for one case; 0: by its size
+  Rerun rerun;
+};
+
+struct Tally {
+  std::string name;
+  std::int64_t cases = 0;  // that ran to a pass or a failure
+  std::int64_t skipped = 0;
+};
+
+struct Failure {
+  std::string property;
+  Shrunk shrunk;
+  std::string rerun;
+};
+
+struct TokenClass {
+  std::int64_t last = 0;  // it starts after the class before it
+  std::string name;
+  std::int64_t calls = 0;
+};
+
+struct FuzzReport {
+  Tally total;
+  std::vector<Tally> properties;
+  std::vector<TokenClass> token_classes;
+  std::map<std::string, std::int64_t> calls_by_route;  // 0 for a listed route that was not reached
+  bool layers_only = false;
+  std::vector<Failure> failures;
+
+  // Nothing failed, and something was checked.
+  [[nodiscard]] bool passed() const { return failures.empty() && total.cases > 0; }
+};
+
+// Calls on_case after every case. Throws reference::InputError for a property that is unknown or does not apply, or
+// a candidate that does not load.
+FuzzReport run_campaign(conformance::Worker& worker, const FuzzOptions& options,
+                        const std::function<void(const FuzzReport&)>& on_case = {});
+
+// {cases, skipped, properties: [{name, cases, skipped}], m_classes: [{m, calls}], routes: {name: calls},
+//  failures: [{property, case, kind, message, note, rerun, error_map}]}
+void to_json(nlohmann::json& json, const FuzzReport& report);
+
+}  // namespace thinmm::fuzz

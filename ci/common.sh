@@ -62,7 +62,7 @@ count_gpus() {
 write_resource_file() {
   local gpus index entries=''
   gpus=$(count_gpus)
-  for ((index = 0; index < gpus || index == 0; ++index)); do entries+="{\"id\": \"$index\", \"slots\": 8},"; done
+  for ((index = 0; index < gpus || index == 0; ++index)); do entries+="{\"id\": \"$index\", \"slots\": 16},"; done
   printf '{"version": {"major": 1, "minor": 0}, "local": [{"gpus": [%s]}]}\n' "${entries%,}" >"$1"
 }
 

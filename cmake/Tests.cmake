@@ -25,11 +25,11 @@ function(thinmm_add_command_test name)
   add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/testing/launch ${arg_LABEL} ${program} ${arg_COMMAND}
            WORKING_DIRECTORY ${PROJECT_BINARY_DIR})
   set_tests_properties(${name} PROPERTIES LABELS ${arg_LABEL} TIMEOUT ${arg_TIMEOUT} SKIP_RETURN_CODE 77)
-  # ci/common.sh gives each GPU eight slots.
+  # ci/common.sh gives each GPU 16 slots.
   if(arg_LABEL STREQUAL "gpu")
     set_tests_properties(${name} PROPERTIES RESOURCE_GROUPS gpus:1)
   elseif(arg_LABEL STREQUAL "perf")
-    set_tests_properties(${name} PROPERTIES RESOURCE_GROUPS gpus:8 RUN_SERIAL TRUE)
+    set_tests_properties(${name} PROPERTIES RESOURCE_GROUPS gpus:16 RUN_SERIAL TRUE)
   endif()
 endfunction()
 

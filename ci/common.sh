@@ -48,6 +48,17 @@ compile() {
 
 built_with_cuda() { grep -qiE '^THINMM_CUDA:BOOL=(on|1|true|yes)$' "$build/CMakeCache.txt"; }
 
+# Names a clang that has libFuzzer's runtime. Those before 16 cannot compile libstdc++'s ranges.
+fuzzing_compiler() {
+  local compiler version
+  for compiler in clang++-22 clang++; do
+    version=$("$compiler" -dumpversion 2>/dev/null) && ((${version%%.*} >= 16)) || continue
+    "$compiler" -fsanitize=fuzzer -x c++ -o /dev/null - 2>/dev/null \
+      <<<'extern "C" int LLVMFuzzerTestOneInput() { return 0; }' && echo "$compiler" && return
+  done
+  return 1
+}
+
 count_gpus() {
   local visible
   if [[ -v CUDA_VISIBLE_DEVICES ]]; then

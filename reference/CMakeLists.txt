@@ -23,3 +23,5 @@ if(THINMM_HAS_AVX2)
 endif()
 # Sanitizers would slow Eigen's kernel tenfold, and it is not the code under test.
 set_property(SOURCE product.cpp APPEND PROPERTY COMPILE_OPTIONS -O2 -DEIGEN_NO_DEBUG -fno-sanitize=all)
+
+thinmm_add_command_test(reader_fuzzers LABEL libfuzzer COMMAND ${PROJECT_SOURCE_DIR}/ci/fuzz-readers 2 -seed=1)

@@ -119,8 +119,6 @@ Layer parse_shape(const std::string& shape) {
 
 }  // namespace
 
-std::string_view dtype_name(Dtype dtype) { return dtype == Dtype::kF32 ? "f32" : "bf16"; }
-
 Workload load_workload(const std::string& name_or_path) {
   for (const auto& [file, text] : embedded::kWorkloads) {
     const std::string name = stem_of(file);

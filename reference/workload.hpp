@@ -22,8 +22,7 @@ inline constexpr std::size_t kMaxLoads = 4096;
 
 enum class Dtype : std::uint8_t { kBf16, kF32 };
 
-// "bf16" or "f32".
-std::string_view dtype_name(Dtype dtype);
+constexpr std::string_view dtype_name(Dtype dtype) { return dtype == Dtype::kF32 ? "f32" : "bf16"; }
 
 // Calls of up to `up_to_m` tokens use only the first `rows` rows of W.
 struct Slice {

@@ -8,13 +8,8 @@ if(SKBUILD)
   return()
 endif()
 
-# The command finds its libraries in ../lib, so that is the default on every system.
-set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Folder of the libraries")
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
-if(THINMM_BUILD_GATE AND NOT CMAKE_INSTALL_LIBDIR STREQUAL "lib")
-  message(FATAL_ERROR "The thinmm command needs CMAKE_INSTALL_LIBDIR=lib; the library alone (THINMM_BUILD_GATE=OFF) does not")
-endif()
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/thinmm)
 set_target_properties(thinmm PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
@@ -43,7 +38,8 @@ function(thinmm_install_with_needs target)
   set_property(GLOBAL APPEND PROPERTY thinmm_installed ${target})
   get_target_property(type ${target} TYPE)
   if(type MATCHES "^(EXECUTABLE|SHARED_LIBRARY|MODULE_LIBRARY)$")
-    set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN/../lib INSTALL_RPATH_USE_LINK_PATH ON)
+    set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/../${CMAKE_INSTALL_LIBDIR}"
+                                               INSTALL_RPATH_USE_LINK_PATH ON)
     install(TARGETS ${target} COMPONENT gate)
   endif()
   get_property(added TARGET ${target} PROPERTY MANUALLY_ADDED_DEPENDENCIES)

@@ -47,3 +47,6 @@ target_link_libraries(thinmm_worker_program PRIVATE thinmm_worker thinmm_headers
 target_include_directories(thinmm_worker_program PRIVATE ${PROJECT_SOURCE_DIR})
 set_target_properties(thinmm_worker_program PROPERTIES OUTPUT_NAME thinmm-worker)
 add_dependencies(thinmm_worker_program thinmm)
+
+thinmm_cold_sources(thinmm_worker python/python_candidate.cpp)
+add_subdirectory(python)

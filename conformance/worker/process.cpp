@@ -7,14 +7,17 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <chrono>
 #include <csignal>
+#include <cstdlib>
 #include <cstring>
 #include <system_error>
 #include <thread>
 
+#include "conformance/candidate/candidate_file.hpp"
 #include "conformance/worker/channel.hpp"
 #include "reference/files.hpp"
 #include "reference/input_error.hpp"
@@ -90,7 +93,13 @@ Finished run_to_end(const std::vector<std::string>& command, double deadline_sec
   return finished;
 }
 
-std::vector<std::string> worker_command(const std::vector<std::string>& /*candidates*/) {
+std::vector<std::string> worker_command(const std::vector<std::string>& candidates) {
+  if (std::ranges::any_of(candidates, [](const std::string& path) { return path.ends_with(".py"); })) {
+    const char* const python = std::getenv("THINMM_PYTHON");  // NOLINT(concurrency-mt-unsafe): nothing sets it
+    return {python != nullptr && *python != '\0' ? python : "python3", "-u",
+            reference::program_folder() + "/../share/thinmm/python/thinmm_worker.py",
+            library_path("libthinmm_worker.so")};
+  }
   return {reference::program_folder() + "/thinmm-worker"};
 }
 

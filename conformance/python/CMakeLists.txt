@@ -1,0 +1,8 @@
+foreach(file thinmm_worker.py thinmm_submission.py)
+  configure_file(${file} ${PROJECT_BINARY_DIR}/share/thinmm/python/${file} COPYONLY)
+endforeach()
+
+# pytest finds no tests among the examples, but naming them brings them into a bundle.
+set(tests ${CMAKE_CURRENT_SOURCE_DIR}/test_candidates.py ${PROJECT_SOURCE_DIR}/examples)
+thinmm_add_pytest(python_candidates LABEL python ARGUMENTS -m "not gpu" ${tests})
+thinmm_add_pytest(python_candidates_gpu LABEL gpu ARGUMENTS -m gpu ${tests})

@@ -12,7 +12,8 @@ thinmm_cold_sources(thinmm_cli
   report_options.cpp
   run_options.cpp
   stage.cpp
-  values.cpp)
+  values.cpp
+  weights_info.cpp)
 
 target_link_libraries(thinmm_cli PRIVATE thinmm_conformance thinmm_fuzz)
 add_dependencies(thinmm_cli thinmm_worker_program)

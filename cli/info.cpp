@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/subcommands.hpp"
+#include "cli/weights_info.hpp"
 #include "reference/files.hpp"
 #include "reference/matrix.hpp"
 
@@ -64,6 +65,7 @@ class InfoCommand final : public Command {
     common_.choose_device(options);
     nlohmann::json info = show_machine(options);
     info["workload"] = show_workload(options.workload);
+    if (!options.weights.empty()) info["weights"] = show_weights(options);
     if (!json_.empty()) {
       reference::write_file_whole(json_, info.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
     }

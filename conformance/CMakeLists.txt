@@ -48,5 +48,5 @@ target_include_directories(thinmm_worker_program PRIVATE ${PROJECT_SOURCE_DIR})
 set_target_properties(thinmm_worker_program PROPERTIES OUTPUT_NAME thinmm-worker)
 add_dependencies(thinmm_worker_program thinmm)
 
-thinmm_cold_sources(thinmm_worker python/python_candidate.cpp)
+thinmm_cold_sources(thinmm_worker python/python_candidate.cpp run/weight_facts.cpp)
 add_subdirectory(python)

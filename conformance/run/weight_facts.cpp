@@ -1,0 +1,34 @@
+// The request behind `thinmm info --weights`: packs one matrix with libthinmm and says how it came out.
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "conformance/run/bench.hpp"
+#include "conformance/worker/serve.hpp"
+#include "thinmm/ext.h"
+
+namespace thinmm::conformance {
+namespace {
+
+nlohmann::json handle_weight_facts(Context& context, const nlohmann::json& arguments) {
+  constexpr std::array kFormats{"plain", "packed", "hi-lo"};
+  const auto weights = arguments.get<reference::Weights>();
+  Bench& bench = context.bench();
+  const auto prepared = bench.prepare(weights, bench.stream(0));
+  thinmm_plan_facts facts{.struct_size = sizeof(thinmm_plan_facts)};
+  require_ok(bench.candidate(), THINMM_SYMBOL(bench.candidate(), thinmm_get_facts)(prepared->plan->handle(), &facts),
+             "thinmm_get_facts");
+  const thinmm_call one_token{
+      .struct_size = sizeof(thinmm_call), .m = 1, .ldx = weights.k, .ldy = weights.n, .rows = weights.n};
+  return {{"format", kFormats.at(facts.format)},
+          {"reason", facts.reason},
+          {"original_bytes", facts.original_bytes},
+          {"stored_bytes", facts.packed_bytes == 0 ? facts.original_bytes : facts.packed_bytes},
+          {"escapes", facts.escapes},
+          {"spilled", facts.spilled},
+          {"route", bench.route_of(*prepared->plan, one_token)}};
+}
+
+const HandlerRegistration kWeightFacts("weight-facts", handle_weight_facts);
+
+}  // namespace
+}  // namespace thinmm::conformance

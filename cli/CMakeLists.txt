@@ -17,3 +17,6 @@ thinmm_cold_sources(thinmm_cli
 
 target_link_libraries(thinmm_cli PRIVATE thinmm_conformance thinmm_fuzz)
 add_dependencies(thinmm_cli thinmm_worker_program)
+
+thinmm_cold_sources(thinmm_cli compare.cpp perf.cpp report.cpp terminal.cpp)
+target_link_libraries(thinmm_cli PRIVATE thinmm_perf)

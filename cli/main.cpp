@@ -27,7 +27,8 @@ std::unique_ptr<Command> staged(std::string name, Stages... stages) {
 
 std::vector<Subcommand> subcommands() {
   return {
-      {"gate", "Check a kernel, fuzz it and time it", [] { return staged("gate", make_fuzz_stage(/*alone=*/false)); }},
+      {"gate", "Check a kernel, fuzz it and time it",
+       [] { return staged("gate", make_fuzz_stage(/*alone=*/false), make_perf_stage()); }},
 
       // {"check", "Check a kernel's results against FP64", [] { return staged("check", make_check_stage()); }},
 
@@ -36,9 +37,10 @@ std::vector<Subcommand> subcommands() {
       {"replay", "Run saved cases again", make_replay_command},
       {"info", "Show the build, the device and a workload", make_info_command},
 
-      // {"perf", "Time a kernel against a baseline", [] { return staged("perf", make_perf_stage()); }},
+      {"perf", "Time a kernel against a baseline", [] { return staged("perf", make_perf_stage()); }},
 
-      // {"compare", "Say what changed beyond noise between two results", make_compare_command},
+      {"compare", "Say what changed beyond noise between two results", make_compare_command},
+      {"report", "Make reports or floors from saved results", make_report_command},
 
       // {"tune", "Find the fastest route for each layer and write a table", make_tune_command},
   };

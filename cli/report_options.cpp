@@ -8,11 +8,26 @@ namespace thinmm::cli {
 
 void ReportOptions::declare(Arguments& arguments) {
   arguments.output_file("--json", json_, "Write the results as JSON");
+  declare_renderings(arguments);
+}
+
+void ReportOptions::declare_renderings(Arguments& arguments) {
+  arguments.output_file("--html", html_, "Write a self-contained page with charts");
+  arguments.output_file("--markdown", markdown_, "Write a summary for a pull request");
+  arguments.output_file("--junit", junit_, "Write JUnit XML");
 }
 
 void ReportOptions::write(const nlohmann::json& results) const {
-  if (json_.empty()) return;
-  reference::write_file_whole(json_, results.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+  if (!json_.empty()) {
+    reference::write_file_whole(json_, results.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+  }
+  if (!html_.empty() || !markdown_.empty() || !junit_.empty()) write_renderings(perf::parse_report(results));
+}
+
+void ReportOptions::write_renderings(const perf::Report& report) const {
+  if (!html_.empty()) reference::write_file_whole(html_, perf::render_html(report));
+  if (!markdown_.empty()) reference::write_file_whole(markdown_, perf::render_markdown(report));
+  if (!junit_.empty()) reference::write_file_whole(junit_, perf::render_junit(report));
 }
 
 }  // namespace thinmm::cli

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "cli/arguments.hpp"
+#include "perf/report/report.hpp"
 
 namespace thinmm::cli {
 
@@ -13,8 +14,15 @@ class ReportOptions {
   void declare(Arguments& arguments);
   void write(const nlohmann::json& results) const;
 
+  // All but the JSON itself.
+  void declare_renderings(Arguments& arguments);
+  void write_renderings(const perf::Report& report) const;
+
  private:
   std::string json_;
+  std::string junit_;
+  std::string markdown_;
+  std::string html_;
 };
 
 }  // namespace thinmm::cli

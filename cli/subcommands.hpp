@@ -16,6 +16,7 @@ std::unique_ptr<Stage> make_fuzz_stage(bool alone);
 std::unique_ptr<Command> make_compare_command();
 std::unique_ptr<Command> make_info_command();
 std::unique_ptr<Command> make_replay_command();
+std::unique_ptr<Command> make_report_command();
 std::unique_ptr<Command> make_tune_command();
 
 }  // namespace thinmm::cli

@@ -1,0 +1,147 @@
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "cli/subcommands.hpp"
+#include "cli/terminal.hpp"
+#include "perf/report/report.hpp"
+#include "perf/stage/json.hpp"
+#include "perf/stage/stage.hpp"
+#include "perf/stage/worker_sampler.hpp"
+#include "reference/files.hpp"
+#include "reference/input_error.hpp"
+
+namespace thinmm::cli {
+namespace {
+
+using reference::InputError;
+
+constexpr double kDefaultHostSeconds = 1;
+
+// The host would take minutes over a large workload's larger loads.
+std::vector<std::int64_t> loads_for_host(const reference::Workload& workload) {
+  constexpr double kMostProducts = 1.5e9;
+  std::vector<std::int64_t> loads;
+  double products = 0;
+  for (const std::int64_t m : workload.loads) {
+    for (const reference::Layer& layer : workload.layers)
+      products += static_cast<double>(m * layer.rows_at(m) * layer.k);
+    if (!loads.empty() && products > kMostProducts) break;
+    loads.push_back(m);
+  }
+  return loads;
+}
+
+class PerfStage final : public Stage {
+ public:
+  [[nodiscard]] std::string name() const override { return "perf"; }
+
+  void declare(Arguments& arguments) override {
+    arguments.text("--baseline", "stock|tuned|FILE", options_.baseline,
+                   "PyTorch's cuBLAS calls, the best searched cuBLASLt, or another candidate");
+    arguments.choice("--mode", perf::mode_names(), mode_,
+                     "L2 emptied or left warm, or a whole decode step in one graph");
+    arguments.text("--floors", "FILE", floors_file_, "Least speedups, or 'none' (default: ours, for libthinmm only)");
+    arguments.number("--min-speedup", 0.001, 1000, options_.min_speedup, "A floor for the score, in place of ours");
+    arguments.flag("--sweep", options_.sweep, "Also time every M from 1 to 257, then 512, 1000 and 4096");
+    arguments.flag("--profile", options_.profile, "List each graph's kernels, in a pass of its own");
+    arguments.duration("--sample-time", seconds_,
+                       "How long to sample, or three times that while a floor is undecided (default: 4s; host: 1s)");
+    arguments.number("--replay-overhead", 0, 1000, options_.replay_cost_us,
+                     "A replay's fixed cost in microseconds, in place of the measured one");
+    arguments.integer("--flush-mib", 0, 16384, flush_mib_, "What is read to empty L2; 0 sizes it from the card's L2");
+    arguments.choice("--distribution", {"normal", "student-t"}, options_.weights,
+                     "Of the generated weights that are timed");
+  }
+
+  void read_inputs(const RunOptions& run) override {
+    options_.mode = perf::parse_mode(mode_);
+    if (run.token_counts == std::vector<std::int64_t>{0}) throw InputError("--m 0 leaves nothing to time");
+    if (options_.sweep && options_.mode == perf::Mode::kStep)
+      throw InputError("--sweep times single layers, not --mode step");
+    if (has_checkpoint(run) && options_.weights != "normal")
+      throw InputError("give --weights or --distribution, not both");
+    const std::string& baseline = options_.baseline;
+    if (baseline != "stock" && baseline != "tuned" && !std::filesystem::exists(baseline)) {
+      throw InputError(
+          fmt::format("--baseline {} is neither stock, nor tuned, nor a file", reference::in_quotes(baseline)));
+    }
+    if (has_floors_file()) {
+      options_.floors = perf::parse_floors(reference::read_text_file(floors_file_), floors_file_, run.workload);
+      options_.floors_source = floors_file_;
+    } else if (floors_file_.empty() && !options_.min_speedup && run.candidate.empty() && options_.weights == "normal" &&
+               !options_.replay_cost_us) {
+      options_.floors = perf::builtin_floors(run.workload);
+      options_.floors_source = "built in";
+    }
+  }
+
+  [[nodiscard]] std::string gpu_option() const override {
+    if (has_floors_file()) return "--floors";
+    if (options_.min_speedup) return "--min-speedup";
+    return options_.baseline == "stock" ? "" : "--baseline";
+  }
+
+  Exit run(const RunOptions& run, nlohmann::json& section) override {
+    options_.workload = run.workload;
+    if (!run.on_gpu) adapt_to_host(run);
+    if (seconds_ > 0) options_.seconds = seconds_;
+    const perf::Setup setup{.mode = options_.mode,
+                            .heavy_tails = options_.weights == "student-t",
+                            .flush_bytes = static_cast<std::size_t>(flush_mib_) << 20U,
+                            .seed = run.seed};
+    if (has_checkpoint(run)) options_.weights = "the checkpoint's";
+
+    const perf::Result result = measure(run, setup);
+    fmt::print("{}", perf::render_terminal(result, use_colour()));
+    perf::to_json(section, result);
+    if (result.verdict == perf::Verdict::kInconclusive) return Exit::kInconclusive;
+    return result.verdict == perf::Verdict::kPassed ? Exit::kPassed : Exit::kFailed;
+  }
+
+ private:
+  static bool has_checkpoint(const RunOptions& run) { return !run.workload.layers.front().sources.empty(); }
+  [[nodiscard]] bool has_floors_file() const { return !floors_file_.empty() && floors_file_ != "none"; }
+
+  void adapt_to_host(const RunOptions& run) {
+    if (options_.baseline == "tuned") throw InputError("--baseline tuned searches cuBLASLt, which needs a GPU");
+    if (options_.profile) throw InputError("--profile traces GPU kernels, and this run is on the host");
+    if (options_.mode == perf::Mode::kStep) require_small_step(run.workload);
+    options_.host = true;
+    options_.seconds = kDefaultHostSeconds;
+    if (run.token_counts.empty()) options_.workload.loads = loads_for_host(run.workload);
+    if (options_.workload.loads != run.workload.loads) {
+      fmt::print("  the host times loads up to M={} only; --m chooses others\n", options_.workload.loads.back());
+    }
+  }
+
+  static void require_small_step(const reference::Workload& workload) {
+    constexpr double kMostWeights = 5e8;
+    double weights = 0;
+    for (const reference::Layer& layer : workload.layers) {
+      weights += static_cast<double>(layer.n * layer.k * layer.count * workload.depth);
+    }
+    if (weights <= kMostWeights) return;
+    throw InputError(fmt::format("a step of {:.1f} billion weights needs a GPU; the host takes up to {:.1f}",
+                                 weights / 1e9, kMostWeights / 1e9));
+  }
+
+  [[nodiscard]] perf::Result measure(const RunOptions& run, const perf::Setup& setup) const {
+    const auto sampler =
+        perf::make_worker_sampler(run.device(), options_.workload, run.candidate_file, options_.baseline, setup);
+    ProgressLine line;
+    return perf::run_stage(*sampler, options_, [&](const std::string& message) { line.show(message); });
+  }
+
+  perf::StageOptions options_;
+  std::string mode_ = "cold";
+  std::string floors_file_;
+  double seconds_ = 0;
+  std::int64_t flush_mib_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Stage> make_perf_stage() { return std::make_unique<PerfStage>(); }
+
+}  // namespace thinmm::cli

@@ -1,0 +1,53 @@
+// The least speedups that a run must show. docs/timing.md describes the file.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "perf/stage/result.hpp"
+#include "reference/workload.hpp"
+
+namespace thinmm::perf {
+
+using FloorsByTokens = std::map<std::int64_t, double>;
+
+struct Floors {
+  std::optional<double> score;
+  std::optional<double> large_matrices;
+  std::optional<double> sweep;
+  FloorsByTokens loads;
+  std::map<std::string, FloorsByTokens> shapes;
+
+  [[nodiscard]] bool empty() const { return !score && !large_matrices && !sweep && loads.empty() && shapes.empty(); }
+  [[nodiscard]] std::optional<double> of_load(std::int64_t m) const;
+  [[nodiscard]] std::optional<double> of_shape(const std::string& layer, std::int64_t m) const;
+};
+
+// Floors and the runs they are for. An empty name stands for any.
+struct FloorsEntry {
+  std::string card;
+  std::string baseline;
+  Mode mode = Mode::kCold;
+  Floors floors;
+};
+
+// The whole file is validated; only its entries for this workload are returned. Throws reference::InputError.
+std::vector<FloorsEntry> parse_floors(std::string_view text, const std::string& source_name,
+                                      const reference::Workload& workload);
+
+// Those of our own library; none unless the workload's layers are those of the built-in workload of its name.
+std::vector<FloorsEntry> builtin_floors(const reference::Workload& workload);
+
+// All entries that match, a later one overriding an earlier.
+Floors select_floors(const std::vector<FloorsEntry>& entries, const std::string& card, const std::string& baseline,
+                     Mode mode);
+
+// A floors file below the lower ends of result's intervals: the score by margin, loads by one and a half times that
+// and shapes, which vary most from card to card, by three times.
+std::string derive_floors(const Result& result, double margin);
+
+}  // namespace thinmm::perf

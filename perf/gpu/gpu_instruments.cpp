@@ -1,0 +1,162 @@
+#include <fmt/core.h>
+#include <library_types.h>
+
+#include "conformance/device/cuda_check.hpp"
+#include "perf/gpu/card_monitor.hpp"
+#include "perf/gpu/gpu_timer.hpp"
+#include "perf/gpu/kernel_trace.hpp"
+#include "perf/gpu/timer_kernels.hpp"
+#include "perf/worker/instruments.hpp"
+
+namespace thinmm::perf {
+namespace {
+
+using conformance::cuda_check;
+
+std::string cuda_runtime_version() {
+  int version = 0;
+  cuda_check(cudaRuntimeGetVersion(&version), "asking for the runtime's version");
+  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
+
+// Of the copy that stock was linked to.
+std::string cublas_version(const conformance::Candidate& stock) {
+  const auto property = reinterpret_cast<int (*)(libraryPropertyType, int*)>(stock.symbol("cublasGetProperty"));
+  if (property == nullptr) return {};
+  const auto part = [&](libraryPropertyType type) {
+    int value = 0;
+    property(type, &value);
+    return value;
+  };
+  return fmt::format("{}.{}.{}", part(MAJOR_VERSION), part(MINOR_VERSION), part(PATCH_LEVEL));
+}
+
+// Two transfers a cycle; the clock is in kHz and the width in bits.
+double peak_bytes_per_us() {
+  return 2.0 * device_attribute(cudaDevAttrMemoryClockRate) / 1000 * device_attribute(cudaDevAttrGlobalMemoryBusWidth) /
+         8;
+}
+
+// Other nodes hand work to the host or to another stream, or keep memory between replays.
+std::optional<std::string> inspect_nodes(cudaGraph_t graph, std::size_t& kernels) {
+  std::size_t count = 0;
+  cuda_check(cudaGraphGetNodes(graph, nullptr, &count), "counting a graph's nodes");
+  std::vector<cudaGraphNode_t> nodes(count);
+  if (count > 0) cuda_check(cudaGraphGetNodes(graph, nodes.data(), &count), "listing a graph's nodes");
+  for (cudaGraphNode_t node : nodes) {
+    cudaGraphNodeType type{};
+    cuda_check(cudaGraphNodeGetType(node, &type), "reading a graph node's type");
+    if (type == cudaGraphNodeTypeKernel) {
+      ++kernels;
+    } else if (type == cudaGraphNodeTypeGraph) {
+      cudaGraph_t child = nullptr;
+      cuda_check(cudaGraphChildGraphNodeGetGraph(node, &child), "opening a child graph");
+      if (auto fault = inspect_nodes(child, kernels)) return fault;
+    } else if (type == cudaGraphNodeTypeHost) {
+      return "the graph calls a host function";
+    } else if (type != cudaGraphNodeTypeMemcpy && type != cudaGraphNodeTypeMemset && type != cudaGraphNodeTypeEmpty) {
+      return fmt::format("the graph has a node that is no kernel, copy or memset (cudaGraphNodeType {})",
+                         static_cast<int>(type));
+    }
+  }
+  return std::nullopt;
+}
+
+class GpuInstruments final : public Instruments {
+ public:
+  GpuInstruments(conformance::Device& device, conformance::Stream& stream, Mode mode, std::size_t flush_bytes)
+      : device_(&device), stream_(&stream), mode_(mode), timer_(device, stream, flush_bytes) {}
+
+  void write_x(const WatchedCall& call, std::uint64_t x_seed) override {
+    write_x_on_gpu(call, x_seed, stream_->handle());
+  }
+  void verify(const WatchedCall& call, std::uint64_t x_seed) override {
+    verify_on_gpu(call, x_seed, stream_->handle());
+  }
+
+  double time_us(const std::function<void()>& work, const std::function<void()>& then) override {
+    return mode_ == Mode::kWarm ? timer_.warm_us(work, then) : timer_.cold_us(work, then);
+  }
+
+  Environment describe(conformance::Candidate& stock) override {
+    timer_.reset_persistence();
+    return {.card = device_->name(),
+            .driver = monitor_.driver_version(),
+            .cuda_runtime = cuda_runtime_version(),
+            .cublas = cublas_version(stock),
+            .l2_bytes = device_attribute(cudaDevAttrL2CacheSize),
+            .flush_bytes = static_cast<std::int64_t>(timer_.flush_bytes()),
+            .flush_probe = timer_.probe_flush(),
+            .peak_bytes_per_us = peak_bytes_per_us(),
+            .flops_per_us = measure_flops_per_us(stock)};
+  }
+
+  std::vector<Pair> sample_replay_cost() override { return timer_.sample_replay_cost(mode_); }
+  void reset_persistence() override { timer_.reset_persistence(); }
+
+  std::optional<std::string> inspect(const conformance::Graph& graph) override {
+    std::size_t kernels = 0;
+    if (auto fault = inspect_nodes(static_cast<cudaGraph_t>(graph.handle()), kernels)) return fault;
+    if (kernels == 0) return "the graph holds no kernel: the work went to another stream or thread";
+    return std::nullopt;
+  }
+
+  std::unique_ptr<conformance::Graph> capture_read(const void* memory, std::size_t bytes) override {
+    return timer_.capture([&] { launch_read(memory, bytes, conformance::cuda_stream(*stream_)); });
+  }
+
+  bool throttled() override { return monitor_.throttled(); }
+  CardActivity activity() override { return monitor_.activity(); }
+
+  [[nodiscard]] bool memory_is_plentiful() const override {
+    std::size_t free_bytes = 0;
+    std::size_t total_bytes = 0;
+    cuda_check(cudaMemGetInfo(&free_bytes, &total_bytes), "asking for the card's free memory");
+    return free_bytes > total_bytes / 4 * 3;
+  }
+
+  std::vector<KernelTime> trace(const std::function<void()>& replay) override { return trace_kernels(replay); }
+
+ private:
+  // On random data: zeros draw less power and run faster.
+  double measure_flops_per_us(conformance::Candidate& stock) {
+    constexpr std::int64_t kSize = 4096;
+    constexpr std::size_t kBytes = kSize * kSize * sizeof(std::uint16_t);
+    const conformance::Memory weights = device_->allocate(kBytes);
+    const conformance::Memory x = device_->allocate(kBytes);
+    const conformance::Memory y = device_->allocate(kBytes);
+    write_x({.x = reinterpret_cast<std::uint16_t*>(weights.data()), .m = kSize, .k = kSize}, 0);
+    write_x({.x = reinterpret_cast<std::uint16_t*>(x.data()), .m = kSize, .k = kSize}, 4);
+    const thinmm_weights matrix{
+        .struct_size = sizeof(thinmm_weights), .data = weights.data(), .n = kSize, .k = kSize, .ld = kSize};
+    const auto plans = stock.prepare({{.weights = matrix}}, stream_->handle());
+    const conformance::Memory workspace = device_->allocate(plans[0]->workspace_bytes());
+    const thinmm_call call{.struct_size = sizeof(thinmm_call),
+                           .x = x.data(),
+                           .m = kSize,
+                           .ldx = kSize,
+                           .y = y.data(),
+                           .ldy = kSize,
+                           .rows = kSize,
+                           .workspace = workspace.data(),
+                           .workspace_bytes = workspace.bytes()};
+    std::vector<double> times(7);
+    for (double& time : times) time = timer_.warm_us([&] { plans[0]->project(call, stream_->handle()); });
+    return 2.0 * kSize * kSize * kSize / median(times);
+  }
+
+  conformance::Device* device_;
+  conformance::Stream* stream_;
+  Mode mode_;
+  GpuTimer timer_;
+  CardMonitor monitor_;
+};
+
+}  // namespace
+
+std::unique_ptr<Instruments> make_gpu_instruments(conformance::Device& device, conformance::Stream& stream, Mode mode,
+                                                  std::size_t flush_bytes) {
+  return std::make_unique<GpuInstruments>(device, stream, mode, flush_bytes);
+}
+
+}  // namespace thinmm::perf

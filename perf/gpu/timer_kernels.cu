@@ -1,0 +1,71 @@
+#include "conformance/device/cuda_check.hpp"
+#include "perf/gpu/timer_kernels.hpp"
+
+namespace thinmm::perf {
+namespace {
+
+constexpr std::size_t kReadThreads = 256;
+constexpr std::size_t kLoadsInFlight = 4;
+
+__global__ void empty_kernel() {}
+
+__global__ void spin_kernel(std::int64_t cycles) {
+  const std::int64_t end = clock64() + cycles;
+  while (clock64() < end) {
+  }
+}
+
+// sink is null, which the compiler cannot know: so it keeps the loads.
+__global__ void __launch_bounds__(kReadThreads) read_kernel(const uint4* memory, std::size_t count, unsigned* sink) {
+  const std::size_t first = (blockIdx.x * kReadThreads * kLoadsInFlight) + threadIdx.x;
+  uint4 words[kLoadsInFlight];
+#pragma unroll
+  for (std::size_t i = 0; i < kLoadsInFlight; ++i) {
+    const std::size_t at = first + (i * kReadThreads);
+    words[i] = at < count ? __ldcg(memory + at) : uint4{};
+  }
+  unsigned digest = 0;
+  for (const uint4& word : words) digest ^= word.x ^ word.y ^ word.z ^ word.w;
+  if (digest == 1 && sink != nullptr) *sink = digest;
+}
+
+// zero is 0, which the compiler cannot know: so each address waits for the load before it.
+__global__ void chase_kernel(const unsigned* memory, std::size_t lane, unsigned zero, float* cycles_per_load) {
+  constexpr std::size_t kStride = kChaseStrideBytes / sizeof(unsigned);
+  unsigned loaded = 0;
+  const std::int64_t start = clock64();
+#pragma unroll 1
+  for (std::size_t i = 0; i < kChaseLoads; ++i) {
+    // The offset turns with i, so that the lines spread over all of L2's sets.
+    const std::size_t offset = ((lane + (i * 7)) % kChaseLanes) * (kStride / kChaseLanes);
+    loaded = __ldcg(memory + (i * kStride) + offset + loaded) & zero;
+  }
+  *cycles_per_load = static_cast<float>(clock64() - start + loaded) / kChaseLoads;
+}
+
+}  // namespace
+
+void launch_empty(cudaStream_t stream) {
+  empty_kernel<<<1, 1, 0, stream>>>();
+  conformance::cuda_check(cudaGetLastError(), "launching an empty kernel");
+}
+
+void launch_spin(std::int64_t cycles, cudaStream_t stream) {
+  spin_kernel<<<1, 1, 0, stream>>>(cycles);
+  conformance::cuda_check(cudaGetLastError(), "launching the spin kernel");
+}
+
+void launch_read(const void* memory, std::size_t bytes, cudaStream_t stream) {
+  const std::size_t count = bytes / sizeof(uint4);
+  constexpr std::size_t kPerBlock = kReadThreads * kLoadsInFlight;
+  const auto blocks = static_cast<unsigned>(count == 0 ? 1 : (count + kPerBlock - 1) / kPerBlock);
+  read_kernel<<<blocks, kReadThreads, 0, stream>>>(static_cast<const uint4*>(memory), count, nullptr);
+  conformance::cuda_check(cudaGetLastError(), "launching the read kernel");
+}
+
+void launch_chase(const void* memory, std::size_t lane, float* cycles_per_load, cudaStream_t stream) {
+  chase_kernel<<<1, 1, 0, stream>>>(static_cast<const unsigned*>(memory), lane, 0, cycles_per_load);
+  conformance::cuda_check(cudaGetLastError(), "launching the latency probe");
+}
+
+}  // namespace thinmm::perf

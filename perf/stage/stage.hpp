@@ -1,0 +1,36 @@
+// The perf stage: decides what to sample and when to stop.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "perf/floors/floors.hpp"
+#include "perf/stage/result.hpp"
+#include "reference/workload.hpp"
+
+namespace thinmm::perf {
+
+struct StageOptions {
+  reference::Workload workload;
+  bool host = false;
+  Mode mode = Mode::kCold;
+  std::string baseline = "stock";
+  std::string weights = "normal";
+  std::vector<FloorsEntry> floors;
+  std::string floors_source;
+  std::optional<double> min_speedup;  // in place of the score's floor
+  std::optional<double> replay_cost_us;
+  // Sampling ends sooner if the intervals are tight, and takes up to three times as long while a floor is undecided.
+  double seconds = 4;
+  bool sweep = false;
+  bool profile = false;
+};
+
+using Progress = std::function<void(const std::string& line)>;
+
+// Throws only reference::InputError: a side that crashes, hangs or refuses is a rejection.
+Result run_stage(Sampler& sampler, const StageOptions& options, const Progress& progress);
+
+}  // namespace thinmm::perf

@@ -1,0 +1,68 @@
+#include "perf/stage/worker_sampler.hpp"
+
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "conformance/worker/worker.hpp"
+#include "perf/stage/json.hpp"
+#include "perf/stage/sha256.hpp"
+
+namespace thinmm::perf {
+namespace {
+
+using conformance::CandidateFile;
+
+// The longest silence; the worker reports after each point and each set of weights.
+constexpr double kDeadlineSeconds = 120;
+
+CandidateFile stock_file() { return {.name = "stock", .path = conformance::library_path("libthinmm_stock.so")}; }
+
+// Of the source, where the library was compiled from one.
+std::string hash_of(const CandidateFile& file) { return sha256_of_file(file.folder ? file.name : file.path); }
+
+class WorkerSampler final : public Sampler {
+ public:
+  WorkerSampler(conformance::DeviceKind device, const reference::Workload& workload, CandidateFile candidate,
+                CandidateFile baseline, const Setup& setup)
+      : candidate_(std::move(candidate)),
+        baseline_(std::move(baseline)),
+        setup_(setup),
+        worker_({.device = device,
+                 .candidates = {candidate_.path, baseline_.path, stock_file().path},
+                 .workload = workload}) {}
+
+  Environment environment() override {
+    auto environment = worker_.request("perf.open", setup_, kDeadlineSeconds).get<Environment>();
+    environment.candidate_sha256 = hash_of(candidate_);
+    environment.baseline_sha256 = hash_of(baseline_);
+    return environment;
+  }
+
+  Batch measure(const BatchRequest& request) override {
+    return worker_.request("perf.measure", request, kDeadlineSeconds).get<Batch>();
+  }
+
+  std::vector<GraphProfile> profile(const std::vector<Point>& points) override {
+    return worker_.request("perf.profile", BatchRequest{.points = points}, kDeadlineSeconds)
+        .get<std::vector<GraphProfile>>();
+  }
+
+ private:
+  CandidateFile candidate_;
+  CandidateFile baseline_;
+  Setup setup_;
+  conformance::Worker worker_;
+};
+
+}  // namespace
+
+std::unique_ptr<Sampler> make_worker_sampler(conformance::DeviceKind device, const reference::Workload& workload,
+                                             const conformance::CandidateFile& candidate, const std::string& baseline,
+                                             Setup setup) {
+  setup.tuned = baseline == "tuned";
+  CandidateFile baseline_file =
+      baseline == "stock" ? stock_file() : conformance::resolve_candidate(setup.tuned ? "" : baseline, device);
+  return std::make_unique<WorkerSampler>(device, workload, candidate, std::move(baseline_file), setup);
+}
+
+}  // namespace thinmm::perf

@@ -1,0 +1,219 @@
+#include "perf/worker/device_sampler.hpp"
+
+#include <chrono>
+#include <deque>
+#include <thread>
+#include <utility>
+
+#include "perf/stage/samples.hpp"
+#include "perf/statistics/pairing.hpp"
+#include "perf/worker/point_graphs.hpp"
+#include "thinmm/ext.h"
+
+namespace thinmm::perf {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using namespace std::chrono_literals;
+
+constexpr std::int64_t kRoundsInVisit = 2;  // one in each order
+
+// Holds samples back until the card has been seen at full speed both before and after them.
+class ThrottleFilter {
+ public:
+  ThrottleFilter(Instruments& instruments, std::vector<PointSamples>& accepted)
+      : instruments_(&instruments), accepted_(&accepted) {
+    wait_for_full_speed();
+  }
+
+  void add(std::size_t point, PointSamples samples) {
+    held_.emplace_back(point, std::move(samples));
+    if (Clock::now() - last_look_ > 20ms) settle();
+  }
+
+  void settle() {
+    const bool throttled = instruments_->throttled();
+    for (const auto& [point, samples] : held_) {
+      if (throttled || was_throttled_) {
+        (*accepted_)[point].throttled_pairs += std::ssize(samples.pairs);
+      } else {
+        append((*accepted_)[point], samples);
+      }
+    }
+    held_.clear();
+    was_throttled_ = false;
+    if (throttled) wait_for_full_speed();
+    last_look_ = Clock::now();
+    renew_deadline();
+  }
+
+ private:
+  void wait_for_full_speed() {
+    was_throttled_ = instruments_->throttled();
+    for (int rests = 0; was_throttled_ && rests < 10; ++rests) {
+      std::this_thread::sleep_for(20ms);
+      was_throttled_ = instruments_->throttled();
+    }
+  }
+
+  Instruments* instruments_;
+  std::vector<PointSamples>* accepted_;
+  std::vector<std::pair<std::size_t, PointSamples>> held_;
+  bool was_throttled_ = false;
+  Clock::time_point last_look_ = Clock::now();
+};
+
+std::unique_ptr<Instruments> make_instruments([[maybe_unused]] const Bench& bench) {
+#if THINMM_WITH_CUDA
+  if (!bench.device().is_host()) {
+    return make_gpu_instruments(bench.device(), *bench.stream, bench.setup.mode, bench.setup.flush_bytes);
+  }
+#endif
+  return make_host_instruments();
+}
+
+class DeviceSampler final : public Sampler {
+ public:
+  DeviceSampler(conformance::Context& context, const Setup& setup)
+      : bench_{.context = &context, .setup = setup, .stream = context.device().make_stream()} {
+    bench_.instruments = make_instruments(bench_);
+    for (const Side side : {kCandidate, kBaseline}) context.candidate(side).set_timing(true);
+    for (const reference::Layer& layer : context.options().workload.layers) {
+      bench_.originals.emplace_back(context, *bench_.stream, layer, setup);
+      renew_deadline();
+    }
+    if (setup.tuned) {
+      bench_.tuned = std::make_unique<TunedRoutes>(context.candidate(kBaseline), context.device(), *bench_.stream,
+                                                   *bench_.instruments);
+    }
+  }
+
+  Environment environment() override {
+    Environment environment = bench_.instruments->describe(bench_.context->candidate(kStock));
+    const auto version = THINMM_SYMBOL(bench_.context->candidate(kCandidate), thinmm_version);
+    if (version != nullptr) environment.candidate_version = version();
+    return environment;
+  }
+
+  Batch measure(const BatchRequest& request) override {
+    const Clock::time_point start = Clock::now();
+    const WeightCopies& copies = provide_copies(request.copies);
+    const PointGraphs graphs(bench_, copies, request);
+    Batch batch{.points = std::vector<PointSamples>(request.points.size())};
+    if (!graphs.any_unfit()) {
+      sample(graphs, request, batch.points);
+      describe_points(graphs, request, batch.points);
+    }
+    // Work that a side has left running on another stream cannot go unnoticed into the next batch.
+    bench_.device().sync();
+    if (const std::optional<std::size_t> layer = copies.find_changed_layer()) {
+      batch.rejections.push_back(
+          {"inputs", "the weights of " + bench_.originals[*layer].layer().name + " were changed"});
+    } else {
+      batch.rejections = graphs.find_rejections();
+    }
+    batch.replay_cost = bench_.instruments->sample_replay_cost();
+    batch.activity = bench_.instruments->activity();
+    batch.seconds = std::chrono::duration<double>(Clock::now() - start).count();
+    return batch;
+  }
+
+  std::vector<GraphProfile> profile(const std::vector<Point>& points) override {
+    const PointGraphs graphs(bench_, provide_copies(1), {.points = points});
+    std::vector<GraphProfile> profiles;
+    for (std::size_t i = 0; i < points.size(); ++i) {
+      const Contest& contest = graphs.contests(i).front();
+      for (Replay* replay : {contest.baseline.get(), contest.candidate.get()}) {
+        profiles.push_back({.layer = bench_.layer_name(points[i]),
+                            .m = points[i].m,
+                            .side = replay == contest.baseline.get() ? "baseline" : "candidate",
+                            .kernels = bench_.instruments->trace([&] { time_us(*replay, next_seed()); })});
+      }
+      renew_deadline();
+    }
+    return profiles;
+  }
+
+ private:
+  // Earlier copies stay while there is room, or the allocator would hand out the same memory again.
+  const WeightCopies& provide_copies(std::int64_t count) {
+    if (count == 1 && !copies_.empty()) return copies_.back();
+    while (!copies_.empty() && !bench_.instruments->memory_is_plentiful()) copies_.pop_front();
+    return copies_.emplace_back(*bench_.context, *bench_.stream, bench_.originals, bench_.setup.mode, count);
+  }
+
+  std::uint64_t next_seed() { return hash(bench_.setup.seed, ++seeds_used_); }
+
+  double time_us(Replay& replay, std::uint64_t x_seed) {
+    if (bench_.setup.mode == Mode::kWarm) replay.run(next_seed());
+    return replay.time_us(x_seed);
+  }
+
+  Pair time_pair(Replay& baseline, Replay& candidate, std::int64_t group, std::int64_t round) {
+    bench_.instruments->reset_persistence();
+    const std::uint64_t x_seed = next_seed();
+    return take_pair(
+        group, round, [&] { return time_us(baseline, x_seed); }, [&] { return time_us(candidate, x_seed); });
+  }
+
+  // All points in turn, again and again, so that a slow spell of the card falls on all alike.
+  void sample(const PointGraphs& graphs, const BatchRequest& request, std::vector<PointSamples>& samples) {
+    ThrottleFilter filter(*bench_.instruments, samples);
+    for (std::int64_t pass = 0; pass < request.rounds / kRoundsInVisit; ++pass) {
+      for (std::size_t point = 0; point < samples.size(); ++point)
+        filter.add(point, visit(graphs.contests(point), pass));
+      if (request.copies == 1) ++first_group_;
+    }
+    filter.settle();
+    first_group_ += request.copies;
+  }
+
+  PointSamples visit(const std::vector<Contest>& contests, std::int64_t pass) {
+    // Not kept: it finds the instruction caches full of another point's kernels.
+    if (contests.size() > 1) time_pair(*contests.back().baseline, *contests.back().candidate, first_group_, 1);
+
+    PointSamples samples;
+    for (std::int64_t round = 0; round < kRoundsInVisit; ++round) {
+      std::int64_t group = first_group_;
+      for (const Contest& contest : contests) {
+        samples.pairs.push_back(time_pair(*contest.baseline, *contest.candidate, group++, round));
+      }
+    }
+    std::int64_t group = first_group_;
+    for (const Contest& contest : contests) {
+      const std::int64_t round = contests.size() > 1 ? pass : 0;
+      if (contest.control) samples.control.push_back(time_pair(*contest.baseline, *contest.control, group++, round));
+    }
+    if (conformance::Graph* read = contests[pass % contests.size()].read.get()) {
+      const auto launch = [&] { read->launch(*bench_.stream); };
+      launch();  // warms the instruction cache, and in warm mode L2
+      samples.read_us.push_back(bench_.instruments->time_us(launch, {}));
+    }
+    return samples;
+  }
+
+  void describe_points(const PointGraphs& graphs, const BatchRequest& request,
+                       std::vector<PointSamples>& samples) const {
+    if (bench_.setup.mode == Mode::kStep) return;
+    for (std::size_t i = 0; i < samples.size(); ++i) {
+      samples[i].route = graphs.route(request.points[i]);
+      samples[i].read_bytes = static_cast<std::int64_t>(graphs.read_bytes(request.points[i]));
+      if (request.scored && !bench_.device().is_host()) {
+        samples[i].host_call_us.push_back(graphs.contests(i).front().candidate->host_call_us());
+      }
+    }
+  }
+
+  Bench bench_;
+  std::deque<WeightCopies> copies_;
+  std::uint64_t seeds_used_ = 0;
+  std::int64_t first_group_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Sampler> make_device_sampler(conformance::Context& context, const Setup& setup) {
+  return std::make_unique<DeviceSampler>(context, setup);
+}
+
+}  // namespace thinmm::perf

@@ -1,0 +1,50 @@
+// What sampling needs from a device beyond conformance::Device. The defaults suit the host, which has no such things.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "conformance/candidate/candidate.hpp"
+#include "conformance/device/device.hpp"
+#include "perf/stage/sampler.hpp"
+#include "perf/worker/sketch.hpp"
+
+namespace thinmm::perf {
+
+class Instruments {
+ public:
+  virtual ~Instruments() = default;
+
+  virtual void write_x(const WatchedCall& call, std::uint64_t x_seed) = 0;
+  // Adds to the call's tally, and leaves NaN in y.
+  virtual void verify(const WatchedCall& call, std::uint64_t x_seed) = 0;
+  // `then` follows the work in stream order, with no wait between them.
+  virtual double time_us(const std::function<void()>& work, const std::function<void()>& then) = 0;
+
+  // stock is the stock library, whose speed on a large product stands for the card's rate.
+  virtual Environment describe(conformance::Candidate& /*stock*/) { return {.card = "host"}; }
+  virtual std::vector<Pair> sample_replay_cost() { return {}; }
+  virtual void reset_persistence() {}
+  // What makes a graph unfit to be timed, if anything does.
+  virtual std::optional<std::string> inspect(const conformance::Graph& /*graph*/) { return std::nullopt; }
+  // A graph that only reads the memory, or null.
+  virtual std::unique_ptr<conformance::Graph> capture_read(const void* /*memory*/, std::size_t /*bytes*/) { return {}; }
+  // Whether the card is holding its clocks down. Also keeps activity() up to date.
+  virtual bool throttled() { return false; }
+  virtual CardActivity activity() { return {}; }
+  [[nodiscard]] virtual bool memory_is_plentiful() const { return false; }
+  // The kernels of the graph that each call of replay launches once.
+  virtual std::vector<KernelTime> trace(const std::function<void()>& /*replay*/) { return {}; }
+};
+
+std::unique_ptr<Instruments> make_host_instruments();
+
+std::unique_ptr<Instruments> make_gpu_instruments(conformance::Device& device, conformance::Stream& stream, Mode mode,
+                                                  std::size_t flush_bytes);
+
+}  // namespace thinmm::perf

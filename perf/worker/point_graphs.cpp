@@ -1,0 +1,139 @@
+#include "perf/worker/point_graphs.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "thinmm/ext.h"
+
+namespace thinmm::perf {
+
+std::string Bench::layer_name(const Point& point) const {
+  return setup.mode == Mode::kStep ? "step" : originals.at(point.layer).layer().name;
+}
+
+PointGraphs::PointGraphs(const Bench& bench, const WeightCopies& copies, const BatchRequest& request)
+    : bench_(&bench),
+      copies_(&copies),
+      points_(request.points),
+      tallies_(bench.device().allocate(points_.size() * sizeof(PointTallies))),
+      contests_(points_.size()) {
+  conformance::Device& device = bench.device();
+  device.fill(tallies_.data(), 0, tallies_.bytes(), *bench.stream);
+
+  const std::int64_t most_tokens = std::ranges::max(points_, {}, &Point::m).m;
+  for (const std::vector<PreparedCopy>& set : copies.sets()) {
+    std::vector<Buffers>& buffers = buffers_.emplace_back();
+    for (const PreparedCopy& copy : set) {
+      const reference::Layer& layer = bench.originals[copy.layer].layer();
+      buffers.push_back({device.allocate(most_tokens * layer.k * sizeof(std::uint16_t)),
+                         device.allocate(most_tokens * layer.n * reference::size_of(layer.dtype))});
+      device.fill(buffers.back().y.data(), 0xFFFF, buffers.back().y.bytes(), *bench.stream);
+    }
+  }
+
+  for (std::size_t point = 0; point < points_.size(); ++point) {
+    for (std::size_t set = 0; set < buffers_.size(); ++set) {
+      Contest& contest = contests_[point].emplace_back();
+      contest.baseline = capture(point, set, kBaseline);
+      contest.candidate = capture(point, set, kCandidate);
+      if (!request.scored) continue;
+      contest.control = capture(point, set, kBaseline);
+      if (bench.setup.mode == Mode::kStep) continue;
+      const conformance::Memory& weights = copies.sets()[set][points_[point].layer].weights;
+      contest.read = bench.instruments->capture_read(weights.data(), read_bytes(points_[point]));
+    }
+    renew_deadline();
+  }
+}
+
+thinmm_call PointGraphs::call_of(std::size_t set, std::size_t slot, std::int64_t m, Side side) const {
+  const reference::Layer& layer = bench_->originals[copies_->sets()[set][slot].layer].layer();
+  return {.struct_size = sizeof(thinmm_call),
+          .x = buffers_[set][slot].x.data(),
+          .m = m,
+          .ldx = layer.k,
+          .y = buffers_[set][slot].y.data(),
+          .ldy = layer.rows_at(m),
+          .rows = layer.rows_at(m),
+          .workspace = copies_->workspace(side).data(),
+          .workspace_bytes = copies_->workspace(side).bytes()};
+}
+
+std::unique_ptr<Replay> PointGraphs::capture(std::size_t point, std::size_t set, Side side) {
+  const auto [layer, m] = points_[point];
+  auto& tallies = reinterpret_cast<PointTallies*>(tallies_.data())[point].at(side);
+  std::vector<Projection> projections;
+  for (std::size_t slot = 0; slot < buffers_[set].size(); ++slot) {
+    const PreparedCopy& copy = copies_->sets()[set][slot];
+    if (bench_->setup.mode != Mode::kStep && copy.layer != layer) continue;
+    Projection projection{copy.plans.at(side).get(), call_of(set, slot, m, side),
+                          bench_->originals[copy.layer].watch(m)};
+    projection.watched.x = reinterpret_cast<std::uint16_t*>(buffers_[set][slot].x.data());
+    projection.watched.tally = &tallies.at(static_cast<std::size_t>(projection.watched.dtype));
+    if (side == kBaseline && bench_->tuned) {
+      bench_->instruments->write_x(projection.watched, 0);
+      bench_->tuned->force_fastest(*projection.plan, copy.layer, projection.call);
+    }
+    projections.push_back(std::move(projection));
+  }
+
+  auto replay =
+      std::make_unique<Replay>(bench_->device(), *bench_->stream, *bench_->instruments, std::move(projections));
+  if (const std::optional<std::string> fault = replay->inspect()) {
+    if (graph_rejections_.empty()) graph_rejections_.push_back(blame(point, side, {"graph", *fault}));
+  } else if (!bench_->device().is_host()) {
+    replay->run(hash(point, set));  // a graph's first launch also uploads it
+  }
+  return replay;
+}
+
+std::size_t PointGraphs::read_bytes(const Point& point) const {
+  const PreparedCopy& copy = copies_->sets().front().at(point.layer);
+  const reference::Layer& layer = bench_->originals[point.layer].layer();
+  std::size_t bytes = copy.weights.bytes();
+  thinmm_plan_facts facts{.struct_size = sizeof(thinmm_plan_facts)};
+  const auto get_facts = THINMM_SYMBOL(bench_->context->candidate(kCandidate), thinmm_get_facts);
+  if (get_facts != nullptr && get_facts(copy.plans[kCandidate]->handle(), &facts) == THINMM_OK &&
+      facts.packed_bytes > 0) {
+    bytes = std::min<std::size_t>(bytes, facts.packed_bytes);
+  }
+  return bytes * layer.rows_at(point.m) / layer.n;
+}
+
+std::string PointGraphs::route(const Point& point) const {
+  const auto explain = THINMM_SYMBOL(bench_->context->candidate(kCandidate), thinmm_explain_route);
+  if (explain == nullptr) return {};
+  const thinmm_call call = call_of(0, point.layer, point.m, kCandidate);
+  thinmm_route_choice choice{.struct_size = sizeof(thinmm_route_choice)};
+  const thinmm_plan* plan = copies_->sets().front().at(point.layer).plans[kCandidate]->handle();
+  return explain(plan, &call, &choice) == THINMM_OK ? choice.name : "";
+}
+
+Rejection PointGraphs::blame(std::size_t point, Side side, Rejection rejection) const {
+  rejection.message = fmt::format("the {} at {} M={}: {}", side == kCandidate ? "candidate" : "baseline",
+                                  bench_->layer_name(points_[point]), points_[point].m, rejection.message);
+  return rejection;
+}
+
+std::vector<Rejection> PointGraphs::find_rejections() const {
+  if (!graph_rejections_.empty()) return graph_rejections_;
+  std::vector<PointTallies> tallies(points_.size());
+  bench_->device().copy(tallies.data(), tallies_.data(), tallies_.bytes(), *bench_->stream);
+  bench_->stream->sync();
+
+  constexpr std::size_t kEnough = 5;
+  std::vector<Rejection> rejections;
+  for (const Side side : {kCandidate, kBaseline}) {
+    for (std::size_t point = 0; point < points_.size() && rejections.size() < kEnough; ++point) {
+      for (const reference::Dtype dtype : {reference::Dtype::kBf16, reference::Dtype::kF32}) {
+        const Tally& tally = tallies[point].at(side).at(static_cast<std::size_t>(dtype));
+        if (auto rejection = judge_tally(tally, dtype)) rejections.push_back(blame(point, side, *rejection));
+      }
+    }
+  }
+  return rejections;
+}
+
+}  // namespace thinmm::perf

@@ -1,0 +1,22 @@
+// What stays the same through one run of the perf stage.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "perf/stage/sampler.hpp"
+
+namespace thinmm::perf {
+
+// The order of WorkerOptions::candidates. Stock is there even if it is not the baseline.
+enum Side : std::uint8_t { kCandidate, kBaseline, kStock };
+
+struct Setup {
+  Mode mode = Mode::kCold;
+  bool tuned = false;        // the baseline is libthinmm, held to its fastest cuBLASLt route
+  bool heavy_tails = false;  // Student-t(5) weights in place of normal ones
+  std::size_t flush_bytes = 0;
+  std::uint64_t seed = 0;
+};
+
+}  // namespace thinmm::perf

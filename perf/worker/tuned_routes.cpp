@@ -1,0 +1,72 @@
+#include "perf/worker/tuned_routes.hpp"
+
+#include <algorithm>
+
+#include "perf/worker/weight_copies.hpp"
+#include "thinmm/ext.h"
+
+namespace thinmm::perf {
+
+TunedRoutes::TunedRoutes(conformance::Candidate& library, conformance::Device& device, conformance::Stream& stream,
+                         Instruments& instruments)
+    : library_(&library), device_(&device), stream_(&stream), instruments_(&instruments) {}
+
+void TunedRoutes::force_fastest(conformance::Plan& plan, std::size_t layer, const thinmm_call& call) {
+  std::string& route = fastest_[{layer, call.m}];
+  if (route.empty()) {
+    search(plan, call);
+    route = retest(plan, call, screen(plan, call));
+    renew_deadline();
+  }
+  if (force(plan, route)) return;
+  search(plan, call);
+  if (!force(plan, route)) throw conformance::Refusal(THINMM_UNSUPPORTED, "the route " + route + " is gone");
+}
+
+bool TunedRoutes::force(conformance::Plan& plan, const std::string& route) {
+  return THINMM_SYMBOL(*library_, thinmm_force_route)(plan.handle(), route.c_str()) == THINMM_OK;
+}
+
+void TunedRoutes::search(conformance::Plan& plan, const thinmm_call& call) {
+  const thinmm_status status = THINMM_SYMBOL(*library_, thinmm_search_library)(plan.handle(), call.m, call.rows);
+  conformance::require_ok(*library_, status, "thinmm_search_library");
+}
+
+// There may be thousands, so each gets one eager call to load its kernel and one that is timed.
+TunedRoutes::Ranking TunedRoutes::screen(conformance::Plan& plan, const thinmm_call& call) {
+  std::vector<std::string> routes;
+  const auto route_name = THINMM_SYMBOL(*library_, thinmm_route_name);
+  for (std::size_t i = 0; route_name(plan.handle(), i) != nullptr; ++i)
+    routes.emplace_back(route_name(plan.handle(), i));
+
+  const auto project = [&] { plan.project(call, stream_->handle()); };
+  Ranking ranking;
+  for (const std::string& route : routes) {
+    if (!route.starts_with("cublaslt") || !force(plan, route)) continue;
+    try {
+      project();
+    } catch (const conformance::Refusal&) {
+      continue;
+    }
+    ranking.emplace_back(instruments_->time_us(project, {}), route);
+  }
+  if (ranking.empty()) throw conformance::Refusal(THINMM_UNSUPPORTED, "cuBLASLt has no configuration for this shape");
+
+  constexpr std::size_t kFinalists = 16;
+  std::sort(ranking.begin(), ranking.end());
+  ranking.resize(std::min(ranking.size(), kFinalists));
+  return ranking;
+}
+
+std::string TunedRoutes::retest(conformance::Plan& plan, const thinmm_call& call, Ranking finalists) {
+  for (auto& [time_us, route] : finalists) {
+    force(plan, route);
+    const auto graph = device_->capture(*stream_, [&] { plan.project(call, stream_->handle()); });
+    std::vector<double> times(9);
+    for (double& time : times) time = instruments_->time_us([&] { graph->launch(*stream_); }, {});
+    time_us = median(times);
+  }
+  return std::min_element(finalists.begin(), finalists.end())->second;
+}
+
+}  // namespace thinmm::perf

@@ -1,0 +1,128 @@
+#include "perf/worker/weight_copies.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "reference/case.hpp"
+
+namespace thinmm::perf {
+namespace {
+
+conformance::Memory upload(conformance::Device& device, conformance::Stream& stream, const void* data,
+                           std::size_t bytes) {
+  conformance::Memory memory = device.allocate(bytes);
+  device.copy(memory.data(), data, bytes, stream);
+  return memory;
+}
+
+conformance::Memory allocate_zeroed(conformance::Device& device, conformance::Stream& stream, std::size_t bytes) {
+  conformance::Memory memory = device.allocate(bytes + (bytes % 2));
+  device.fill(memory.data(), 0, memory.bytes(), stream);
+  return memory;
+}
+
+}  // namespace
+
+Original::Original(conformance::Context& context, conformance::Stream& stream, const reference::Layer& layer,
+                   const Setup& setup)
+    : layer_(layer), sign_seed_(hash(setup.seed, static_cast<std::uint64_t>(layer.n))) {
+  reference::Weights recipe = reference::weights_of(layer, setup.seed);
+  if (setup.heavy_tails) recipe.family = reference::WeightFamily::kHeavyTails;
+  const std::shared_ptr<const reference::Matrix> values = context.data().weights(recipe);
+  weights_ = upload(context.device(), stream, values->data(), values->bytes());
+  for (const std::int64_t rows : {layer.n, layer.rows_at(1)}) {
+    if (sketches_.contains(rows)) continue;
+    const Sketch sketch = make_sketch(*values, rows, sign_seed_);
+    const std::size_t bytes = sketch.columns.size() * sizeof(SketchColumn);
+    sketches_[rows] = {upload(context.device(), stream, sketch.columns.data(), bytes), sketch.gain};
+  }
+}
+
+WatchedCall Original::watch(std::int64_t m) const {
+  const DeviceSketch& sketch = sketches_.at(layer_.rows_at(m));
+  return {.m = m,
+          .k = layer_.k,
+          .rows = layer_.rows_at(m),
+          .dtype = layer_.dtype,
+          .sketch = reinterpret_cast<const SketchColumn*>(sketch.columns.data()),
+          .gain = sketch.gain,
+          .sign_seed = sign_seed_};
+}
+
+WeightCopies::WeightCopies(conformance::Context& context, conformance::Stream& stream,
+                           const std::vector<Original>& originals, Mode mode, std::int64_t sets)
+    : context_(&context), stream_(&stream), originals_(&originals) {
+  for (std::int64_t i = 0; i < sets; ++i) sets_.push_back(mode == Mode::kStep ? prepare_step() : prepare_every_layer());
+  for (const Side side : {kCandidate, kBaseline}) {
+    std::size_t bytes = 0;
+    for (const std::vector<PreparedCopy>& set : sets_) {
+      for (const PreparedCopy& copy : set) bytes = std::max(bytes, copy.plans.at(side)->workspace_bytes());
+    }
+    if (bytes > 0) workspaces_.at(side) = allocate_zeroed(context.device(), stream, bytes);
+  }
+}
+
+// All at once, as a Python candidate requires.
+std::vector<PreparedCopy> WeightCopies::prepare_every_layer() {
+  conformance::Device& device = context_->device();
+  std::vector<PreparedCopy> copies;
+  std::vector<conformance::LayerWeights> matrices;
+  for (const Original& original : *originals_) {
+    const reference::Layer& layer = original.layer();
+    const conformance::Memory& weights = original.weights();
+    copies.push_back({.layer = copies.size(), .weights = upload(device, *stream_, weights.data(), weights.bytes())});
+    matrices.push_back({layer.name,
+                        {.struct_size = sizeof(thinmm_weights),
+                         .flags = device.is_host() ? std::uint32_t{THINMM_HOST} : 0U,
+                         .data = copies.back().weights.data(),
+                         .n = layer.n,
+                         .k = layer.k,
+                         .ld = layer.k,
+                         .dtype = layer.dtype == reference::Dtype::kF32 ? THINMM_F32 : THINMM_BF16}});
+  }
+  stream_->sync();
+  for (const Side side : {kCandidate, kBaseline}) {
+    auto plans = context_->candidate(side).prepare(matrices, stream_->handle());
+    for (PreparedCopy& copy : copies) copy.plans.at(side) = std::move(plans.at(copy.layer));
+  }
+  renew_deadline();
+  return copies;
+}
+
+std::vector<PreparedCopy> WeightCopies::prepare_step() {
+  const reference::Workload& workload = context_->options().workload;
+  const std::int64_t most_repeats = std::ranges::max(workload.layers, {}, &reference::Layer::count).count;
+  std::vector<PreparedCopy> step;
+  for (std::int64_t pass = 0; pass < workload.depth * most_repeats; ++pass) {
+    for (PreparedCopy& copy : prepare_every_layer()) {
+      if (pass % most_repeats < workload.layers[copy.layer].count) step.push_back(std::move(copy));
+    }
+  }
+  return step;
+}
+
+std::optional<std::size_t> WeightCopies::find_changed_layer() const {
+  std::vector<const conformance::Memory*> matrices;
+  for (const Original& original : *originals_) matrices.push_back(&original.weights());
+  std::vector<std::size_t> layers;
+  for (const std::vector<PreparedCopy>& set : sets_) {
+    for (const PreparedCopy& copy : set) {
+      matrices.push_back(&copy.weights);
+      layers.push_back(copy.layer);
+    }
+  }
+
+  conformance::Device& device = context_->device();
+  std::vector<std::uint64_t> sums(matrices.size());
+  const conformance::Memory on_device = allocate_zeroed(device, *stream_, sums.size() * sizeof(std::uint64_t));
+  auto* sum = reinterpret_cast<std::uint64_t*>(on_device.data());
+  for (const conformance::Memory* matrix : matrices) device.checksum(matrix->data(), matrix->bytes(), sum++, *stream_);
+  device.copy(sums.data(), on_device.data(), on_device.bytes(), *stream_);
+  stream_->sync();
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    if (sums[originals_->size() + i] != sums[layers[i]]) return layers[i];
+  }
+  return std::nullopt;
+}
+
+}  // namespace thinmm::perf

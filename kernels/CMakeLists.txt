@@ -1,14 +1,31 @@
 add_library(thinmm_headers INTERFACE)
 target_include_directories(thinmm_headers INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 
+# The tuned tables, as string literals.
+file(GLOB tables CONFIGURE_DEPENDS dispatch/tables/*.table)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${tables})
+set(table_literals "")
+foreach(table IN LISTS tables)
+  file(READ ${table} text)
+  string(APPEND table_literals "R\"table(${text})table\",\n")
+endforeach()
+file(CONFIGURE OUTPUT built_in_tables.inc CONTENT "@table_literals@" @ONLY)
+
 # Everything that needs no CUDA; the unit tests link it too.
 add_library(thinmm_core STATIC
   api/validate.cpp
+  dispatch/candidates.cpp
+  dispatch/cost.cpp
+  dispatch/dispatcher.cpp
+  dispatch/geometry.cpp
+  dispatch/route.cpp
+  dispatch/table.cpp
+  dispatch/words.cpp
   format/host_packer.cpp
   host/host_plan.cpp
   host/product.cpp
   plan/weights.cpp)
-target_include_directories(thinmm_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(thinmm_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(thinmm_core PUBLIC thinmm_headers)
 set_target_properties(thinmm_core PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
@@ -20,4 +37,33 @@ target_link_options(thinmm PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURC
 set_target_properties(thinmm PROPERTIES CXX_VISIBILITY_PRESET hidden VERSION ${PROJECT_VERSION}
                                         SOVERSION ${PROJECT_VERSION_MAJOR})
 
-target_sources(thinmm PRIVATE host/no_device.cpp)
+if(THINMM_CUDA)
+  # cuBLASLt's tiles as {id, {rows, columns}}.
+  find_file(THINMM_CUBLASLT_HEADER cublasLt.h PATHS ${CUDAToolkit_INCLUDE_DIRS} NO_DEFAULT_PATH REQUIRED)
+  set(tile_pattern "^ *CUBLASLT_MATMUL_TILE_([0-9]+)x([0-9]+) = ([0-9]+),.*")
+  file(STRINGS ${THINMM_CUBLASLT_HEADER} tiles REGEX "${tile_pattern}")
+  list(TRANSFORM tiles REPLACE "${tile_pattern}" "{\\3, {\\1, \\2}}")
+  list(JOIN tiles ",\n" tiles)
+  file(CONFIGURE OUTPUT cublaslt_tiles.inc CONTENT "@tiles@" @ONLY)
+
+  # wgmma exists on sm_90a alone.
+  add_library(thinmm_sm90 OBJECT sm90/stream_entries.cu sm90/wgmma_entries.cu)
+  target_include_directories(thinmm_sm90 PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_options(thinmm_sm90 PRIVATE "SHELL:-gencode arch=compute_90a,code=sm_90a")
+  set_target_properties(thinmm_sm90 PROPERTIES CUDA_ARCHITECTURES OFF)
+
+  target_sources(thinmm PRIVATE
+    device/device_plan.cpp
+    device/general.cu
+    device/runtime.cpp
+    device/user_table.cpp
+    format/device_packer.cu
+    library/library_routes.cpp
+    library/matmul.cpp
+    library/search.cpp
+    sm90/launcher.cpp
+    sm90/tensor_map.cpp)
+  target_link_libraries(thinmm PRIVATE thinmm_sm90 CUDA::cudart_static CUDA::cublasLt)
+else()
+  target_sources(thinmm PRIVATE host/no_device.cpp)
+endif()

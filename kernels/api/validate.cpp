@@ -31,7 +31,8 @@ struct Operand {
 Region region_of(const Operand& operand) {
   const auto& [name, data, rows, columns, ld_name, ld, element_bytes] = operand;
   const auto start = reinterpret_cast<std::uintptr_t>(&required(static_cast<const char*>(data), name));
-  if (start % element_bytes != 0) refuse("The pointer ", name, " is not aligned to its ", element_bytes, "-byte elements.");
+  if (start % element_bytes != 0)
+    refuse("The pointer ", name, " is not aligned to its ", element_bytes, "-byte elements.");
   if (ld < columns) refuse("The pitch ", ld_name, " = ", ld, " is less than the ", columns, " columns of ", name, ".");
   if (ld > kMaxBytes / element_bytes / rows) {
     refuse("The size of ", name, " overflows: ", rows, " rows with ", ld_name, " = ", ld, " are too large.");
@@ -46,7 +47,8 @@ bool overlap(const Region& a, const Region& b) {
   if (a.rows > b.rows) return overlap(b, a);
   for (std::uint64_t row = 0; row < a.rows; ++row) {
     const std::uintptr_t start = a.start + row * a.pitch;
-    const std::uint64_t first_not_before = start < b.start + b.row_bytes ? 0 : (start - b.start - b.row_bytes) / b.pitch + 1;
+    const std::uint64_t first_not_before =
+        start < b.start + b.row_bytes ? 0 : (start - b.start - b.row_bytes) / b.pitch + 1;
     if (first_not_before < b.rows && b.start + first_not_before * b.pitch < start + a.row_bytes) return true;
   }
   return false;
@@ -64,7 +66,8 @@ Region workspace_region(const thinmm_call& call, std::size_t needed) {
   const auto start = reinterpret_cast<std::uintptr_t>(call.workspace);
   if (start == 0) refuse("The argument workspace is null, and this plan needs ", needed, " bytes of it.");
   if (call.workspace_bytes < needed) {
-    refuse("The workspace is too small: workspace_bytes = ", call.workspace_bytes, ", and this plan needs ", needed, ".");
+    refuse("The workspace is too small: workspace_bytes = ", call.workspace_bytes, ", and this plan needs ", needed,
+           ".");
   }
   if (start % kBufferAlignment != 0) refuse("The workspace is not ", kBufferAlignment, "-byte aligned.");
   return {start, 1, needed, needed};

@@ -19,7 +19,9 @@ THINMM_HOST_DEVICE Corner corner_of(std::int64_t tile, std::int64_t row_tiles) {
 
 // A code's upper byte uses the bits 0x87. Rotated by four, those of four more codes fill the gaps in a word.
 constexpr std::uint32_t kUpperBits = 0x87878787U;
-THINMM_HOST_DEVICE std::uint32_t rotate_left(std::uint32_t word, int bits) { return word << bits | word >> (32 - bits); }
+THINMM_HOST_DEVICE std::uint32_t rotate_left(std::uint32_t word, int bits) {
+  return word << bits | word >> (32 - bits);
+}
 
 struct LaneCodes {
   Words planes[kPlanes] = {};

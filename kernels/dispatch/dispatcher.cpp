@@ -1,0 +1,141 @@
+#include "dispatch/dispatcher.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <map>
+
+#include "dispatch/candidates.hpp"
+#include "plan/error.hpp"
+
+namespace thinmm::dispatch {
+namespace {
+
+// Above this the arithmetic outweighs the weights' bytes, and cuBLASLt is hard to beat without measuring.
+constexpr std::int64_t kMaxDecodeTokens = 256;
+
+constexpr Route kHeuristic{.config = {Kernel::kLibrary}};
+constexpr Route kGeneral{.config = {Kernel::kGeneral}};
+
+// The cost model sees M rounded up, in steps that grow with it, so that few distinct routes are worked out.
+std::int64_t size_class(std::int64_t m) {
+  const auto step = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(m)) / 8);
+  return std::min(round_up(m, std::max<std::int64_t>(step, 8)), kMaxLaunchTokens);
+}
+
+// A route has to fit every M that it is given for, and shared memory is fullest with full tiles of tokens.
+bool always_fits(const Route& route, const Card& card, const Operands& operands, Problem problem) {
+  problem.m = route.kernel() == Kernel::kPlain ? route.across * kWgmmaRows : route.config.width;
+  return lay_out(route, card, operands, problem).has_value();
+}
+
+}  // namespace
+
+Dispatcher::Dispatcher(Card card, const Operands& operands, std::span<const Table* const> tables)
+    : card_(std::move(card)), operands_(operands) {
+  if (operands.batch_invariant) fixed_summation_ = best_single_summation();
+  for (const Table* table : tables) {
+    if (!table->is_for(card_)) continue;
+    for (const TableEntry& entry : table->entries) {
+      if (entry.k == operands.k && entry.f32 == operands.f32 && entry.rows <= operands.n && permits(entry.route)) {
+        listed_.push_back({entry, table->source});
+      }
+    }
+  }
+}
+
+// One kernel and one way of sharing out K for every M: the one with the least geometric mean over decode sizes.
+Dispatcher::Summation Dispatcher::best_single_summation() const {
+  constexpr std::array kSizes{8, 16, 32, 64, 128, 256};
+  std::map<Summation, std::vector<double>> best_by_size;
+  for (std::size_t size = 0; size < kSizes.size(); ++size) {
+    const Problem problem{.m = kSizes[size], .rows = operands_.n};
+    for (const auto& [route, estimate] : rank_candidates(card_, operands_, problem)) {
+      if (route.kernel() == Kernel::kStream || !always_fits(route, card_, operands_, problem)) continue;
+      std::vector<double>& best = best_by_size[Summation::of(route)];
+      if (best.size() == size) best.push_back(estimate);
+    }
+  }
+  Summation choice;
+  double least = INFINITY;
+  for (const auto& [summation, best] : best_by_size) {
+    double product = 1;
+    for (const double estimate : best) product *= estimate;
+    if (best.size() == kSizes.size() && product < least) std::tie(choice, least) = std::tie(summation, product);
+  }
+  return choice;
+}
+
+bool Dispatcher::permits(const Route& route) const {
+  return can_read(route, card_, operands_) && (!fixed_summation_ || Summation::of(route) == *fixed_summation_);
+}
+
+std::optional<Route> Dispatcher::best_estimate(const Problem& problem) const {
+  const Problem sized{size_class(problem.m), problem.first_row, problem.rows};
+  for (const Candidate& candidate : rank_candidates(card_, operands_, sized)) {
+    if (permits(candidate.route) && always_fits(candidate.route, card_, operands_, sized)) return candidate.route;
+  }
+  return std::nullopt;
+}
+
+Problem Dispatcher::key_of(const Problem& problem) const {
+  std::int64_t m = size_class(problem.m);
+  for (const auto& [entry, source] : listed_) {
+    if (entry.rows != problem.rows) continue;
+    if (problem.m < entry.least_m) m = std::min(m, entry.least_m - 1);
+    if (problem.m <= entry.most_m) m = std::min(m, entry.most_m);
+  }
+  return {m, problem.first_row % format::kTileRows, problem.rows};
+}
+
+std::vector<Choice> Dispatcher::choose(const Problem& problem) const {
+  std::vector<Choice> choices;
+  for (const auto& [entry, source] : listed_) {
+    if (entry.rows != problem.rows || problem.m < entry.least_m || problem.m > entry.most_m) continue;
+    if (entry.route.is_hopper_kernel() && !always_fits(entry.route, card_, operands_, problem)) continue;
+    choices.push_back({entry.route, join("tuned for M = ", entry.least_m, " to ", entry.most_m, " in ", source)});
+    if (entry.route.kernel() != Kernel::kLibrary) return choices;
+  }
+  const std::optional<Route> estimated = best_estimate(problem);
+  if (permits(kHeuristic) && (!estimated || problem.m > kMaxDecodeTokens)) {
+    choices.push_back({kHeuristic, estimated ? "cuBLASLt's heuristic, as no table lists this size above 256 tokens"
+                                             : "cuBLASLt's heuristic, as the Hopper kernels do not run here"});
+  }
+  if (!estimated) {
+    choices.push_back({kGeneral, "no tensor core route takes these operands on this card"});
+  } else if (fixed_summation_) {
+    choices.push_back({*estimated, "the cost model's best among routes with this plan's one order of summation"});
+  } else {
+    choices.push_back({*estimated, "the cost model's best, as no table has a usable route for this size"});
+  }
+  return choices;
+}
+
+std::vector<Route> Dispatcher::sample_routes() const {
+  std::vector<Route> routes;
+  const auto add = [&](const Route& route) {
+    const bool fits = !route.is_hopper_kernel() || always_fits(route, card_, operands_, {.rows = operands_.n});
+    if (fits && permits(route)) routes.push_back(route);
+  };
+  for (const Config& config : kConfigs) {
+    if (fixed_summation_) {
+      add({.config = config, .along = fixed_summation_->along, .split = fixed_summation_->split});
+    } else {
+      std::ranges::for_each(sample_shapes(config), add);
+    }
+  }
+  add(kHeuristic);
+  add(kGeneral);
+  return routes;
+}
+
+std::vector<Route> Dispatcher::library_routes() const {
+  std::vector<Route> routes;
+  if (permits(kHeuristic)) routes.push_back(kHeuristic);
+  for (const auto& [entry, source] : listed_) {
+    if (entry.route.kernel() == Kernel::kLibrary) routes.push_back(entry.route);
+  }
+  return routes;
+}
+
+}  // namespace thinmm::dispatch

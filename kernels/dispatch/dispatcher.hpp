@@ -1,0 +1,66 @@
+// From a problem to its route: a pure function of the problem, the card and the tables.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "dispatch/table.hpp"
+
+namespace thinmm::dispatch {
+
+struct Choice {
+  Route route;
+  std::string reason;
+};
+
+class Dispatcher {
+ public:
+  // Tables for other cards are passed over; earlier tables come first.
+  Dispatcher(Card card, const Operands& operands, std::span<const Table* const> tables);
+
+  // In order of preference. All but the last are cuBLASLt routes, which may decline a call; the last takes any.
+  [[nodiscard]] std::vector<Choice> choose(const Problem& problem) const;
+
+  // Problems with the same key get the same choices.
+  [[nodiscard]] Problem key_of(const Problem& problem) const;
+
+  // The cuBLASLt routes that choose() can give, so that they can be loaded before the first call.
+  [[nodiscard]] std::vector<Route> library_routes() const;
+
+  // For tests: every compiled kernel that the plan permits, in a few shapes.
+  [[nodiscard]] std::vector<Route> sample_routes() const;
+
+  // Whether a route keeps the plan's promises, batch invariance among them.
+  [[nodiscard]] bool permits(const Route& route) const;
+
+  [[nodiscard]] const Card& card() const { return card_; }
+  [[nodiscard]] const Operands& operands() const { return operands_; }
+
+ private:
+  // What a route's bits depend on.
+  struct Summation {
+    Kernel kernel = Kernel::kGeneral;
+    int along = 1;
+    int split = 1;
+
+    static Summation of(const Route& route) { return {route.kernel(), route.along, route.split}; }
+    auto operator<=>(const Summation&) const = default;
+  };
+
+  struct Listed {
+    TableEntry entry;
+    std::string source;
+  };
+
+  [[nodiscard]] Summation best_single_summation() const;
+  [[nodiscard]] std::optional<Route> best_estimate(const Problem& problem) const;
+
+  Card card_;
+  Operands operands_;
+  std::optional<Summation> fixed_summation_;
+  std::vector<Listed> listed_;
+};
+
+}  // namespace thinmm::dispatch

@@ -1,0 +1,46 @@
+// All that a route may depend on. No timing is among it, so ranks that replicate a matrix get the same bits.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+
+#include "dispatch/configs.hpp"
+
+namespace thinmm::dispatch {
+
+struct Card {
+  std::string name;
+  bool hopper = false;
+  int sms = 0;
+  int shared_bytes = 0;  // the most for one CTA
+  double dram_bytes_per_ns = 0;
+  // The SMs that clusters of each size can fill; a cluster must lie in one GPC.
+  std::array<int, kMaxSplit + 1> cluster_sms{};
+};
+
+// A plan's weights, as far as routes care.
+struct Operands {
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+  bool f32 = false;
+  bool packed = false;
+  bool aligned_plain = false;  // plain terms that a tensor map or cuBLASLt can take
+  bool whole = false;          // the original matrix, which the general kernel reads
+  bool batch_invariant = false;
+
+  [[nodiscard]] int terms() const { return f32 ? 2 : 1; }
+};
+
+struct Problem {
+  std::int64_t m = 0;
+  std::int64_t first_row = 0;
+  std::int64_t rows = 0;
+};
+
+// The Hopper kernels index in 32 bits.
+constexpr std::int64_t kMaxKernelExtent = std::int64_t{1} << 24;
+// A longer call is launched in parts, to stay within the grid's limits.
+constexpr std::int64_t kMaxLaunchTokens = std::int64_t{1} << 18;
+
+}  // namespace thinmm::dispatch

@@ -1,0 +1,137 @@
+#include "dispatch/table.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <map>
+
+#include "dispatch/words.hpp"
+#include "plan/error.hpp"
+
+namespace thinmm::dispatch {
+namespace {
+
+constexpr std::int64_t kVersion = 1;
+constexpr std::size_t kMaxFileBytes = 4 << 20;
+constexpr std::int64_t kMaxNumber = std::int64_t{1} << 40;
+
+using Values = std::map<std::string_view, std::string_view>;
+
+const std::vector<std::string_view>& entry_keys() {
+  static const std::vector<std::string_view> keys{"dtype", "rows", "k", "m", "route"};
+  return keys;
+}
+
+bool is_entry_key(std::string_view key) { return std::ranges::count(entry_keys(), key) != 0; }
+
+Values entry_values(std::string_view line) {
+  Values values;
+  for (const std::string_view word : split(line, " \t")) {
+    if (word.empty()) continue;
+    const auto [key, value] = key_and_value(word);
+    if (!is_entry_key(key)) unknown_word("key", key, entry_keys());
+    if (!values.emplace(key, value).second) refuse("The key ", key, " is given twice.");
+  }
+  for (const std::string_view key : entry_keys()) {
+    if (!values.contains(key)) refuse("The key ", key, " is missing.");
+  }
+  return values;
+}
+
+TableEntry parse_entry(std::string_view line) {
+  const Values values = entry_values(line);
+  const std::string dtype = lower_case(values.at("dtype"));
+  if (dtype != "bf16" && dtype != "f32") unknown_word("dtype", dtype, {"bf16", "f32"});
+  const std::string_view range = values.at("m");
+  const std::size_t dash = range.find('-');
+  const std::int64_t least_m = whole_number("m", range.substr(0, dash), 1, kMaxNumber);
+  return {
+      .f32 = dtype == "f32",
+      .rows = whole_number("rows", values.at("rows"), 1, kMaxNumber),
+      .k = whole_number("k", values.at("k"), 1, kMaxNumber),
+      .least_m = least_m,
+      .most_m = whole_number("m", dash == std::string_view::npos ? range : range.substr(dash + 1), least_m, kMaxNumber),
+      .route = parse_route(values.at("route"))};
+}
+
+class Reader {
+ public:
+  explicit Reader(Table& table) : table_(table) {}
+
+  void read(std::string_view line) {
+    const auto [key, value] = key_and_value(line);
+    if (!has_version_) {
+      read_version(key, value);
+    } else if (is_entry_key(key)) {
+      table_.entries.push_back(parse_entry(line));
+    } else if (key == "version" || (key == "card" && !table_.card.empty()) || (key == "sms" && table_.sms != 0)) {
+      refuse("The key ", key, " is given twice.");
+    } else if (key == "card") {
+      table_.card = value;
+    } else if (key == "sms") {
+      table_.sms = static_cast<int>(whole_number(key, value, 1, 1 << 16));
+    } else {
+      unknown_word("key", key, {"card", "sms", "dtype"});
+    }
+  }
+
+ private:
+  void read_version(std::string_view key, std::string_view value) {
+    if (key != "version") refuse("A tuning table starts with version=", kVersion, ".");
+    if (whole_number(key, value, 0, kMaxNumber) != kVersion) {
+      unsupported("The table has version ", value, " and this library reads version ", kVersion, "; tune again.");
+    }
+    has_version_ = true;
+  }
+
+  Table& table_;
+  bool has_version_ = false;
+};
+
+}  // namespace
+
+Table parse_table(std::string_view text, const std::string& source) {
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+    refuse(source, ": The file is UTF-16; save it as UTF-8.");
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  Table table{.source = source};
+  Reader reader(table);
+  int number = 0;
+  for (const std::string_view raw : split(text, text.find('\n') == std::string_view::npos ? "\r" : "\n")) {
+    ++number;
+    const std::string_view line = trimmed(raw.substr(0, raw.find('#')));
+    try {
+      if (!line.empty()) reader.read(line);
+    } catch (const Error& error) {
+      throw Error(error.status(), join(source, ":", number, ": ", error.what()));
+    }
+  }
+  if (table.card.empty() || table.sms == 0) refuse(source, ": A tuning table needs the lines version, card and sms.");
+  return table;
+}
+
+Table read_table(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string text(kMaxFileBytes + 1, '\0');
+  if (file) file.read(text.data(), static_cast<std::streamsize>(text.size()));
+  if (!file.is_open() || file.bad()) refuse(path, ": The table cannot be read: ", std::strerror(errno), ".");
+  text.resize(file.gcount());
+  if (text.size() > kMaxFileBytes) refuse(path, ": A table may have at most ", kMaxFileBytes, " bytes.");
+  return parse_table(text, path);
+}
+
+const std::vector<Table>& built_in_tables() {
+  static const std::vector<Table> tables = [] {
+    std::vector<Table> parsed;
+    for (const std::string_view text : std::initializer_list<std::string_view>{
+#include "built_in_tables.inc"
+         }) {
+      parsed.push_back(parse_table(text, "the built-in table"));
+    }
+    return parsed;
+  }();
+  return tables;
+}
+
+}  // namespace thinmm::dispatch

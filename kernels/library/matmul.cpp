@@ -1,0 +1,177 @@
+#include "library/matmul.hpp"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+#include "plan/error.hpp"
+
+namespace thinmm::library {
+namespace {
+
+constexpr std::uint32_t kOperandAlignment = 16;
+constexpr std::uint32_t kFp32Reduction = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+
+void check(cublasStatus_t status, const char* doing) {
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  throw Error(status == CUBLAS_STATUS_ALLOC_FAILED ? THINMM_OUT_OF_MEMORY : THINMM_CUDA_ERROR,
+              join("cuBLASLt failed while ", doing, ": ", cublasLtGetStatusString(status), "."));
+}
+
+cudaDataType_t y_type(const Terms& terms) { return terms.f32_output ? CUDA_R_32F : CUDA_R_16BF; }
+
+template <class T>
+void set(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t attribute, T value) {
+  check(cublasLtMatmulDescSetAttribute(operation, attribute, &value, sizeof value), "describing the product");
+}
+
+template <class T>
+void set(cublasLtMatmulPreference_t preference, cublasLtMatmulPreferenceAttributes_t attribute, T value) {
+  check(cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof value), "setting a preference");
+}
+
+template <class T>
+bool set(cublasLtMatmulAlgo_t& algo, cublasLtMatmulAlgoConfigAttributes_t attribute, int value) {
+  const auto typed = static_cast<T>(value);
+  return cublasLtMatmulAlgoConfigSetAttribute(&algo, attribute, &typed, sizeof typed) == CUBLAS_STATUS_SUCCESS;
+}
+
+template <class T>
+int get(const cublasLtMatmulAlgo_t& algo, cublasLtMatmulAlgoConfigAttributes_t attribute) {
+  T value = 0;
+  std::size_t written = 0;
+  check(cublasLtMatmulAlgoConfigGetAttribute(&algo, attribute, &value, sizeof value, &written), "reading an algorithm");
+  return static_cast<int>(value);
+}
+
+bool reduces_in_fp32(const cublasLtMatmulAlgo_t& algo) {
+  const auto scheme = static_cast<std::uint32_t>(get<std::uint32_t>(algo, CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME));
+  return scheme == CUBLASLT_REDUCTION_SCHEME_NONE || scheme == kFp32Reduction;
+}
+
+bool is_aligned(const void* pointer, std::int64_t pitch_bytes, std::uint32_t alignment) {
+  return (reinterpret_cast<std::uintptr_t>(pointer) | static_cast<std::uintptr_t>(pitch_bytes)) % alignment == 0;
+}
+
+}  // namespace
+
+std::uint32_t Terms::y_alignment() const {
+  const std::int64_t pitch = n() * y_bytes() | kOperandAlignment;
+  return static_cast<std::uint32_t>(pitch & -pitch);
+}
+
+cublasLtHandle_t handle_of(int device) {
+  static std::mutex mutex;
+  static std::map<int, cublasLtHandle_t> handles;
+  const std::scoped_lock lock(mutex);
+  cublasLtHandle_t& handle = handles[device];
+  if (handle == nullptr) check(cublasLtCreate(&handle), "starting");
+  return handle;
+}
+
+std::optional<cublasLtMatmulAlgo_t> make_algo(const Terms& terms, const dispatch::LibraryAlgorithm& attributes) {
+  cublasLtMatmulAlgo_t algo{};
+  const bool known =
+      cublasLtMatmulAlgoInit(terms.handle, CUBLAS_COMPUTE_32F, CUDA_R_32F, CUDA_R_16BF, CUDA_R_16BF, y_type(terms),
+                             y_type(terms), attributes.id, &algo) == CUBLAS_STATUS_SUCCESS &&
+      set<std::uint32_t>(algo, CUBLASLT_ALGO_CONFIG_TILE_ID, attributes.tile) &&
+      set<std::uint32_t>(algo, CUBLASLT_ALGO_CONFIG_STAGES_ID, attributes.stages) &&
+      set<std::int32_t>(algo, CUBLASLT_ALGO_CONFIG_SPLITK_NUM, attributes.splitk) &&
+      set<std::uint32_t>(algo, CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME, attributes.splitk > 1 ? kFp32Reduction : 0) &&
+      set<std::uint32_t>(algo, CUBLASLT_ALGO_CONFIG_CTA_SWIZZLING, attributes.swizzle) &&
+      set<std::uint32_t>(algo, CUBLASLT_ALGO_CONFIG_CUSTOM_OPTION, attributes.option) &&
+      set<std::uint16_t>(algo, CUBLASLT_ALGO_CONFIG_INNER_SHAPE_ID, attributes.inner) &&
+      set<std::uint16_t>(algo, CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID, attributes.cluster);
+  return known ? std::optional(algo) : std::nullopt;
+}
+
+dispatch::LibraryAlgorithm attributes_of(const cublasLtMatmulAlgo_t& algo, bool swap) {
+  return {.id = get<std::int32_t>(algo, CUBLASLT_ALGO_CONFIG_ID),
+          .swap = swap ? 1 : 0,
+          .tile = get<std::uint32_t>(algo, CUBLASLT_ALGO_CONFIG_TILE_ID),
+          .stages = get<std::uint32_t>(algo, CUBLASLT_ALGO_CONFIG_STAGES_ID),
+          .splitk = std::max(get<std::int32_t>(algo, CUBLASLT_ALGO_CONFIG_SPLITK_NUM), 1),
+          .swizzle = get<std::uint32_t>(algo, CUBLASLT_ALGO_CONFIG_CTA_SWIZZLING),
+          .option = get<std::uint32_t>(algo, CUBLASLT_ALGO_CONFIG_CUSTOM_OPTION),
+          .inner = get<std::uint16_t>(algo, CUBLASLT_ALGO_CONFIG_INNER_SHAPE_ID),
+          .cluster = get<std::uint16_t>(algo, CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID)};
+}
+
+// To cuBLASLt, row-major [r, k] is column-major [k, r]. So y is W * x^T in column order, or swapped, x * W^T in row
+// order.
+Matmul::Matmul(const Terms& terms, const thinmm_call& call, bool swap) : terms_(terms), call_(call), swap_(swap) {
+  const char* doing = "describing the product";
+  const format::Matrix& w = terms.matrix;
+  for (cublasLtMatmulDesc_t operation : {&operation_, &without_bias_}) {
+    check(cublasLtMatmulDescInit(operation, CUBLAS_COMPUTE_32F, CUDA_R_32F), doing);
+    set(operation, CUBLASLT_MATMUL_DESC_TRANSA, std::int32_t{CUBLAS_OP_T});
+  }
+  if (call.bias != nullptr) {
+    set(&operation_, CUBLASLT_MATMUL_DESC_EPILOGUE, std::uint32_t{CUBLASLT_EPILOGUE_BIAS});
+    set(&operation_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.bias);
+  }
+  check(cublasLtMatrixLayoutInit(&w_, CUDA_R_16BF, w.k, call.rows, w.ld * terms.per_row), doing);
+  check(cublasLtMatrixLayoutInit(&x_, CUDA_R_16BF, w.k, call.m, call.ldx), doing);
+  check(cublasLtMatrixLayoutInit(&y_, y_type(terms), swap ? call.m : call.rows, swap ? call.rows : call.m, call.ldy),
+        doing);
+  const std::int32_t order = swap ? CUBLASLT_ORDER_ROW : CUBLASLT_ORDER_COL;
+  check(cublasLtMatrixLayoutSetAttribute(&y_, CUBLASLT_MATRIX_LAYOUT_ORDER, &order, sizeof order), doing);
+}
+
+bool Matmul::accepts(const cublasLtMatmulAlgo_t& algo) const {
+  constexpr std::int64_t kMaxExtent = (std::int64_t{1} << 31) - 1;
+  // cuBLASLt's own check does not see the pointers.
+  if (!is_aligned(call_.x, call_.ldx * 2, kOperandAlignment) || !is_aligned(call_.bias, 0, kOperandAlignment) ||
+      !is_aligned(call_.y, call_.ldy * terms_.y_bytes(), terms_.y_alignment()) || (swap_ && call_.bias != nullptr) ||
+      std::max({call_.m, call_.ldx, call_.ldy, terms_.matrix.ld * terms_.per_row}) > kMaxExtent) {
+    return false;
+  }
+  const auto passes = [&](cublasLtMatmulDesc_t operation) {
+    cublasLtMatmulHeuristicResult_t result{};
+    return cublasLtMatmulAlgoCheck(terms_.handle, operation, left(), right(), &y_, &y_, &algo, &result) ==
+               CUBLAS_STATUS_SUCCESS &&
+           result.workspaceSize <= kWorkspaceBytes;
+  };
+  return passes(&operation_) && (terms_.per_row == 1 || passes(&without_bias_));
+}
+
+std::vector<cublasLtMatmulAlgo_t> Matmul::suggestions(int most) const {
+  cublasLtMatmulPreferenceOpaque_t preference{};
+  check(cublasLtMatmulPreferenceInit(&preference), "setting a preference");
+  set(&preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{kWorkspaceBytes});
+  set(&preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, kFp32Reduction);
+  set(&preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, kOperandAlignment);
+  set(&preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, kOperandAlignment);
+  set(&preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, terms_.y_alignment());
+  set(&preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, terms_.y_alignment());
+  std::vector<cublasLtMatmulHeuristicResult_t> results(most);
+  int found = 0;
+  const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(terms_.handle, &operation_, left(), right(), &y_, &y_,
+                                                               &preference, most, results.data(), &found);
+  results.resize(status == CUBLAS_STATUS_SUCCESS ? found : 0);
+  std::vector<cublasLtMatmulAlgo_t> algos;
+  for (const cublasLtMatmulHeuristicResult_t& result : results) {
+    if (result.state == CUBLAS_STATUS_SUCCESS && reduces_in_fp32(result.algo)) algos.push_back(result.algo);
+  }
+  return algos;
+}
+
+cublasStatus_t Matmul::multiply(const cublasLtMatmulAlgo_t& algo, int term, cudaStream_t stream) const {
+  const float one = 1;
+  const float keep_y = term == 0 ? 0 : 1;
+  const void* w = static_cast<const std::uint16_t*>(terms_.matrix.data) +
+                  (call_.first_row * terms_.per_row + term) * terms_.matrix.ld;
+  return cublasLtMatmul(terms_.handle, term == 0 ? &operation_ : &without_bias_, &one, swap_ ? call_.x : w, left(),
+                        swap_ ? w : call_.x, right(), &keep_y, call_.y, &y_, call_.y, &y_, &algo, call_.workspace,
+                        kWorkspaceBytes, stream);
+}
+
+bool Matmul::run(const cublasLtMatmulAlgo_t& algo, cudaStream_t stream) const {
+  const cublasStatus_t status = multiply(algo, 0, stream);
+  if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
+  check(status, "multiplying");
+  if (terms_.per_row == 2) check(multiply(algo, 1, stream), "multiplying by the low terms");
+  return true;
+}
+
+}  // namespace thinmm::library

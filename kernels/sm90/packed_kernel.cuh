@@ -1,0 +1,174 @@
+// wgmma on packed weights. A warpgroup decodes 64 rows into registers, which are the A operand; x is B.
+//
+// A stage is 128 columns: x as two swizzled halves of [token][64 columns], then the CTA's tiles.
+#pragma once
+
+#include "sm90/decode.cuh"
+#include "sm90/pipeline.cuh"
+
+namespace thinmm::sm90 {
+
+// Kept outside the stages, whose size is then a multiple of the swizzle's 1024 bytes without padding.
+THINMM_DEVICE u32 escape_slots_at(const Tiling& tiling, u32 slot) {
+  return shared_base() + tiling.slots_at + slot * tiling.cta_tiles * kSlotsBytes;
+}
+
+struct PackedLoader {
+  const Params& p;
+  const Place& place;
+  const CUtensorMap& x_map;
+
+  [[nodiscard]] THINMM_DEVICE u32 first_tile(u32 step) const { return step * p.row_tiles + place.first_tile; }
+  [[nodiscard]] THINMM_DEVICE u64 policy() const { return cache_policy(p.hints.evict != 0); }
+
+  THINMM_DEVICE void prefetch_maps() const { prefetch_map(x_map); }
+
+  THINMM_DEVICE void prefetch_weights(u32 step) const {
+    prefetch_bulk(p.tiles + first_tile(step), place.tiles * kTileBytes, policy());
+    prefetch_bulk(p.slots + first_tile(step), place.tiles * kSlotsBytes, policy());
+  }
+
+  THINMM_DEVICE void load_weights(u32 step, u32 slot, u32 barrier) const {
+    arrive_expecting(barrier, place.tiles * (kTileBytes + kSlotsBytes) + p.out.tokens * format::kTileColumns * 2);
+    copy_bulk(Ring{p.tiling}.stage(slot) + p.tiling.x_bytes, p.tiles + first_tile(step), place.tiles * kTileBytes,
+              barrier, policy());
+    copy_bulk(escape_slots_at(p.tiling, slot), p.slots + first_tile(step), place.tiles * kSlotsBytes, barrier,
+              policy());
+  }
+
+  THINMM_DEVICE void load_x(u32 step, u32 slot, u32 barrier) const {
+#pragma unroll
+    for (u32 half = 0; half < 2; ++half) {
+      copy_box(Ring{p.tiling}.stage(slot) + half * p.tiling.x_bytes / 2, x_map,
+               (step * 2 + half) * dispatch::kSwizzleColumns, place.first_token, barrier, cache_policy(false));
+    }
+  }
+};
+
+template <int kTokens>
+class PackedSums {
+ public:
+  THINMM_DEVICE PackedSums(const Params& p, const Place& place, const Consumer& consumer)
+      : p_(p), lane_(consumer.lane), live_tiles_(place.tiles - static_cast<int>(consumer.warp * 2)) {
+#pragma unroll
+    for (int tile = 0; tile < 2; ++tile) {
+      // A warp without a tile still takes part in wgmma. It decodes the CTA's first, and its sums are dropped.
+      const u32 index = tile < live_tiles_ ? consumer.warp * 2 + tile : 0;
+      tiles_at_[tile] = 2 * kHalfBytes + index * kTileBytes;
+      scales_[tile] = load_early(p.scales + (place.first_tile + index) * format::kTileRows + lane_ / 4);
+    }
+  }
+
+  THINMM_DEVICE void multiply(Consumer& consumer) {
+    const bool has_slot = static_cast<int>(lane_ / format::kSlots) < min(2, live_tiles_);
+    const u32 slot_offset = consumer.warp * 2 * kSlotsBytes + lane_ * 4;
+#pragma unroll 1
+    for (; consumer.has_stage(); consumer.advance()) {
+      const u32 stage = consumer.acquire();
+      const u32 escape = has_slot ? shared<u32>(escape_slots_at(p_.tiling, consumer.slot()) + slot_offset) : 0;
+      LaneWeights weights[2];
+      weights[0].load(stage + tiles_at_[0], lane_);
+      weights[1].load(stage + tiles_at_[1], lane_);
+      // The second half is decoded while the tensor cores work on the first.
+      u32 operands[2][kHalfRegisters];
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        decode_half(weights, half, operands[half]);
+        patch_escapes(escape, half, operands[half]);
+        pin(operands[half]);
+        wgmma_begin();
+        const u64 x = swizzled_operand(stage + half * kHalfBytes);
+#pragma unroll
+        for (int step = 0; step < 4; ++step) wgmma(sums_, operands[half] + step * 4, x + step * kOperandStep);
+        wgmma_commit();
+      }
+      fence_before_refill();
+      wgmma_wait<0>();
+      consumer.release(consumer.slot());
+    }
+    pin(sums_);
+  }
+
+  // Lane (g, t) holds row g of both tiles, for tokens 2t and 2t + 1 of every eight.
+  THINMM_DEVICE void stage(const Epilogue& epilogue, const Consumer& consumer) const {
+    if (p_.out.pairs != 0) return stage_pairs(epilogue, consumer);
+    const u32 first_token = lane_ % 4 * 2;
+    const u32 first = epilogue.token_at(consumer.group, first_token) + (consumer.warp * 16 + lane_ / 4) * 4;
+#pragma unroll
+    for (int i = 0; i < kTokens / 2; ++i) {
+      const int tile = i / 2 % 2;
+      const u32 token = i / 4 * 8 + i % 2;
+      if (tile < live_tiles_) shared<float>(first + token * p_.out.pitch + tile * format::kTileRows * 4) = sums_[i];
+    }
+  }
+
+ private:
+  static constexpr u32 kHalfBytes = kTokens * 128;
+  static constexpr int kHalfRegisters = 16;  // [8 columns][tile]
+
+  THINMM_DEVICE void decode_half(const LaneWeights (&weights)[2], int half, u32 (&operand)[kHalfRegisters]) const {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const int tile = i % 2;
+      u32 pairs[4];
+      weights[tile].decode(half * 2 + i / 2, scales_[tile], pairs);
+#pragma unroll
+      for (int pair = 0; pair < 4; ++pair) operand[(i / 2 * 4 + pair) * 2 + tile] = pairs[pair];
+    }
+  }
+
+  // An escaped weight decodes to zero, so its bits are simply ORed in. Lanes 0 to 7 hold the two tiles' slots.
+  THINMM_DEVICE void patch_escapes(u32 slot, u32 half, u32 (&operand)[kHalfRegisters]) const {
+    const bool applies = format::is_link(slot) || (slot != 0 && format::escape_column(slot) / 64 == half);
+    for (u32 pending = __ballot_sync(kAllLanes, applies); pending != 0;) {
+      const u32 holder = 31 - __clz(static_cast<int>(pending));
+      pending ^= 1U << holder;
+      u32 escape = __shfl_sync(kAllLanes, slot, holder);
+      const u32* more = nullptr;
+      if (format::is_link(escape)) {
+        more = p_.spill[format::link_group(escape)].word;
+        escape = __ldg(more);
+      }
+      do {
+        const u32 column = format::escape_column(escape);
+        const bool mine = lane_ == format::escape_row(escape) * 4 + column / 2 % 4;
+        const u32 bits = mine ? format::escape_bits(escape) << column % 2 * 16 : 0;
+        const u32 target = column / 8 * 2 + holder / format::kSlots;
+#pragma unroll
+        for (u32 i = 0; i < kHalfRegisters; ++i) {
+          if (target == half * kHalfRegisters + i) operand[i] |= bits;
+        }
+        escape = more != nullptr ? __ldg(++more) : 0;
+      } while (escape != 0);
+    }
+  }
+
+  // Hi and lo lie in neighbouring lanes' rows. The lane of hi finishes the even token and that of lo the odd one.
+  THINMM_DEVICE void stage_pairs(const Epilogue& epilogue, const Consumer& consumer) const {
+    const u32 odd = lane_ / 4 % 2;
+    const u32 first = epilogue.token_at(consumer.group, lane_ % 4 * 2 + odd) + (consumer.warp * 8 + lane_ / 8) * 4;
+#pragma unroll
+    for (int i = 0; i < kTokens / 2; i += 2) {
+      const int tile = i / 2 % 2;
+      const float other = __shfl_xor_sync(kAllLanes, odd != 0 ? sums_[i] : sums_[i + 1], 4);
+      const float sum = (odd != 0 ? sums_[i + 1] : sums_[i]) + other;
+      if (tile < live_tiles_) shared<float>(first + i / 4 * 8 * p_.out.pitch + tile * format::kTileRows * 2) = sum;
+    }
+  }
+
+  const Params& p_;
+  u32 lane_;
+  int live_tiles_;
+  u32 tiles_at_[2] = {};
+  u32 scales_[2] = {};
+  float sums_[kTokens / 2] = {};
+};
+
+template <int kTokens>
+__global__ void __launch_bounds__(dispatch::kMaxThreads<dispatch::Kernel::kPacked, kTokens>, 1)
+    packed_kernel(const __grid_constant__ Params p, const __grid_constant__ CUtensorMap x_map) {
+  const Place place(p);
+  if (place.tiles > 0) run_pipeline<PackedSums<kTokens>>(p, place, PackedLoader{p, place, x_map});
+}
+
+}  // namespace thinmm::sm90

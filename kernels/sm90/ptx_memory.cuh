@@ -1,0 +1,105 @@
+// Loads, stores, copies and prefetches.
+#pragma once
+
+#include <cuda.h>
+
+#include "sm90/ptx_sync.cuh"
+
+namespace thinmm::sm90 {
+
+// The start of dynamic shared memory, aligned for the 128-byte swizzle.
+THINMM_DEVICE u32 shared_base() {
+  extern __shared__ __align__(1024) char shared_memory[];
+  return static_cast<u32>(__cvta_generic_to_shared(shared_memory));
+}
+
+template <class T>
+THINMM_DEVICE T& shared(u32 address) {
+  return *static_cast<T*>(__cvta_shared_to_generic(address));
+}
+
+// Volatile, so that it is issued here and not at its first use.
+THINMM_DEVICE u32 load_early(const u32* address) {
+  u32 value = 0;
+  asm volatile("ld.global.nc.u32 %0, [%1];" : "=r"(value) : "l"(address));
+  return value;
+}
+
+THINMM_DEVICE void load_matrices(u32 (&fragments)[4], u32 address) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(fragments[0]), "=r"(fragments[1]), "=r"(fragments[2]), "=r"(fragments[3])
+               : "r"(address)
+               : "memory");
+}
+
+THINMM_DEVICE u64 cache_policy(bool evict_first) {
+  u64 first = 0;
+  u64 normal = 0;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(first));
+  asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(normal));
+  return evict_first ? first : normal;
+}
+
+THINMM_DEVICE void copy16(u32 to, const void* from, u64 policy) {
+  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "l"(policy)
+               : "memory");
+}
+
+// Reads `bytes` of the 16 and fills the rest with zeros.
+THINMM_DEVICE void copy16_padded(u32 to, const void* from, u32 bytes) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes) : "memory");
+}
+
+THINMM_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// The instruction takes its count as an immediate.
+template <int kMost>
+THINMM_DEVICE void wait_for_copies(u32 still_pending) {
+  if constexpr (kMost > 0) {
+    if (still_pending < kMost) return wait_for_copies<kMost - 1>(still_pending);
+  }
+  asm volatile("cp.async.wait_group %0;" ::"n"(kMost) : "memory");
+}
+
+THINMM_DEVICE void copy_bulk(u32 to, const void* from, u32 bytes, u32 barrier, u64 policy) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::
+          "r"(to),
+      "l"(from), "r"(bytes), "r"(barrier), "l"(policy)
+      : "memory");
+}
+
+THINMM_DEVICE void copy_box(u32 to, const CUtensorMap& map, u32 column, u32 row, u32 barrier, u64 policy) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(to),
+      "l"(&map), "r"(column), "r"(row), "r"(barrier), "l"(policy)
+      : "memory");
+}
+
+THINMM_DEVICE void prefetch_map(const CUtensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
+
+THINMM_DEVICE void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+THINMM_DEVICE void prefetch_bulk(const void* from, u32 bytes, u64 policy) {
+  asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, %2;" ::"l"(from), "r"(bytes), "l"(policy));
+}
+
+THINMM_DEVICE void prefetch_box(const CUtensorMap& map, u32 column, u32 row, u64 policy) {
+  asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global.L2::cache_hint [%0, {%1, %2}], %3;" ::"l"(&map), "r"(column),
+               "r"(row), "l"(policy));
+}
+
+THINMM_DEVICE u32 in_peer(u32 address, u32 rank) {
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+  return address;
+}
+
+THINMM_DEVICE void send_to_peer(u32 rank, u32 address, float4 value, u32 barrier) {
+  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(
+                   in_peer(address, rank)),
+               "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w), "r"(in_peer(barrier, rank))
+               : "memory");
+}
+
+}  // namespace thinmm::sm90

@@ -1,0 +1,85 @@
+// Barriers, fences and launch overlap. Shared memory is addressed by 32-bit offsets throughout the kernels, which
+// cuda::ptx's pointer arguments would convert back and forth.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+
+#define THINMM_DEVICE __device__ __forceinline__
+
+namespace thinmm::sm90 {
+
+using u32 = std::uint32_t;
+using u64 = std::uint64_t;
+
+constexpr u32 kAllLanes = 0xffffffffU;
+constexpr u32 kBarrierBytes = 8;
+
+// True in one lane of a converged warp. Unlike lane == 0, it tells the compiler that only one lane runs.
+THINMM_DEVICE bool elect_one() {
+  u32 elected = 0;
+  asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p;}" : "=r"(elected));
+  return elected != 0;
+}
+
+THINMM_DEVICE u32 cluster_rank() {
+  u32 rank = 0;
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  return rank;
+}
+
+THINMM_DEVICE u32 cluster_index() {
+  u32 index = 0;
+  asm("mov.u32 %0, %%clusterid.x;" : "=r"(index));
+  return index;
+}
+
+THINMM_DEVICE void sync_threads(u32 barrier, u32 threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
+// Counts towards a sync_threads without waiting for it.
+THINMM_DEVICE void announce(u32 barrier, u32 threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
+THINMM_DEVICE void init_barrier(u32 barrier, u32 arrivals) {
+  asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+}
+
+THINMM_DEVICE void publish_barriers() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
+
+THINMM_DEVICE void arrive(u32 barrier) {
+  asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
+THINMM_DEVICE void arrive_expecting(u32 barrier, u32 bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
+}
+
+THINMM_DEVICE void wait(u32 barrier, u32 parity) {
+  asm volatile("{.reg .pred p; AGAIN: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra AGAIN;}" ::"r"(barrier),
+               "r"(parity)
+               : "memory");
+}
+
+THINMM_DEVICE void wait_for_peers(u32 barrier) {
+  asm volatile(
+      "{.reg .pred p; AGAIN: mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [%0], 0; @!p bra AGAIN;}" ::
+          "r"(barrier)
+      : "memory");
+}
+
+// Relaxed, because a release would wait for every load in flight; publish_barriers() orders what peers need.
+THINMM_DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
+THINMM_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+// Between this thread's reads of a ring slot and the bulk copy that refills it.
+THINMM_DEVICE void fence_before_refill() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+// Until the stream's previous kernel has finished, only the weights may be read and nothing may be written.
+THINMM_DEVICE void wait_for_previous_kernel() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+THINMM_DEVICE void let_next_kernel_start() { asm volatile("griddepcontrol.launch_dependents;"); }
+
+}  // namespace thinmm::sm90

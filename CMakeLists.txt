@@ -20,6 +20,8 @@ if(THINMM_BUILD_GATE)
       add_subdirectory(${part})
     endif()
   endforeach()
+  thinmm_add_command_test(scripts_test LABEL scripts COMMAND ${PROJECT_SOURCE_DIR}/testing/scripts_test.sh
+                          ${PROJECT_SOURCE_DIR})
 endif()
 
 include(cmake/Install.cmake)

@@ -52,7 +52,8 @@ built_with_cuda() { grep -qiE '^THINMM_CUDA:BOOL=(on|1|true|yes)$' "$build/CMake
 fuzzing_compiler() {
   local compiler version
   for compiler in clang++-22 clang++; do
-    version=$("$compiler" -dumpversion 2>/dev/null) && ((${version%%.*} >= 16)) || continue
+    version=$("$compiler" -dumpversion 2>/dev/null) || continue
+    ((${version%%.*} >= 16)) || continue
     "$compiler" -fsanitize=fuzzer -x c++ -o /dev/null - 2>/dev/null \
       <<<'extern "C" int LLVMFuzzerTestOneInput() { return 0; }' && echo "$compiler" && return
   done

@@ -1,0 +1,42 @@
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+
+@dataclass
+class Run:
+    status: int
+    output: str
+    results: dict
+
+    @property
+    def failures(self):
+        return [failure for check in self.results["check"]["checks"] for failure in check["failures"]]
+
+
+@pytest.fixture(params=["host", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def thinmm(tmp_path):
+    """Runs the command in a scratch folder, with `source` as its candidate and further environment variables."""
+
+    def run(*arguments, source=None, **variables):
+        results = tmp_path / "results.json"
+        results.unlink(missing_ok=True)
+        command = [Path(os.environ["THINMM_BUILD"], "bin/thinmm"), *arguments, "--json", results]
+        if source is not None:
+            (tmp_path / "candidate.py").write_text(source)
+            command += "--candidate", "candidate.py"
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        done = subprocess.run(command, cwd=tmp_path, env=os.environ | variables, check=False, **streams)
+        print(done.stdout)
+        return Run(done.returncode, done.stdout, json.loads(results.read_text()) if results.exists() else {})
+
+    return run

@@ -1,0 +1,19 @@
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.gpu
+EXAMPLE = Path(__file__).resolve().parents[3] / "examples/triton_candidate.py"
+
+
+def test_it_passes_the_gate(thinmm):
+    assert thinmm("gate", "--device", "cuda", "--candidate", EXAMPLE).status == 0
+
+
+def test_a_broken_copy_fails_with_a_shrunk_case(thinmm):
+    """Its grid leaves out the last, partial block of rows; the least M that shows this is one block and a row."""
+    broken = EXAMPLE.read_text().replace("triton.cdiv(m, BLOCK_M)", "max(m // BLOCK_M, 1)")
+    run = thinmm("check", "--device", "cuda", "--shape", "256x1024", "--m", "200", "--only", "every-m", source=broken)
+    assert run.status == 1
+    assert [step["call"]["m"] for step in run.failures[0]["case"]["steps"]] == [33]
+    assert "thinmm replay" in run.failures[0]["rerun"]

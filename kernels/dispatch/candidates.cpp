@@ -31,9 +31,9 @@ Route with_default_hints(Route route, const Problem& problem) {
 
 // Where whole warpgroups would leave SMs idle, fewer rows in each CTA can fill them. 0 where that does not help.
 int rows_that_fill(const Route& route, const Geometry& geometry, const Card& card) {
-  const std::int64_t row_ctas = card.cluster_sms[route.split] / route.split / geometry.token_ctas;
+  const std::int64_t row_ctas = card.cluster_sms[route.split] / route.split / geometry.tiling.token_ctas.value;
   if (route.kernel() != Kernel::kPacked || row_ctas == 0) return 0;
-  const std::int64_t rows = ceil_div<std::int64_t>(geometry.tiling.call_tiles, row_ctas) * format::kTileRows;
+  const std::int64_t rows = ceil_div<std::int64_t>(geometry.call_tiles, row_ctas) * format::kTileRows;
   return rows < route.across * kWgmmaRows && rows > (route.across - 1) * kWgmmaRows ? static_cast<int>(rows) : 0;
 }
 

@@ -13,6 +13,8 @@ constexpr uint32_t kLineBytes = 128;
 constexpr uint32_t kBarrierBytes = 8;
 constexpr uint32_t kChunkBytes = 16;
 constexpr uint32_t kMaxGridExtent = 65535;
+// Of row CTAs. Times the tiles of tokens in a launch, they fit the grid.
+constexpr uint32_t kMaxRuns = kMaxGridExtent / (kMaxLaunchTokens / 16);
 constexpr int kMaxNamedBarriers = 15;
 constexpr uint32_t kMaxDefaultDepth = 16;
 // Enough loads in flight to cover DRAM's latency. Much more only makes the SMs finish unevenly.
@@ -47,37 +49,46 @@ uint32_t plane_pitch(Kernel kernel, uint32_t columns) {
   return (columns + (remainder + 16 - columns % 16) % 16) * sizeof(float);
 }
 
+// Packed tiles start at multiples of 8 rows, and a CTA must lie inside the matrix. A tensor map has neither limit.
+bool cut_rows(const Route& route, const Operands& operands, const Problem& problem, Geometry& g) {
+  sm90::Tiling& t = g.tiling;
+  const bool plain = route.kernel() == Kernel::kPlain;
+  const auto first = static_cast<uint32_t>(plain ? 0 : problem.first_row * operands.terms());
+  const auto matrix_tiles = ceil_div<uint32_t>(operands.n * operands.terms(), format::kTileRows);
+  t.first_tile = first / format::kTileRows;
+  g.call_tiles = ceil_div<uint32_t>(first + problem.rows * operands.terms(), format::kTileRows) - t.first_tile;
+  t.cta_tiles = cta_shape(route).rows / format::kTileRows;
+  if (route.kernel() == Kernel::kPacked) t.cta_tiles = std::min(t.cta_tiles, matrix_tiles);
+  t.last_start = plain ? ~0U : matrix_tiles - t.cta_tiles;
+  t.row_ctas = ceil_div(g.call_tiles, t.cta_tiles);
+  return plain || t.cta_tiles <= matrix_tiles;
+}
+
 void cut_into_ctas(const Route& route, const Operands& operands, const Problem& problem, Geometry& g) {
   const CtaShape shape = cta_shape(route);
+  const bool stream = route.kernel() == Kernel::kStream;
   const auto m = static_cast<uint32_t>(std::min(problem.m, kMaxLaunchTokens));
-  const std::int64_t first = problem.first_row * operands.terms();
-  g.first_term_row = route.kernel() == Kernel::kPlain ? first : first / format::kTileRows * format::kTileRows;
-  const auto term_rows = static_cast<uint32_t>(first + problem.rows * operands.terms() - g.first_term_row);
-  g.row_ctas = ceil_div(term_rows, shape.rows);
-  g.token_ctas = ceil_div(m, shape.tokens);
-
   sm90::Tiling& t = g.tiling;
-  t.order = route.order == 0 || g.token_ctas == 1 ? g.row_ctas : std::min<uint32_t>(route.order, g.row_ctas);
-  t.cta_tiles = shape.rows / format::kTileRows;
-  t.call_tiles = ceil_div<uint32_t>(term_rows, format::kTileRows);
+  t.token_ctas = sm90::Divisor::of(ceil_div(m, shape.tokens));
+  t.order = route.order == 0 || t.token_ctas.value == 1 ? t.row_ctas : std::min<uint32_t>(route.order, t.row_ctas);
+  if (!stream) t.order = std::min(std::max(t.order, ceil_div(t.row_ctas, kMaxRuns)), kMaxGridExtent);
   t.across = route.across;
   t.along = route.along;
   t.split = route.split;
   t.steps = ceil_div<std::int64_t>(operands.k, columns_per_stage(route.kernel()));
-  g.grid = {t.order * t.split, g.token_ctas, ceil_div(g.row_ctas, t.order)};
-  g.block = route.kernel() == Kernel::kStream ? std::array<uint32_t, 3>{kWarp, t.across, t.along}
-                                              : std::array<uint32_t, 3>{shape.threads, 1, 1};
+  g.grid = {t.split, t.order, t.token_ctas.value * ceil_div(t.row_ctas, t.order)};
+  g.block = stream ? std::array<uint32_t, 3>{kWarp, t.across, t.along} : std::array<uint32_t, 3>{shape.threads, 1, 1};
 
   sm90::OutputTile& out = g.out;
+  const uint32_t columns = t.cta_tiles * format::kTileRows / operands.terms();
   // Even tiles: a tensor map's box that hangs far past the last token loads slowly.
-  out.tokens = ceil_div(m, g.token_ctas);
-  out.columns = shape.rows / operands.terms();
+  out.tokens = ceil_div(m, t.token_ctas.value);
   out.pairs = operands.f32 ? 1 : 0;
-  out.pitch = plane_pitch(route.kernel(), out.columns);
-  out.plane_bytes = out.pitch * (route.kernel() == Kernel::kPacked ? shape.tokens : out.tokens);
-  out.chunks_per_token = sm90::Divisor::of(out.columns / 4);
-  out.chunks = out.tokens * out.chunks_per_token.value;
-  out.share = sm90::Divisor::of(ceil_div(out.chunks, t.split));
+  out.pitch = plane_pitch(route.kernel(), columns);
+  out.chunks = sm90::Divisor::of(columns / 4);
+  out.token_stride = (shape.threads - (stream ? 0 : kWarp)) / out.chunks.value;
+  out.share = sm90::Divisor::of(ceil_div(out.tokens, t.split));
+  t.plane_bytes = out.pitch * (route.kernel() == Kernel::kPacked ? shape.tokens : out.tokens);
 }
 
 // The rings come first, and later hold the planes of sums; then the slots, the inbox and the barriers.
@@ -91,15 +102,15 @@ void allot_shared_memory(const Route& route, uint32_t depth, Geometry& g) {
     const uint32_t alignment = route.config.bulk != 0 ? kSwizzleBytes : kLineBytes;
     t.slots_at = t.x_bytes + tiles_bytes;
     t.stage_bytes = round_up(t.slots_at + slots_bytes, alignment);
-    g.out.plane_bytes = std::max(depth * t.stage_bytes, round_up(g.out.pitch * g.out.tokens, alignment));
-    t.inbox_at = t.along * g.out.plane_bytes;
+    t.plane_bytes = std::max(depth * t.stage_bytes, round_up(g.out.pitch * g.out.tokens, alignment));
+    t.inbox_at = t.along * t.plane_bytes;
   } else {
     const bool packed = route.kernel() == Kernel::kPacked;
     t.stage_bytes = round_up(t.x_bytes + (packed ? tiles_bytes : t.cta_tiles * kSwizzleBytes), kSwizzleBytes);
-    t.slots_at = std::max(depth * t.stage_bytes, t.along * g.out.plane_bytes);
+    t.slots_at = std::max(depth * t.stage_bytes, t.along * t.plane_bytes);
     t.inbox_at = t.slots_at + (packed ? depth * slots_bytes : 0);
   }
-  t.barriers_at = t.inbox_at + (t.split - 1) * g.out.share.value * kChunkBytes;
+  t.barriers_at = t.inbox_at + (t.split - 1) * g.out.share.value * g.out.chunks.value * kChunkBytes;
   g.shared_bytes = t.barriers_at + (1 + depth * (t.along + 1)) * kBarrierBytes;
 }
 
@@ -132,16 +143,14 @@ uint32_t default_depth(const Route& route, const Card& card, Geometry g) {
 }
 
 sm90::Hints hints_of(const Route& route, const Operands& operands, const Geometry& g) {
-  const uint32_t ctas = g.row_ctas * g.tiling.split;
+  const uint32_t ctas = g.tiling.row_ctas * g.tiling.split;
   const uint32_t pieces = std::bit_floor(std::clamp(ctas / g.out.tokens, 1U, 16U));
-  return {.evict = static_cast<uint32_t>(route.evict),
-          .early = static_cast<uint32_t>(route.early),
+  return {.early = static_cast<uint32_t>(route.early),
           .ahead = static_cast<uint32_t>(route.ahead),
           .overlap = static_cast<uint32_t>(route.overlap),
           .warm = static_cast<uint32_t>(route.warm),
           .warm_shift = static_cast<uint32_t>(std::countr_zero(pieces)),
-          .warm_bytes = round_up(ceil_div(static_cast<uint32_t>(operands.k) * 2, pieces), kLineBytes),
-          .warm_ctas = ctas};
+          .warm_bytes = round_up(ceil_div(static_cast<uint32_t>(operands.k) * 2, pieces), kLineBytes)};
 }
 
 }  // namespace
@@ -159,8 +168,9 @@ std::optional<Geometry> lay_out(const Route& route, const Card& card, const Oper
                                 const Problem& problem) {
   if (!route.is_hopper_kernel() || !can_read(route, card, operands) || !is_well_formed(route)) return std::nullopt;
   Geometry g;
+  if (!cut_rows(route, operands, problem, g)) return std::nullopt;
   cut_into_ctas(route, operands, problem, g);
-  if (g.grid[2] > kMaxGridExtent || card.cluster_sms[route.split] == 0) return std::nullopt;
+  if (g.grid[1] > kMaxGridExtent || card.cluster_sms[route.split] == 0) return std::nullopt;
   // The producer's first load is unconditional.
   if (route.kernel() != Kernel::kStream && g.tiling.steps < g.tiling.split) return std::nullopt;
   const uint32_t depth = route.depth != 0 ? route.depth : default_depth(route, card, g);

@@ -14,14 +14,14 @@ struct Geometry {
   std::array<std::uint32_t, 3> grid{};
   std::array<std::uint32_t, 3> block{};
   std::uint32_t shared_bytes = 0;
-  std::uint32_t row_ctas = 0;
-  std::uint32_t token_ctas = 0;
-  std::int64_t first_term_row = 0;  // of the first CTA: packed tiles start at multiples of 8
+  std::uint32_t call_tiles = 0;  // of 8 rows
   sm90::Tiling tiling;
   sm90::OutputTile out;
   sm90::Hints hints;
 
-  [[nodiscard]] std::int64_t ctas() const { return std::int64_t{row_ctas} * token_ctas * tiling.split; }
+  [[nodiscard]] std::int64_t ctas() const {
+    return std::int64_t{tiling.row_ctas} * tiling.token_ctas.value * tiling.split;
+  }
   [[nodiscard]] std::uint32_t threads() const { return block[0] * block[1] * block[2]; }
 };
 

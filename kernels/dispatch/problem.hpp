@@ -41,6 +41,6 @@ struct Problem {
 // The Hopper kernels index in 32 bits.
 constexpr std::int64_t kMaxKernelExtent = std::int64_t{1} << 24;
 // A longer call is launched in parts, to stay within the grid's limits.
-constexpr std::int64_t kMaxLaunchTokens = std::int64_t{1} << 18;
+constexpr std::int64_t kMaxLaunchTokens = std::int64_t{1} << 13;
 
 }  // namespace thinmm::dispatch

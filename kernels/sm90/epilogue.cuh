@@ -1,8 +1,8 @@
 // From partial sums to y, for every Hopper kernel.
 //
 // Each group that shares K leaves a plane of FP32 sums, [token][column], at the start of shared memory. A CTA adds its
-// planes in order. In a cluster each CTA then finishes a share of the tile: it receives the others' sums of that share
-// in an inbox and adds them by rank. No order depends on timing, on the token or on who finishes the chunk.
+// planes in order. In a cluster each CTA then finishes a share of the tokens: it receives the others' sums for them in
+// an inbox and adds them by rank. No order depends on timing, on the token or on who finishes it.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -12,147 +12,171 @@
 
 namespace thinmm::sm90 {
 
+THINMM_DEVICE u32 inbox_barrier(const Params& p) { return shared_base() + p.tiling.barriers_at; }
+
+THINMM_DEVICE u32 plane_at(const Params& p, u32 plane, u32 token) {
+  return shared_base() + plane * p.tiling.plane_bytes + token * p.out.pitch;
+}
+
+// The tokens of the tile that a CTA finishes.
+struct Share {
+  u32 begin;
+  u32 end;
+
+  THINMM_DEVICE Share(const Params& p, const Place& place)
+      : begin(min(place.rank * p.out.share.value, place.tokens(p))),
+        end(min(begin + p.out.share.value, place.tokens(p))) {}
+};
+
+// Called by every thread at the start, `leader` being true in one. Peers may send once all have arrived.
+THINMM_DEVICE void open_inbox(const Params& p, const Place& place, bool leader) {
+  if (p.tiling.split == 1) return;
+  if (leader) {
+    const Share share(p, place);
+    init_barrier(inbox_barrier(p), 1);
+    arrive_expecting(inbox_barrier(p),
+                     (p.tiling.split - 1) * (share.end - share.begin) * p.out.chunks.value * sizeof(float4));
+    publish_barriers();
+  }
+  __syncwarp();
+  cluster_arrive();
+}
+
+// Stages sums in mma's layout, with x as the left operand: two neighbouring rows of terms in every eight, for one
+// token. sum(i) gives the i-th of them; `row` is that of the first.
+template <int kEights, class Sum>
+THINMM_DEVICE void stage_token(const Params& p, u32 plane, u32 token, u32 row, Sum sum) {
+  if (token >= p.out.tokens) return;
+  const u32 first = plane_at(p, plane, token) + (row * 4 >> p.out.pairs);
+  if (p.out.pairs != 0) {
+#pragma unroll
+    for (int i = 0; i < kEights; ++i) shared<float>(first + i * 16) = sum(2 * i) + sum(2 * i + 1);
+  } else {
+#pragma unroll
+    for (int i = 0; i < kEights; ++i) shared<float2>(first + i * 32) = {sum(2 * i), sum(2 * i + 1)};
+  }
+}
+
+// One thread's part. Its constructor holds all the index arithmetic, so that it can run while loads are in flight.
 class Epilogue {
  public:
-  THINMM_DEVICE Epilogue(const Params& p, const Place& place) : p_(p), place_(place) {}
-
-  // Called by every thread at the start, `leader` being true in one. Peers may send once all have arrived.
-  THINMM_DEVICE void open_inbox(bool leader) const {
-    if (p_.tiling.split == 1) return;
-    if (leader) {
-      init_barrier(inbox_barrier(), 1);
-      arrive_expecting(inbox_barrier(), (p_.tiling.split - 1) * (share_end() - share_begin()) * sizeof(float4));
-      publish_barriers();
+  THINMM_DEVICE Epilogue(const Params& p, const Place& place, u32 thread) : p_(p), place_(place), share_(p, place) {
+    const u32 token = divide(thread, p.out.chunks);
+    chunk_ = thread - token * p.out.chunks.value;
+    token_ = token < p.out.token_stride ? token : p.out.tokens;  // the threads left over do nothing
+    column_ = column_of_tile(p, place.first_tile) + static_cast<int>(chunk_ * 4);
+    y_ = p.y + (place.first_token + share_.begin + token) * p.y_pitch + std::int64_t{column_} * (p.f32 != 0 ? 4 : 2);
+    // A CTA that was moved back from the matrix's end leaves the rows that it repeats to their owner.
+    const int first_column = max(column_of_tile(p, place.own_first_tile(p)), 0);
+    const u32 from_first = 0xfU << min(max(first_column - column_, 0), 4);
+    stored_ = from_first & 0xfU >> min(max(column_ + 4 - p.rows, 0), 4);
+    if ((p.hints.warm & kWarmY) != 0 && (stored_ & 1) != 0 && share_.begin + token_ < share_.end && chunk_ == 0) {
+      prefetch_line(y_);
     }
-    __syncwarp();
-    cluster_arrive();
-  }
-
-  // The sums of two neighbouring rows of terms, the first even, for one token.
-  THINMM_DEVICE void stage_rows(u32 plane, u32 token, u32 row, float first, float second) const {
-    if (token >= p_.out.tokens) return;
-    if (p_.out.pairs != 0) {
-      shared<float>(token_at(plane, token) + row * 2) = first + second;
-    } else {
-      shared<float2>(token_at(plane, token) + row * 4) = {first, second};
-    }
-  }
-
-  [[nodiscard]] THINMM_DEVICE u32 token_at(u32 plane, u32 token) const {
-    return shared_base() + plane * p_.out.plane_bytes + token * p_.out.pitch;
   }
 
   // Called by the `threads` that staged the planes, which meet at the named barrier.
-  THINMM_DEVICE void finish(u32 thread, u32 threads, u32 barrier) const {
-    if (p_.tiling.split == 1) {
-      sync_threads(barrier, threads);
-#pragma unroll 2
-      for (u32 chunk = thread; chunk < p_.out.chunks; chunk += threads) store(chunk, sum_of_planes(chunk));
-      return;
-    }
-    cluster_wait();
+  THINMM_DEVICE void finish(u32 threads, u32 barrier) {
+    const float4 bias = p_.bias != nullptr ? load_bias() : float4{};
     sync_threads(barrier, threads);
-    send_other_shares(thread, threads);
-    // Thread 0 always waits, so this CTA's shared memory outlives what is sent to it.
-    if (thread == 0 || share_begin() + thread < share_end()) wait_for_peers(inbox_barrier());
+    if (p_.tiling.split > 1) exchange();
 #pragma unroll 1
-    for (u32 chunk = share_begin() + thread; chunk < share_end(); chunk += threads) store(chunk, sum_of_ranks(chunk));
+    for (u32 token = share_.begin + token_; token < share_.end; token += p_.out.token_stride) {
+      float4 sum = sum_of_planes(token);
+      if (p_.tiling.split > 1) sum = sum_of_ranks(token, sum);
+      add(sum, bias);
+      store(sum);
+      y_ += p_.out.token_stride * p_.y_pitch;
+    }
   }
 
  private:
-  static THINMM_DEVICE u32 divide(u32 value, Divisor by) { return __umulhi(value * 2, by.inverse); }
-
   static THINMM_DEVICE void add(float4& sum, float4 part) {
     sum = {sum.x + part.x, sum.y + part.y, sum.z + part.z, sum.w + part.w};
   }
 
-  [[nodiscard]] THINMM_DEVICE u32 inbox_barrier() const { return shared_base() + p_.tiling.barriers_at; }
-  [[nodiscard]] THINMM_DEVICE u32 share_begin() const { return min(place_.rank * p_.out.share.value, p_.out.chunks); }
-  [[nodiscard]] THINMM_DEVICE u32 share_end() const { return min(share_begin() + p_.out.share.value, p_.out.chunks); }
-
-  [[nodiscard]] THINMM_DEVICE u32 inbox_at(u32 sender, u32 owner, u32 chunk) const {
-    const u32 tray = sender - (sender > owner ? 1 : 0);
-    return shared_base() + p_.tiling.inbox_at + ((tray - owner) * p_.out.share.value + chunk) * u32{sizeof(float4)};
-  }
-
-  [[nodiscard]] THINMM_DEVICE float4 sum_of_planes(u32 chunk) const {
-    const u32 token = divide(chunk, p_.out.chunks_per_token);
-    u32 address = token_at(0, token) + (chunk - token * p_.out.chunks_per_token.value) * sizeof(float4);
-    float4 sum = shared<float4>(address);
-    // Loads go in batches, because their latency is a visible part of a kernel that takes 4 us.
+  // Adds `count` values that lie `stride` apart. Loads go in batches: their latency shows in a kernel that takes 4 us.
+  static THINMM_DEVICE void add_all(float4& sum, u32 address, u32 stride, u32 count) {
     constexpr u32 kBatch = 7;
 #pragma unroll 1
-    for (u32 first = 1; first < p_.tiling.along; first += kBatch) {
-      float4 parts[kBatch];
+    for (; count >= kBatch; count -= kBatch) {
 #pragma unroll
-      for (u32 i = 0; i < kBatch; ++i) {
-        address += p_.out.plane_bytes;
-        parts[i] = first + i < p_.tiling.along ? shared<float4>(address) : float4{};
-      }
-#pragma unroll
-      for (const float4& part : parts) add(sum, part);
+      for (u32 i = 0; i < kBatch; ++i, address += stride) add(sum, shared<float4>(address));
     }
+#pragma unroll 1
+    for (; count > 0; --count, address += stride) add(sum, shared<float4>(address));
+  }
+
+  [[nodiscard]] THINMM_DEVICE float4 sum_of_planes(u32 token) const {
+    const u32 address = plane_at(p_, 0, token) + chunk_ * sizeof(float4);
+    float4 sum = shared<float4>(address);
+    if (p_.tiling.along > 1) add_all(sum, address + p_.tiling.plane_bytes, p_.tiling.plane_bytes, p_.tiling.along - 1);
     return sum;
   }
 
-  THINMM_DEVICE void send_other_shares(u32 thread, u32 threads) const {
-    const u32 own = share_end() - share_begin();
+  // An inbox has a tray for each peer, in order of rank.
+  [[nodiscard]] THINMM_DEVICE u32 inbox_at(u32 tray, u32 owner, u32 token) const {
+    const u32 line = (tray - owner) * p_.out.share.value + token;
+    return shared_base() + p_.tiling.inbox_at + (line * p_.out.chunks.value + chunk_) * u32{sizeof(float4)};
+  }
+
+  THINMM_DEVICE void exchange() const {
+    cluster_wait();
+    const u32 tokens = place_.tokens(p_);
     // Each CTA starts after its own share, so that they do not all send to the same peer at once.
 #pragma unroll 1
-    for (u32 i = thread; i < p_.out.chunks - own; i += threads) {
-      const u32 chunk = share_end() + i - (share_end() + i >= p_.out.chunks ? p_.out.chunks : 0);
-      const u32 owner = divide(chunk, p_.out.share);
-      send_to_peer(owner, inbox_at(place_.rank, owner, chunk), sum_of_planes(chunk), inbox_barrier());
+    for (u32 i = share_.end + token_; i < tokens + share_.begin; i += p_.out.token_stride) {
+      const u32 token = i < tokens ? i : i - tokens;
+      const u32 owner = divide(token, p_.out.share);
+      const u32 tray = place_.rank - (place_.rank > owner ? 1 : 0);
+      send_to_peer(owner, inbox_at(tray, owner, token), sum_of_planes(token), inbox_barrier(p_));
     }
+    // Every thread waits, so this CTA's shared memory outlives what is sent to it.
+    wait_for_peers(inbox_barrier(p_));
   }
 
-  [[nodiscard]] THINMM_DEVICE float4 sum_of_ranks(u32 chunk) const {
-    const float4 own = sum_of_planes(chunk);
-    const auto part = [&](u32 rank) {
-      return rank == place_.rank ? own : shared<float4>(inbox_at(rank, place_.rank, chunk));
-    };
-    float4 sum = part(0);
-    add(sum, part(1));
+  [[nodiscard]] THINMM_DEVICE float4 sum_of_ranks(u32 token, float4 own) const {
+    const u32 first = inbox_at(0, place_.rank, token);
+    const u32 tray_bytes = p_.out.share.value * p_.out.chunks.value * sizeof(float4);
+    float4 sum{};
 #pragma unroll 2
-    for (u32 rank = 2; rank < p_.tiling.split; ++rank) add(sum, part(rank));
+    for (u32 tray = 0; tray + 1 < p_.tiling.split; ++tray) {
+      if (tray == place_.rank) add(sum, own);
+      add(sum, shared<float4>(first + tray * tray_bytes));
+    }
+    if (place_.rank + 1 == p_.tiling.split) add(sum, own);
     return sum;
   }
 
-  THINMM_DEVICE void store(u32 chunk, float4 sum) const {
-    const u32 tile_token = divide(chunk, p_.out.chunks_per_token);
-    const u32 token = place_.first_token + tile_token;
-    const int column =
-        place_.first_column(p_) + static_cast<int>(chunk - tile_token * p_.out.chunks_per_token.value) * 4;
-    if (token >= p_.m) return;
-    char* row = p_.y + token * p_.y_pitch;
-    if (p_.aligned == 0 || column < 0 || column + 4 > p_.rows) return store_by_element(row, column, sum);
-    if (p_.bias != nullptr) add(sum, {bias(column), bias(column + 1), bias(column + 2), bias(column + 3)});
-    if (p_.f32 != 0) {
-      *reinterpret_cast<float4*>(reinterpret_cast<float*>(row) + column) = sum;
+  [[nodiscard]] THINMM_DEVICE float4 load_bias() const {
+    const auto element = [&](int i) {
+      if ((stored_ >> i & 1) == 0) return 0.0F;
+      return p_.f32 != 0 ? reinterpret_cast<const float*>(p_.bias)[column_ + i]
+                         : format::to_float(reinterpret_cast<const std::uint16_t*>(p_.bias)[column_ + i]);
+    };
+    return {element(0), element(1), element(2), element(3)};
+  }
+
+  THINMM_DEVICE void store(float4 sum) const {
+    if (stored_ != 0xf || p_.aligned == 0) {
+      store_by_element(sum);
+    } else if (p_.f32 != 0) {
+      *reinterpret_cast<float4*>(y_) = sum;
     } else {
-      *reinterpret_cast<uint2*>(reinterpret_cast<__nv_bfloat16*>(row) + column) = {rounded(sum.x, sum.y),
-                                                                                   rounded(sum.z, sum.w)};
+      *reinterpret_cast<uint2*>(y_) = {rounded(sum.x, sum.y), rounded(sum.z, sum.w)};
     }
   }
 
-  THINMM_DEVICE void store_by_element(char* row, int first_column, float4 sums) const {
+  THINMM_DEVICE void store_by_element(float4 sums) const {
 #pragma unroll 1
-    for (int column = first_column; column < min(first_column + 4, p_.rows); ++column) {
-      if (column >= 0) {
-        const float sum = p_.bias != nullptr ? sums.x + bias(column) : sums.x;
-        if (p_.f32 != 0) {
-          reinterpret_cast<float*>(row)[column] = sum;
-        } else {
-          reinterpret_cast<__nv_bfloat16*>(row)[column] = __float2bfloat16_rn(sum);
-        }
+    for (int i = 0; i < 4; ++i, sums = {sums.y, sums.z, sums.w, 0}) {
+      if ((stored_ >> i & 1) == 0) continue;
+      if (p_.f32 != 0) {
+        reinterpret_cast<float*>(y_)[i] = sums.x;
+      } else {
+        reinterpret_cast<__nv_bfloat16*>(y_)[i] = __float2bfloat16_rn(sums.x);
       }
-      sums = {sums.y, sums.z, sums.w, 0};
     }
-  }
-
-  [[nodiscard]] THINMM_DEVICE float bias(int column) const {
-    return p_.f32 != 0 ? reinterpret_cast<const float*>(p_.bias)[column]
-                       : format::to_float(reinterpret_cast<const std::uint16_t*>(p_.bias)[column]);
   }
 
   static THINMM_DEVICE u32 rounded(float first, float second) {
@@ -163,6 +187,12 @@ class Epilogue {
 
   const Params& p_;
   const Place& place_;
+  Share share_;
+  u32 chunk_;
+  u32 token_;   // the first, counted from the start of a range
+  u32 stored_;  // a bit for each of the chunk's columns that this CTA writes
+  int column_;
+  char* y_;
 };
 
 }  // namespace thinmm::sm90

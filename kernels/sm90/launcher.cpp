@@ -40,35 +40,33 @@ int cluster_sms(const dispatch::Card& card, int split) {
 
 std::int64_t realigned_pitch(std::int64_t k) { return round_up<std::int64_t>(k, dispatch::kSwizzleColumns); }
 
-Params params_of(const Launcher& launcher, const Geometry& geometry, const thinmm_call& call) {
+Params params_of(const Launcher& launcher, const Route& route, const Geometry& geometry, const thinmm_call& call) {
+  const format::Packed& packed = launcher.weights.packed();
   const std::int64_t y_bytes = launcher.f32_output ? 4 : 2;
-  const std::int64_t skip = call.first_row - geometry.first_term_row / launcher.operands.terms();
+  const std::int64_t skip = route.kernel() == Kernel::kPlain ? 0 : call.first_row;
   const bool aligned = skip % 4 == 0 && (call.ldy % 4 == 0 || call.m == 1) &&
                        reinterpret_cast<std::uintptr_t>(call.y) % (4 * y_bytes) == 0;
-  Params params{.first_row = static_cast<std::uint32_t>(geometry.first_term_row),
-                .tiling = geometry.tiling,
-                .hints = geometry.hints,
-                .m = static_cast<std::uint32_t>(call.m),
-                .x = static_cast<const char*>(call.x),
-                .x_pitch = call.ldx * 2,
-                .k = static_cast<std::uint32_t>(launcher.operands.k),
-                .out = geometry.out,
-                .rows = static_cast<std::int32_t>(call.rows),
-                .y = static_cast<char*>(call.y),
-                .y_pitch = call.ldy * y_bytes,
-                .bias = static_cast<const char*>(call.bias),
-                .skip = static_cast<std::int32_t>(skip),
-                .f32 = launcher.f32_output,
-                .aligned = aligned};
-  if (const format::Packed& packed = launcher.weights.packed(); packed.tiles != nullptr) {
-    const std::int64_t first_tile = geometry.first_term_row / format::kTileRows;
-    params.tiles = packed.tiles + first_tile;
-    params.slots = packed.slots + first_tile;
-    params.scales = packed.scales + first_tile * format::kTileRows;
-    params.row_tiles = static_cast<std::uint32_t>(packed.row_tiles);
-    params.spill = packed.spill;
-  }
-  return params;
+  return {.tiles = packed.tiles,
+          .weights_policy = route.evict != 0 ? kEvictFirst : kEvictNormal,
+          .slots = packed.slots,
+          .row_tiles = static_cast<std::uint32_t>(packed.row_tiles),
+          .tiling = geometry.tiling,
+          .m = static_cast<std::uint32_t>(call.m),
+          .scales = packed.scales,
+          .x = static_cast<const char*>(call.x),
+          .x_pitch = call.ldx * 2,
+          .k = static_cast<std::uint32_t>(launcher.operands.k),
+          .first_row = static_cast<std::uint32_t>(call.first_row * launcher.operands.terms()),
+          .hints = geometry.hints,
+          .out = geometry.out,
+          .y = static_cast<char*>(call.y),
+          .y_pitch = call.ldy * y_bytes,
+          .bias = static_cast<const char*>(call.bias),
+          .rows = static_cast<std::int32_t>(call.rows),
+          .skip = static_cast<std::int32_t>(skip),
+          .f32 = launcher.f32_output ? 1U : 0U,
+          .aligned = aligned ? 1U : 0U,
+          .spill = packed.spill};
 }
 
 Geometry geometry_of(const Launcher& launcher, const Route& route, const thinmm_call& call) {
@@ -79,7 +77,7 @@ Geometry geometry_of(const Launcher& launcher, const Route& route, const thinmm_
 
 void launch(const Launcher& launcher, const Route& route, const thinmm_call& call, cudaStream_t stream) {
   const Geometry geometry = geometry_of(launcher, route, call);
-  Params params = params_of(launcher, geometry, call);
+  Params params = params_of(launcher, route, geometry, call);
   CUtensorMap x_map{};
   CUtensorMap w_map{};
   if (route.kernel() != Kernel::kStream || route.config.bulk != 0) {

@@ -19,28 +19,28 @@ struct PackedLoader {
   const CUtensorMap& x_map;
 
   [[nodiscard]] THINMM_DEVICE u32 first_tile(u32 step) const { return step * p.row_tiles + place.first_tile; }
-  [[nodiscard]] THINMM_DEVICE u64 policy() const { return cache_policy(p.hints.evict != 0); }
 
   THINMM_DEVICE void prefetch_maps() const { prefetch_map(x_map); }
 
   THINMM_DEVICE void prefetch_weights(u32 step) const {
-    prefetch_bulk(p.tiles + first_tile(step), place.tiles * kTileBytes, policy());
-    prefetch_bulk(p.slots + first_tile(step), place.tiles * kSlotsBytes, policy());
+    prefetch_bulk(p.tiles + first_tile(step), p.tiling.cta_tiles * kTileBytes, p.weights_policy);
+    prefetch_bulk(p.slots + first_tile(step), p.tiling.cta_tiles * kSlotsBytes, p.weights_policy);
   }
 
   THINMM_DEVICE void load_weights(u32 step, u32 slot, u32 barrier) const {
-    arrive_expecting(barrier, place.tiles * (kTileBytes + kSlotsBytes) + p.out.tokens * format::kTileColumns * 2);
-    copy_bulk(Ring{p.tiling}.stage(slot) + p.tiling.x_bytes, p.tiles + first_tile(step), place.tiles * kTileBytes,
-              barrier, policy());
-    copy_bulk(escape_slots_at(p.tiling, slot), p.slots + first_tile(step), place.tiles * kSlotsBytes, barrier,
-              policy());
+    arrive_expecting(barrier,
+                     p.tiling.cta_tiles * (kTileBytes + kSlotsBytes) + p.out.tokens * format::kTileColumns * 2);
+    copy_bulk(Ring{p.tiling}.stage(slot) + p.tiling.x_bytes, p.tiles + first_tile(step),
+              p.tiling.cta_tiles * kTileBytes, barrier, p.weights_policy);
+    copy_bulk(escape_slots_at(p.tiling, slot), p.slots + first_tile(step), p.tiling.cta_tiles * kSlotsBytes, barrier,
+              p.weights_policy);
   }
 
   THINMM_DEVICE void load_x(u32 step, u32 slot, u32 barrier) const {
 #pragma unroll
     for (u32 half = 0; half < 2; ++half) {
       copy_box(Ring{p.tiling}.stage(slot) + half * p.tiling.x_bytes / 2, x_map,
-               (step * 2 + half) * dispatch::kSwizzleColumns, place.first_token, barrier, cache_policy(false));
+               (step * 2 + half) * dispatch::kSwizzleColumns, place.first_token, barrier, kEvictNormal);
     }
   }
 };
@@ -49,7 +49,7 @@ template <int kTokens>
 class PackedSums {
  public:
   THINMM_DEVICE PackedSums(const Params& p, const Place& place, const Consumer& consumer)
-      : p_(p), lane_(consumer.lane), live_tiles_(place.tiles - static_cast<int>(consumer.warp * 2)) {
+      : p_(p), lane_(consumer.lane), live_tiles_(static_cast<int>(p.tiling.cta_tiles - consumer.warp * 2)) {
 #pragma unroll
     for (int tile = 0; tile < 2; ++tile) {
       // A warp without a tile still takes part in wgmma. It decodes the CTA's first, and its sums are dropped.
@@ -90,10 +90,10 @@ class PackedSums {
   }
 
   // Lane (g, t) holds row g of both tiles, for tokens 2t and 2t + 1 of every eight.
-  THINMM_DEVICE void stage(const Epilogue& epilogue, const Consumer& consumer) const {
-    if (p_.out.pairs != 0) return stage_pairs(epilogue, consumer);
+  THINMM_DEVICE void stage(const Consumer& consumer) const {
+    if (p_.out.pairs != 0) return stage_pairs(consumer);
     const u32 first_token = lane_ % 4 * 2;
-    const u32 first = epilogue.token_at(consumer.group, first_token) + (consumer.warp * 16 + lane_ / 4) * 4;
+    const u32 first = plane_at(p_, consumer.group, first_token) + (consumer.warp * 16 + lane_ / 4) * 4;
 #pragma unroll
     for (int i = 0; i < kTokens / 2; ++i) {
       const int tile = i / 2 % 2;
@@ -144,9 +144,9 @@ class PackedSums {
   }
 
   // Hi and lo lie in neighbouring lanes' rows. The lane of hi finishes the even token and that of lo the odd one.
-  THINMM_DEVICE void stage_pairs(const Epilogue& epilogue, const Consumer& consumer) const {
+  THINMM_DEVICE void stage_pairs(const Consumer& consumer) const {
     const u32 odd = lane_ / 4 % 2;
-    const u32 first = epilogue.token_at(consumer.group, lane_ % 4 * 2 + odd) + (consumer.warp * 8 + lane_ / 8) * 4;
+    const u32 first = plane_at(p_, consumer.group, lane_ % 4 * 2 + odd) + (consumer.warp * 8 + lane_ / 8) * 4;
 #pragma unroll
     for (int i = 0; i < kTokens / 2; i += 2) {
       const int tile = i / 2 % 2;
@@ -167,8 +167,8 @@ class PackedSums {
 template <int kTokens>
 __global__ void __launch_bounds__(dispatch::kMaxThreads<dispatch::Kernel::kPacked, kTokens>, 1)
     packed_kernel(const __grid_constant__ Params p, const __grid_constant__ CUtensorMap x_map) {
-  const Place place(p);
-  if (place.tiles > 0) run_pipeline<PackedSums<kTokens>>(p, place, PackedLoader{p, place, x_map});
+  const Place place = Place::interleaved(p);
+  if (place.has_rows(p)) run_pipeline<PackedSums<kTokens>>(p, place, PackedLoader{p, place, x_map});
 }
 
 }  // namespace thinmm::sm90

@@ -122,29 +122,29 @@ THINMM_DEVICE void run_pipeline(const Params& p, const Place& place, const Loade
   const u32 consumers = blockDim.x - dispatch::kWarp;
   // The shuffle tells the compiler that the role is the same across a warp.
   const u32 warp = __shfl_sync(kAllLanes, threadIdx.x / dispatch::kWarp, 0);
-  const Epilogue epilogue(p, place);
 
   if (warp * dispatch::kWarp == consumers) {
     const Ring ring{p.tiling};
     if (elect_one()) loader.prefetch_maps();
     ring.init(threadIdx.x - consumers);
     if (elect_one()) loader.load_weights(place.rank, 0, ring.full(0));
-    epilogue.open_inbox(false);
+    open_inbox(p, place, false);
     announce(kEveryone, blockDim.x);
     if (elect_one()) produce(p, place, loader);
     return;
   }
 
-  if (warp == 0 && elect_one()) warm_l2(p, place);
+  if ((p.hints.warm & kWarmX) != 0 && warp == 0 && elect_one()) warm_x(p, place);
   Consumer consumer(p, place, warp);
   Sums sums(p, place, consumer);
-  epilogue.open_inbox(threadIdx.x == dispatch::kWarp);
+  open_inbox(p, place, threadIdx.x == dispatch::kWarp);
+  Epilogue epilogue(p, place, threadIdx.x);
   sync_threads(kEveryone, blockDim.x);
   wait_for_previous_kernel();
   sums.multiply(consumer);
   sync_threads(kConsumers, consumers);  // the ring becomes the planes of sums
-  sums.stage(epilogue, consumer);
-  epilogue.finish(threadIdx.x, consumers, kConsumers);
+  sums.stage(consumer);
+  epilogue.finish(consumers, kConsumers);
 }
 
 }  // namespace thinmm::sm90

@@ -15,7 +15,6 @@ struct PlainLoader {
   const CUtensorMap& w_map;
 
   [[nodiscard]] THINMM_DEVICE u32 first_row() const { return p.first_row + place.first_tile * format::kTileRows; }
-  [[nodiscard]] THINMM_DEVICE u64 policy() const { return cache_policy(p.hints.evict != 0); }
 
   THINMM_DEVICE void prefetch_maps() const {
     prefetch_map(w_map);
@@ -23,18 +22,18 @@ struct PlainLoader {
   }
 
   THINMM_DEVICE void prefetch_weights(u32 step) const {
-    prefetch_box(w_map, step * dispatch::kSwizzleColumns, first_row(), policy());
+    prefetch_box(w_map, step * dispatch::kSwizzleColumns, first_row(), p.weights_policy);
   }
 
   THINMM_DEVICE void load_weights(u32 step, u32 slot, u32 barrier) const {
     arrive_expecting(barrier, (p.tiling.cta_tiles * format::kTileRows + p.out.tokens) * dispatch::kSwizzleColumns * 2);
     copy_box(Ring{p.tiling}.stage(slot) + p.tiling.x_bytes, w_map, step * dispatch::kSwizzleColumns, first_row(),
-             barrier, policy());
+             barrier, p.weights_policy);
   }
 
   THINMM_DEVICE void load_x(u32 step, u32 slot, u32 barrier) const {
     copy_box(Ring{p.tiling}.stage(slot), x_map, step * dispatch::kSwizzleColumns, place.first_token, barrier,
-             cache_policy(false));
+             kEvictNormal);
   }
 };
 
@@ -63,15 +62,11 @@ class PlainSums {
   }
 
   // Lane (g, t) holds tokens g and g + 8 of its warp's 16, for rows 2t and 2t + 1 of every eight.
-  THINMM_DEVICE void stage(const Epilogue& epilogue, const Consumer& consumer) const {
+  THINMM_DEVICE void stage(const Consumer& consumer) const {
 #pragma unroll
     for (int upper = 0; upper < 2; ++upper) {
-      const u32 token = consumer.warp * 16 + upper * 8 + consumer.lane / 4;
-#pragma unroll
-      for (int eight = 0; eight < kRows / 8; ++eight) {
-        epilogue.stage_rows(consumer.group, token, eight * 8 + consumer.lane % 4 * 2, sums_[eight * 4 + upper * 2],
-                            sums_[eight * 4 + upper * 2 + 1]);
-      }
+      stage_token<kRows / 8>(p_, consumer.group, consumer.warp * 16 + upper * 8 + consumer.lane / 4,
+                             consumer.lane % 4 * 2, [&](int i) { return sums_[i / 2 * 4 + upper * 2 + i % 2]; });
     }
   }
 
@@ -84,8 +79,8 @@ template <int kRows>
 __global__ void __launch_bounds__(dispatch::kMaxThreads<dispatch::Kernel::kPlain, kRows>, 1)
     plain_kernel(const __grid_constant__ Params p, const __grid_constant__ CUtensorMap x_map,
                  const __grid_constant__ CUtensorMap w_map) {
-  const Place place(p);
-  if (place.tiles > 0) run_pipeline<PlainSums<kRows>>(p, place, PlainLoader{p, place, x_map, w_map});
+  const Place place = Place::interleaved(p);
+  if (place.has_rows(p)) run_pipeline<PlainSums<kRows>>(p, place, PlainLoader{p, place, x_map, w_map});
 }
 
 }  // namespace thinmm::sm90

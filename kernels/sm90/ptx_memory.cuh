@@ -32,14 +32,6 @@ THINMM_DEVICE void load_matrices(u32 (&fragments)[4], u32 address) {
                : "memory");
 }
 
-THINMM_DEVICE u64 cache_policy(bool evict_first) {
-  u64 first = 0;
-  u64 normal = 0;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(first));
-  asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(normal));
-  return evict_first ? first : normal;
-}
-
 THINMM_DEVICE void copy16(u32 to, const void* from, u64 policy) {
   asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "l"(policy)
                : "memory");

@@ -23,18 +23,6 @@ THINMM_DEVICE bool elect_one() {
   return elected != 0;
 }
 
-THINMM_DEVICE u32 cluster_rank() {
-  u32 rank = 0;
-  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
-  return rank;
-}
-
-THINMM_DEVICE u32 cluster_index() {
-  u32 index = 0;
-  asm("mov.u32 %0, %%clusterid.x;" : "=r"(index));
-  return index;
-}
-
 THINMM_DEVICE void sync_threads(u32 barrier, u32 threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }

@@ -1,7 +1,7 @@
-// How the stream kernel's rings are filled. A group of warps has a ring to itself and refills a slot once it has used
+// How the stream kernel's rings are filled. A group of warps has a ring to itself, and refills a slot once it has used
 // it.
 //
-// A stage is 128 columns: x as two swizzled halves of [token][64 columns], then the CTA's tiles.
+// A stage is 128 columns: x as two swizzled halves of [token][64 columns], then the CTA's tiles, then their slots.
 #pragma once
 
 #include "dispatch/configs.hpp"
@@ -23,21 +23,15 @@ struct StreamRing {
 
   [[nodiscard]] THINMM_DEVICE u32 first_step() const { return place.rank * p.tiling.along + group; }
   [[nodiscard]] THINMM_DEVICE u32 stride() const { return p.tiling.split * p.tiling.along; }
-  // This warp's tiles that exist; it may be negative.
-  [[nodiscard]] THINMM_DEVICE int live_tiles() const { return place.tiles - static_cast<int>(warp * kTiles); }
   [[nodiscard]] THINMM_DEVICE u32 cta_tile(u32 step) const { return step * p.row_tiles + place.first_tile; }
 
-  [[nodiscard]] THINMM_DEVICE u32 x_at(u32 slot) const {
-    return shared_base() + group * p.out.plane_bytes + slot * p.tiling.stage_bytes;
-  }
-  [[nodiscard]] THINMM_DEVICE u32 tiles_at(u32 slot) const {
-    return x_at(slot) + 2 * kHalfBytes + warp * kTiles * kTileBytes;
-  }
-  [[nodiscard]] THINMM_DEVICE u32 slots_at(u32 slot) const {
-    return x_at(slot) + p.tiling.slots_at + warp * kTiles * kSlotsBytes;
+  [[nodiscard]] THINMM_DEVICE u32 stage(u32 slot) const {
+    return shared_base() + group * p.tiling.plane_bytes + slot * p.tiling.stage_bytes;
   }
 
-  // Of 16 bytes of x within a stage; `chunk` counts eight columns.
+  // These three are offsets in a stage: of this warp's tiles, of their slots, and of eight columns of x.
+  [[nodiscard]] THINMM_DEVICE u32 tiles_offset() const { return 2 * kHalfBytes + warp * kTiles * kTileBytes; }
+  [[nodiscard]] THINMM_DEVICE u32 slots_offset() const { return p.tiling.slots_at + warp * kTiles * kSlotsBytes; }
   static THINMM_DEVICE u32 x_offset(u32 token, u32 chunk) {
     return chunk / 8 * kHalfBytes + token * 128 + (chunk ^ token) % 8 * 16;
   }
@@ -62,17 +56,14 @@ class AsyncFeed {
 
   THINMM_DEVICE void load_weights(u32 step, u32 slot) const {
     const Params& p = ring_.p;
-    const u64 policy = cache_policy(p.hints.evict != 0);
     const u32 first = ring_.cta_tile(step) + ring_.warp * kTiles;
-    const format::Words* from = &p.tiles[first].planes[0][ring_.lane];
-    const u32 to = ring_.tiles_at(slot) + ring_.lane * 16;
+    const char* from = reinterpret_cast<const char*>(p.tiles) + (u64{first} * kTileBytes + ring_.lane * 16);
+    const u32 to = ring_.stage(slot) + ring_.lane * 16;
 #pragma unroll
     for (int i = 0; i < kTiles * format::kPlanes; ++i) {
-      if (i / format::kPlanes < ring_.live_tiles()) copy16(to + i * 512, from + i * format::kLanes, policy);
+      copy16(to + ring_.tiles_offset() + i * 512, from + i * 512, p.weights_policy);
     }
-    if (static_cast<int>(ring_.lane) < min(kTiles, ring_.live_tiles())) {
-      copy16(ring_.slots_at(slot) + ring_.lane * kSlotsBytes, p.slots + first + ring_.lane, policy);
-    }
+    if (ring_.lane < kTiles) copy16(to + ring_.slots_offset(), p.slots + (first + ring_.lane), p.weights_policy);
   }
 
   THINMM_DEVICE void load_x(u32 step, u32 slot) const {
@@ -84,7 +75,7 @@ class AsyncFeed {
     const char* from = p.x + (ring_.place.first_token + first) * p.x_pitch + (bytes != 0 ? column * 2 : 0);
 #pragma unroll 1
     for (u32 token = first; token < ring_.place.tokens(p); token += p.tiling.across * 2) {
-      copy16_padded(ring_.x_at(slot) + Ring::x_offset(token, chunk), from, bytes);
+      copy16_padded(ring_.stage(slot) + Ring::x_offset(token, chunk), from, bytes);
       from += p.tiling.across * 2 * p.x_pitch;
     }
   }
@@ -113,29 +104,31 @@ class BulkFeed {
   using Ring = StreamRing<kTokens, kTiles>;
 
   THINMM_DEVICE BulkFeed(const Ring& ring, const XMap& x_map) : ring_(ring), x_map_(x_map) {
-    if (!is_loader()) return;
-    prefetch_map(x_map);
-#pragma unroll 1
-    for (u32 slot = 0; slot < ring.p.tiling.depth; ++slot) init_barrier(barrier(slot), 1);
+    if (ring.warp != 0) return;
+    if (elect_one()) prefetch_map(x_map);
+    if (ring.lane < ring.p.tiling.depth) init_barrier(barrier(ring.lane), 1);
     publish_barriers();
+    __syncwarp();
   }
 
   THINMM_DEVICE void load_weights(u32 step, u32 slot) const {
     if (!is_loader()) return;
     const Params& p = ring_.p;
-    const u64 policy = cache_policy(p.hints.evict != 0);
-    const u32 tiles = ring_.place.tiles;
+    const u32 tiles = p.tiling.cta_tiles;
+    const u32 stage = ring_.stage(slot);
     arrive_expecting(barrier(slot), tiles * (kTileBytes + kSlotsBytes) + p.out.tokens * format::kTileColumns * 2);
-    copy_bulk(ring_.tiles_at(slot), p.tiles + ring_.cta_tile(step), tiles * kTileBytes, barrier(slot), policy);
-    copy_bulk(ring_.slots_at(slot), p.slots + ring_.cta_tile(step), tiles * kSlotsBytes, barrier(slot), policy);
+    copy_bulk(stage + 2 * Ring::kHalfBytes, p.tiles + ring_.cta_tile(step), tiles * kTileBytes, barrier(slot),
+              p.weights_policy);
+    copy_bulk(stage + p.tiling.slots_at, p.slots + ring_.cta_tile(step), tiles * kSlotsBytes, barrier(slot),
+              p.weights_policy);
   }
 
   THINMM_DEVICE void load_x(u32 step, u32 slot) const {
     if (!is_loader()) return;
 #pragma unroll
     for (u32 half = 0; half < 2; ++half) {
-      copy_box(ring_.x_at(slot) + half * Ring::kHalfBytes, x_map_, (step * 2 + half) * dispatch::kSwizzleColumns,
-               ring_.place.first_token, barrier(slot), cache_policy(false));
+      copy_box(ring_.stage(slot) + half * Ring::kHalfBytes, x_map_, (step * 2 + half) * dispatch::kSwizzleColumns,
+               ring_.place.first_token, barrier(slot), kEvictNormal);
     }
   }
 

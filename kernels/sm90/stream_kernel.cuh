@@ -20,38 +20,33 @@ class StreamSums {
 
   explicit THINMM_DEVICE StreamSums(const Ring& ring) : ring_(ring) {
     const u32* scales =
-        ring.p.scales + (ring.place.first_tile + ring.warp * kTiles) * format::kTileRows + ring.lane / 4;
+        ring.p.scales + ((ring.place.first_tile + ring.warp * kTiles) * format::kTileRows + ring.lane / 4);
 #pragma unroll
-    for (int tile = 0; tile < kTiles; ++tile) {
-      if (tile < ring.live_tiles()) scales_[tile] = load_early(scales + tile * format::kTileRows);
-    }
+    for (int tile = 0; tile < kTiles; ++tile) scales_[tile] = load_early(scales + tile * format::kTileRows);
   }
 
-  THINMM_DEVICE void add_stage(u32 slot) {
-    const bool has_slot = static_cast<int>(ring_.lane / format::kSlots) < min(kTiles, ring_.live_tiles());
-    const u32 escape = has_slot ? shared<u32>(ring_.slots_at(slot) + ring_.lane * 4) : 0;
-    multiply_tiles(slot);
+  THINMM_DEVICE void add_stage(u32 stage) {
+    const u32 escape =
+        ring_.lane < kTiles * format::kSlots ? shared<u32>(stage + ring_.slots_offset() + ring_.lane * 4) : 0;
+    multiply_tiles(stage);
     const u32 used_slots = __ballot_sync(kAllLanes, escape != 0);
     if (used_slots == 0) return;
 #pragma unroll
     for (int tile = 0; tile < kTiles; ++tile) {
       if ((used_slots >> tile * format::kSlots & 1) == 0) continue;
-      add_escapes(sums_[0][tile], ring_.x_at(slot), __shfl_sync(kAllLanes, escape, tile * 4 + ring_.lane % 4));
+      add_escapes(sums_[0][tile], stage, __shfl_sync(kAllLanes, escape, tile * 4 + ring_.lane % 4));
     }
   }
 
-  THINMM_DEVICE void stage(const Epilogue& epilogue) {
+  // Lane (g, t) holds token g of every eight, for rows 2t and 2t + 1 of each tile.
+  THINMM_DEVICE void stage() const {
+    const u32 row = ring_.warp * kTiles * format::kTileRows + ring_.lane % 4 * 2;
 #pragma unroll
-    for (int tile = 0; tile < kTiles; ++tile) {
-#pragma unroll
-      for (int eight = 0; eight < kTokens / 8; ++eight) {
-        const auto sum = [&](int row) {
-          const float first = sums_[0][tile][eight / 2][eight % 2 * 2 + row];
-          return kChains == 1 ? first : first + sums_[kChains - 1][tile][eight / 2][eight % 2 * 2 + row];
-        };
-        epilogue.stage_rows(ring_.group, eight * 8 + ring_.lane / 4,
-                            (ring_.warp * kTiles + tile) * format::kTileRows + ring_.lane % 4 * 2, sum(0), sum(1));
-      }
+    for (int eight = 0; eight < kTokens / 8; ++eight) {
+      stage_token<kTiles>(ring_.p, ring_.group, eight * 8 + ring_.lane / 4, row, [&](int i) {
+        const float first = sums_[0][i / 2][eight / 2][eight % 2 * 2 + i % 2];
+        return kChains == 1 ? first : first + sums_[kChains - 1][i / 2][eight / 2][eight % 2 * 2 + i % 2];
+      });
     }
   }
 
@@ -77,14 +72,15 @@ class StreamSums {
     }
   }
 
-  THINMM_DEVICE void multiply_tiles(u32 slot) {
+  THINMM_DEVICE void multiply_tiles(u32 stage) {
     LaneWeights weights[kTiles];
 #pragma unroll
-    for (int tile = 0; tile < kTiles; ++tile) weights[tile].load(ring_.tiles_at(slot) + tile * kTileBytes, ring_.lane);
+    for (int tile = 0; tile < kTiles; ++tile)
+      weights[tile].load(stage + ring_.tiles_offset() + tile * kTileBytes, ring_.lane);
 #pragma unroll
     for (int quarter = 0; quarter < 4; ++quarter) {
       u32 x[2][kBlocks][4];
-      load_x(ring_.x_at(slot), quarter, x);
+      load_x(stage, quarter, x);
 #pragma unroll
       for (int tile = 0; tile < kTiles; ++tile) {
         u32 pairs[4];
@@ -136,7 +132,7 @@ template <int kTokens, int kTiles, bool kBulk>
 __global__ void __launch_bounds__(dispatch::kMaxThreads<dispatch::Kernel::kStream, kTokens, kTiles>, 1)
     stream_kernel(const __grid_constant__ Params p,
                   const __grid_constant__ typename StreamFeed<kTokens, kTiles, kBulk>::XMap x_map) {
-  const Place place(p);
+  const Place place(p, blockIdx.y, blockIdx.z);
   const StreamRing<kTokens, kTiles> ring{p, place};
   const StreamFeed<kTokens, kTiles, kBulk> feed(ring, x_map);
   const u32 steps = p.tiling.steps;
@@ -151,7 +147,7 @@ __global__ void __launch_bounds__(dispatch::kMaxThreads<dispatch::Kernel::kStrea
     if (count == 0 || ring.warp != 0) return;
     lookahead.cover(loaded, count, [&](u32 step) {
       if (!elect_one()) return;
-      prefetch_bulk(p.tiles + ring.cta_tile(step), place.tiles * kTileBytes, cache_policy(p.hints.evict != 0));
+      prefetch_bulk(p.tiles + ring.cta_tile(step), p.tiling.cta_tiles * kTileBytes, p.weights_policy);
     });
   };
   look_ahead(next, p.hints.early);
@@ -167,16 +163,16 @@ __global__ void __launch_bounds__(dispatch::kMaxThreads<dispatch::Kernel::kStrea
     feed.end_stage();
   }
   const u32 warp = ring.group * p.tiling.across + ring.warp;
-  if (warp == 0 && elect_one()) warm_l2(p, place);
+  if ((p.hints.warm & kWarmX) != 0 && warp == 0 && elect_one()) warm_x(p, place);
   look_ahead(next - stride, p.hints.ahead);
-  const Epilogue epilogue(p, place);
-  epilogue.open_inbox(warp == 0 && ring.lane == 0);
+  open_inbox(p, place, warp == 0 && ring.lane == 0);
+  Epilogue epilogue(p, place, warp * dispatch::kWarp + ring.lane);
   feed.ready();
 
 #pragma unroll 1
   for (u32 step = ring.first_step(), slot = 0, parity = 0; step < steps; step += stride, next += stride) {
     feed.acquire(slot, parity);
-    sums.add_stage(slot);
+    sums.add_stage(ring.stage(slot));
     if (next < steps) {
       feed.release();
       feed.load_weights(next, slot);
@@ -193,8 +189,8 @@ __global__ void __launch_bounds__(dispatch::kMaxThreads<dispatch::Kernel::kStrea
   }
 
   ring.sync();  // the group's ring becomes its plane of sums
-  sums.stage(epilogue);
-  epilogue.finish(warp * dispatch::kWarp + ring.lane, p.tiling.across * p.tiling.along * dispatch::kWarp, 0);
+  sums.stage();
+  epilogue.finish(p.tiling.across * p.tiling.along * dispatch::kWarp, 0);
 }
 
 }  // namespace thinmm::sm90

@@ -12,6 +12,9 @@ if ! command -v nvcc >/dev/null && [[ -x ${CUDA_HOME:-/usr/local/cuda}/bin/nvcc 
   PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
 fi
 
+# The installation tests build clones of the checkout, and this lets them find its objects in the cache.
+export CCACHE_BASEDIR=${CCACHE_BASEDIR:-$root}
+
 have() { command -v "$1" >/dev/null; }
 say() { printf '== %s\n' "$*"; }
 in_bundle() { [[ $build == "$root" ]]; }

@@ -16,6 +16,7 @@ BUILD = Path(os.environ["THINMM_BUILD"])
 VERSION = re.search(r"project\(thinmm VERSION ([0-9.]+)", (ROOT / "CMakeLists.txt").read_text())[1]
 # Nothing may lead back to the checkout's package or the build's library.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("THINMM_", "PYTHON"))}
+# The library alone must build without these.
 GATE_DEPENDENCIES = ("GTest", "Eigen3", "fmt", "nlohmann_json", "tomlplusplus", "CLI11", "rapidcheck")
 
 
@@ -33,22 +34,36 @@ def run(*command, cwd, **variables):
     return result.stdout
 
 
-def pip(*arguments, cwd, **variables):
+def pip(*arguments, cwd):
+    """Builds with the same options and relative paths as the checkout's build, so that ccache has the objects."""
+    pattern = r"^(THINMM_CUDA|THINMM_WERROR|CMAKE_(?:C|CXX|CUDA)_COMPILER(?:_LAUNCHER)?):\w+=(.*)$"
+    options = dict(re.findall(pattern, (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE))
+    options |= {f"CMAKE_DISABLE_FIND_PACKAGE_{name}": "ON" for name in GATE_DEPENDENCIES}
+    variables = {
+        "SKBUILD_CMAKE_DEFINE": ";".join(f"{name}={value}" for name, value in options.items()),
+        "SKBUILD_BUILD_DIR": "build",
+        "TMPDIR": str(cwd),
+        "CCACHE_BASEDIR": str(cwd),
+    }
     return run(sys.executable, "-m", "pip", *arguments, cwd=cwd, **variables)
 
 
-def build_settings():
-    """The build's own options, so that a compiler cache can supply the kernels."""
-    pattern = r"^(THINMM_CUDA|THINMM_WERROR|CMAKE_(?:C|CXX|CUDA)_COMPILER_LAUNCHER):\w+=(.*)$"
-    found = re.findall(pattern, (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)
-    return [f"--config-settings=cmake.define.{name}={value}" for name, value in found]
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """Made from the working tree, so that it has what is not yet committed."""
+    folder = tmp_path_factory.mktemp("git") / "thinmm.git"
+    run("git", "init", "--bare", folder, cwd=ROOT)
+    git = "git", f"--git-dir={folder}", f"--work-tree={ROOT}", "-c", "user.name=test", "-c", "user.email=test@localhost"
+    run(*git, "add", "--all", cwd=ROOT)
+    run(*git, "commit", "--no-verify", "--no-gpg-sign", "--message=Snapshot", cwd=ROOT)
+    return folder
 
 
-def install_and_run_readme_example(requirement, folder, *options):
+def install_and_run_readme_example(requirement, folder):
     """In a new environment that borrows this one's PyTorch."""
     run(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=folder)
     python = folder / "venv/bin/python"
-    pip("--python", python, "install", "--no-deps", *options, requirement, cwd=folder)
+    pip("--python", python, "install", "--no-deps", requirement, cwd=folder)
     packages = Path(sysconfig.get_path("purelib", vars={"base": folder / "venv"}))
     (packages / "torch.pth").write_text(str(Path(importlib.util.find_spec("torch").origin).parents[1]))
 
@@ -61,23 +76,16 @@ def install_and_run_readme_example(requirement, folder, *options):
     assert (packages / "thinmm/py.typed").exists()
 
 
-def test_a_wheel_for_every_python_needs_none_of_the_gates_dependencies(tmp_path):
-    hidden = [f"--config-settings=cmake.define.CMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in GATE_DEPENDENCIES]
-    pip("wheel", "--no-deps", *build_settings(), *hidden, ROOT, cwd=tmp_path)
+def test_one_wheel_for_every_python(repository, tmp_path):
+    run("git", "clone", repository, "source", cwd=tmp_path)
+    pip("wheel", "--no-deps", "./source", cwd=tmp_path)
+    shutil.rmtree(tmp_path / "source")
     (wheel,) = tmp_path.glob(f"thinmm-{VERSION}-py3-none-linux_*.whl")
     install_and_run_readme_example(wheel, tmp_path)
 
 
-def test_a_git_url(tmp_path):
-    """The repository is made from the working tree, so that it has what is not yet committed."""
-    git = "git", f"--git-dir={tmp_path / 'thinmm.git'}"
-    run(*git, "init", "--bare", cwd=tmp_path)
-    run(*git, f"--work-tree={ROOT}", "add", "--all", cwd=ROOT)
-    author = "-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"
-    run(*git, f"--work-tree={ROOT}", *author, "commit", "--no-verify", "--message=Snapshot", cwd=ROOT)
-    # The wheel's test covers the kernels. From a clone, no cache would spare compiling them again.
-    host_only = "--config-settings=cmake.define.THINMM_CUDA=OFF"
-    install_and_run_readme_example(f"git+file://{tmp_path / 'thinmm.git'}", tmp_path, host_only)
+def test_a_git_url(repository, tmp_path):
+    install_and_run_readme_example(f"git+file://{repository}", tmp_path)
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +108,7 @@ def test_the_installed_gate_runs(prefix, tmp_path):
     assert "no GPU kernel ran" in output.splitlines()[-1]
 
 
-def test_the_installed_gate_takes_source_and_python_candidates(prefix, tmp_path):
+def test_the_installed_gate_takes_a_python_candidate(prefix, tmp_path):
     check = prefix / "bin/thinmm", "check", "--device", "host", "--shape", "32x128", "--m", "3", "--candidate"
     shutil.copytree(ROOT / "kernels/python/thinmm", tmp_path / "site/thinmm")
     python = {"THINMM_PYTHON": sys.executable, "PYTHONPATH": str(tmp_path / "site")}

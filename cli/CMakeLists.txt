@@ -5,6 +5,7 @@ target_link_libraries(thinmm_cli PRIVATE thinmm_reference CLI11::CLI11 nlohmann_
 
 thinmm_cold_sources(thinmm_cli
   arguments.cpp
+  check.cpp
   fuzz.cpp
   info.cpp
   main.cpp

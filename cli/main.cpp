@@ -28,9 +28,9 @@ std::unique_ptr<Command> staged(std::string name, Stages... stages) {
 std::vector<Subcommand> subcommands() {
   return {
       {"gate", "Check a kernel, fuzz it and time it",
-       [] { return staged("gate", make_fuzz_stage(/*alone=*/false), make_perf_stage()); }},
+       [] { return staged("gate", make_check_stage(), make_fuzz_stage(/*alone=*/false), make_perf_stage()); }},
 
-      // {"check", "Check a kernel's results against FP64", [] { return staged("check", make_check_stage()); }},
+      {"check", "Check a kernel's results against FP64", [] { return staged("check", make_check_stage()); }},
 
       {"fuzz", "Try random cases on a kernel, and shrink any that fails",
        [] { return staged("fuzz", make_fuzz_stage(/*alone=*/true)); }},

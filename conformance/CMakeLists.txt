@@ -6,6 +6,16 @@ target_link_libraries(thinmm_conformance PUBLIC thinmm_reference thinmm_headers 
 target_compile_definitions(thinmm_conformance PRIVATE THINMM_INSTALL_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
 thinmm_cold_sources(thinmm_conformance
   candidate/candidate_file.cpp
+  checks/check_run.cpp
+  checks/check_stage.cpp
+  checks/layout.cpp
+  checks/numerics.cpp
+  checks/options.cpp
+  checks/ordering.cpp
+  checks/promises.cpp
+  checks/report_json.cpp
+  checks/routes.cpp
+  checks/workload.cpp
   run/run_case.cpp
   worker/channel.cpp
   worker/messages.cpp

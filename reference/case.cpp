@@ -165,6 +165,11 @@ std::string describe(const Case& test) {
       .text();
 }
 
+std::string describe(const Case& test, int step) {
+  return fmt::format("step {} ({})", step + 1,
+                     describe_step(test.steps.at(static_cast<std::size_t>(step)), test.plans));
+}
+
 // Case files hold these words, so they never change.
 std::string_view name_of(WeightFamily family) {
   constexpr std::array kNames{"ones",   "integers",   "normal", "heavy-tails",

@@ -165,6 +165,8 @@ void validate(const Case& test);
 
 // One line, with only what differs from the defaults.
 std::string describe(const Case& test);
+// "step 3 (call M=8)", counting from 1 in the text.
+std::string describe(const Case& test, int step);
 
 std::string_view name_of(WeightFamily family);
 std::string_view name_of(XFamily family);

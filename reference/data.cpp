@@ -47,11 +47,11 @@ void fill_wide(Row row, int least_exponent, int greatest_exponent, Random& rando
   }
 }
 
-// Eight nearly dead columns side by side overflow any small list of exceptions that a compressed format keeps.
+// Eight nearly dead weights side by side overflow any short list of exceptions that a compressed format keeps.
 void fill_pruned(Row row, std::int64_t index, float deviation, Random& random) {
   fill_normal(row, deviation, random);
   for (std::size_t i = 0; i < row.size(); ++i) {
-    if (i >= 3 && i < 11) {
+    if (index % 16 == 1 && i >= 3 && i < 11) {
       row[i] *= 0x1p-20F;
     } else if (index % 19 == 7 || i % 61 == 29 || random.one_in(2)) {
       row[i] *= 0.0F;

@@ -23,13 +23,20 @@ struct CheckOptions {
   int shard = 0;                           // runs every shards-th route, starting with this one
   int shards = 1;
   double deadline_seconds = 0;  // for one case; 0: by its size
+  int max_failed_checks = 0;    // after which the rest are not run; 0: no limit
 };
 
 struct FailedCase {
   reference::Case test;
   Verdict verdict;
   std::string rerun;  // the command that repeats it, once the caller has saved the case
+
+  // A bad argument or a difference between two processes is not what one run of a case shows.
+  [[nodiscard]] bool replayable() const { return !test.plans.empty() && verdict.kind != "two-processes"; }
 };
+
+// Indented lines: the case, what is wrong, and the rerun.
+std::string describe(const FailedCase& failure);
 
 struct CheckResult {
   std::string name;
@@ -53,6 +60,7 @@ struct CheckReport {
   std::vector<CheckResult> checks;
   std::vector<ErrorPoint> errors;
   std::vector<std::string> routes;  // that served a call
+  std::int64_t not_run = 0;         // checks, because of max_failed_checks
 
   // Nothing failed, and something was checked.
   [[nodiscard]] bool passed() const;
@@ -64,12 +72,16 @@ struct CheckObserver {
 };
 
 std::vector<std::string> check_names();
+// Those that can run on this device without a checkpoint, for libthinmm or for another library.
+std::vector<std::string> check_names(DeviceKind device, bool ours);
+// Throws reference::InputError, with a suggestion.
+void require_check_name(const std::string& name);
 
 // Throws reference::InputError for an unknown name in options.only, or a candidate that does not load.
 CheckReport run_checks(Worker& worker, const CheckOptions& options, const CheckObserver& observer = {});
 
 // {verdict, checks: [{name, verdict, cases, skipped, calls, seconds, note, failures: [{case, kind, message, rerun,
-// error_map: {m, n, rows, cols, cells}}]}], errors: [{layer, m, ratio, whole, row, probe, element}], routes}
+// error_map: {m, n, rows, cols, cells}}]}], errors: [{layer, m, ratio, whole, row, probe, element}], routes, not_run}
 // A failure has no error_map unless y was wrong.
 void to_json(nlohmann::json& json, const CheckReport& report);
 

@@ -72,7 +72,7 @@ constexpr auto kTrials = std::to_array<Trial>({
     {kPrepare, "negative n", "n", [](Arguments& a) { a.w().n = -kN; }},
     {kPrepare, "k = 0", "k", [](Arguments& a) { a.w().k = 0; }},
     {kPrepare, "negative k", "k", [](Arguments& a) { a.w().k = -1; }},
-    {kPrepare, "overflowing n", "n", [](Arguments& a) { a.w().n = kHuge; }},
+    {kPrepare, "an overflowing size of data", "data", [](Arguments& a) { a.w().n = kHuge; }},
     {kPrepare, "overflowing ld", "ld", [](Arguments& a) { a.w().ld = kHuge / 2; }},
     {kPrepare, "ld below k", "ld", [](Arguments& a) { a.w().ld = kK - 1; }},
     {kPrepare, "an unknown flag", "flags", [](Arguments& a) { a.w().flags |= 1U << 20U; }},

@@ -12,6 +12,11 @@ namespace thinmm::conformance {
 
 enum class Outcome : std::uint8_t { kPassed, kFailed, kSkipped };
 
+constexpr const char* name_of(Outcome outcome) {
+  if (outcome == Outcome::kPassed) return "passed";
+  return outcome == Outcome::kFailed ? "failed" : "skipped";
+}
+
 // A call or replay step that ran and was verified.
 struct CallRecord {
   int plan = 0;

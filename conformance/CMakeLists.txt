@@ -60,3 +60,23 @@ add_dependencies(thinmm_worker_program thinmm)
 
 thinmm_cold_sources(thinmm_worker python/python_candidate.cpp run/weight_facts.cpp)
 add_subdirectory(python)
+
+add_subdirectory(honest)
+add_subdirectory(mutants)
+
+add_executable(conformance_test checks/checks_test.cpp mutants/mutants_test.cpp)
+target_link_libraries(conformance_test PRIVATE thinmm_conformance thinmm_test_main)
+add_dependencies(conformance_test thinmm_worker_program thinmm_test_candidates)
+
+function(thinmm_add_suite name label filter)
+  thinmm_add_command_test(${name} LABEL ${label} COMMAND conformance_test --gtest_filter=${filter})
+endfunction()
+
+thinmm_add_suite(checks_host host "HostChecks.*")
+thinmm_add_suite(checks_gpu gpu "GpuChecks.*")
+thinmm_add_suite(mutants_host host "HostMutants.*:HostGate.*")
+thinmm_add_suite(mutants_gpu gpu "GpuMutants.*")
+foreach(candidate naive last_block_split_k atomic_split_k cublaslt)
+  thinmm_add_suite(honest_${candidate} gpu "GpuHonest.*/${candidate}")
+endforeach()
+thinmm_add_suite(honest_cublaslt_full_size gpu "GpuHonestAtFullSize.*")

@@ -13,7 +13,6 @@ using reference::Case;
 using reference::Layer;
 using reference::Op;
 
-constexpr std::size_t kMaxFailures = 3;
 constexpr std::int64_t kLargestUnreduced = std::int64_t{1} << 17U;  // weights in a layer
 constexpr std::int64_t kFewTokens = 17;
 constexpr std::int64_t kFewRepeats = 3;
@@ -143,7 +142,7 @@ void CheckRun::record(const Case& test, const Verdict& verdict) {
   if (verdict.failed()) result.failures.push_back({test, verdict});
   result.seconds = now() - started_;
   if (observer_.on_case) observer_.on_case(result);
-  if (result.failures.size() >= kMaxFailures || verdict.kind == "hang") throw Enough{};
+  if (std::ssize(result.failures) >= options_.max_failed_cases || verdict.kind == "hang") throw Enough{};
 }
 
 // Only single calls with the default data are comparable from one M to the next.

@@ -23,6 +23,7 @@ struct CheckOptions {
   int shard = 0;                           // runs every shards-th route, starting with this one
   int shards = 1;
   double deadline_seconds = 0;  // for one case; 0: by its size
+  int max_failed_cases = 3;     // after which a check stops
   int max_failed_checks = 0;    // after which the rest are not run; 0: no limit
 };
 
@@ -45,8 +46,8 @@ struct CheckResult {
   std::int64_t skipped = 0;  // cases, besides those
   std::int64_t calls = 0;    // verified calls and replays
   double seconds = 0;
-  std::string note;                  // what was reduced or skipped, and why
-  std::vector<FailedCase> failures;  // a check stops after its first few
+  std::string note;  // what was reduced or skipped, and why
+  std::vector<FailedCase> failures;
 };
 
 // The worst errors that one layer showed at one M.

@@ -1,0 +1,12 @@
+# Every file is a mutant, and mutants_test.cpp fails if it has no expectation there.
+set(devices host)
+if(THINMM_CUDA)
+  list(APPEND devices gpu)
+endif()
+foreach(device IN LISTS devices)
+  file(GLOB sources CONFIGURE_DEPENDS ${device}/*.cpp ${device}/*.cu)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source STEM name)
+    thinmm_add_candidate(mutant_${device}_${name} ${source} thinmm_${device}_base)
+  endforeach()
+endforeach()

@@ -1,0 +1,182 @@
+// The gate's own test: each mutant is rejected by the check meant for it, and the honest candidates pass.
+#include <gmock/gmock.h>
+
+#include <array>
+#include <filesystem>
+#include <iostream>
+
+#include "conformance/test_support.hpp"
+
+namespace thinmm::conformance {
+namespace {
+
+using testing::HasSubstr;
+
+struct Mutant {
+  const char* name;
+  const char* check;
+  const char* kind;       // of the first failure; null if that depends on a race
+  const char* says = "";  // in its message
+};
+
+void PrintTo(const Mutant& mutant, std::ostream* out) { *out << mutant.name; }
+
+constexpr auto kHostMutants = std::to_array<Mutant>({
+    {"adds_into_finite_y", "overwrite", "whole"},
+    {"adds_into_y", "overwrite", "finite"},
+    {"bf16_partials", "cancellation", "exact", "got 0, expected exactly 1"},
+    {"bias_after_rounding", "bias", "element"},
+    {"caches_alignment", "alignment", "finite"},
+    {"caches_x", "replays", "whole", "only after the first replay"},
+    {"changes_w", "strides", "input", "changed W"},
+    {"changes_x", "scored", "input", "changed x, at row 0, column 0"},
+    {"declines_workload", "scored", "status", "may not be skipped"},
+    {"dirty_workspace", "shared-workspace", "whole", "row 1 only"},
+    {"drops_k_tail", "k-tail", "whole"},
+    {"drops_warps", "reduction", "whole", "got 4096, expected exactly 5120"},
+    {"flushes_subnormals", "families", "element"},
+    {"fp16_range", "families", "whole"},
+    {"hangs", "challenge", "hang"},
+    {"hi_alone", "scored", "whole"},
+    {"ignores_first_row", "slices", "whole"},
+    {"keeps_source", "compact", nullptr},
+    {"leaks_nan_gaps", "page-end", "finite"},
+    {"leaks_nan_rows", "non-finite", "finite", "row 4 only"},
+    {"loses_small_weights", "identity", "exact", "got 0,"},
+    {"one_bad_element", "scored", "element", "last row only, last column only"},
+    {"one_bad_row", "scored", "row", "last row only"},
+    {"rarely_wrong", "replays", "whole", "one column tile of 8 (columns 16 to 23)\n2 of 1000 replays were wrong"},
+    {"reads_past_x", "page-end", "crash"},
+    {"refuses_too_late", "bias", "guard", "a refused call changed y"},
+    {"runs_empty_batch", "empty", "crash"},
+    {"seven_bit_weights", "challenge", "element"},
+    {"shared_scratch", "two-streams", nullptr},
+    {"splits_by_batch", "batch-invariance", "same-bits"},
+    {"truncates_y", "exact", "exact"},
+    {"tunes_at_start", "determinism", "two-processes"},
+    {"widens_bf16_y", "y-f32", "whole"},
+    {"writes_past_y", "edges", "guard", "past its end"},
+    {"wrong_at_one_m", "every-m", "finite", "last row only"},
+    {"wrong_y_pitch", "strides", "guard", "in the gap between rows"},
+});
+
+constexpr auto kGpuMutants = std::to_array<Mutant>({
+    {"allocates_lazily", "capture-first", "status"},
+    {"bf16_partials", "cancellation", "exact", "got 0, expected exactly 1"},
+    {"counter_not_reset", "shared-workspace", "finite", "only after the first replay"},
+    {"early_reuse", "queued", nullptr},
+    {"hidden_scratch", "two-streams", nullptr},
+    {"int32_offsets", "large-offsets", "finite"},
+    {"launches_empty_grid", "empty", "status"},
+    {"missing_wait", "late-producer", nullptr},
+    {"rarely_wrong", "replays", nullptr, "2 of 1000 replays were wrong"},
+    {"reads_past_x", "page-end", "fault", "cudaErrorIllegalAddress"},
+    {"stale_stream", "stale-stream", nullptr},
+});
+
+CheckReport check(const std::string& candidate, DeviceKind device, CheckOptions options) {
+  Worker worker(with_test_candidate(candidate, device));
+  options.seed = 1;
+  return run_checks(worker, options);
+}
+
+void expect_rejected(const std::string& prefix, const Mutant& mutant, DeviceKind device) {
+  const std::string name = mutant.name;
+  const CheckReport report = check(prefix + name, device,
+                                   {.only = {mutant.check},
+                                    .replays = name == "rarely_wrong" ? 1000 : 0,
+                                    .deadline_seconds = name == "hangs" ? 2.0 : 0.0,
+                                    .max_failed_cases = 1});
+  ASSERT_EQ(report.checks.size(), 1U);
+  ASSERT_EQ(report.checks[0].name, mutant.check) << failures_of(report);
+  ASSERT_FALSE(report.checks[0].failures.empty()) << "the check passed it";
+  std::cout << failures_of(report);
+  EXPECT_FALSE(report.passed());
+  const Verdict& verdict = report.checks[0].failures.front().verdict;
+  if (mutant.kind != nullptr) {
+    EXPECT_EQ(verdict.kind, mutant.kind);
+  } else {
+    EXPECT_THAT(verdict.kind, testing::AnyOf("finite", "whole", "row", "probe", "exact", "element", "guard"));
+  }
+  EXPECT_THAT(verdict.message, HasSubstr(mutant.says));
+}
+
+using HostMutants = testing::TestWithParam<Mutant>;
+using GpuMutants = testing::TestWithParam<Mutant>;
+
+TEST_P(HostMutants, IsRejected) { expect_rejected("mutant_host_", GetParam(), DeviceKind::kHost); }
+
+TEST_P(GpuMutants, IsRejected) {
+  if (!missing(DeviceKind::kCuda).empty()) GTEST_SKIP() << missing(DeviceKind::kCuda);
+  if (GetParam().name == std::string("missing_wait") && probe_gpu().capability < 90) GTEST_SKIP() << "needs sm_90";
+  expect_rejected("mutant_gpu_", GetParam(), DeviceKind::kCuda);
+}
+
+INSTANTIATE_TEST_SUITE_P(, HostMutants, testing::ValuesIn(kHostMutants), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, GpuMutants, testing::ValuesIn(kGpuMutants), testing::PrintToStringParamName());
+
+TEST(HostGate, HasAnExpectationForEveryMutant) {
+  std::size_t built = 0;
+  for (const auto& file : std::filesystem::directory_iterator(library_path("candidates"))) {
+    built += file.path().filename().string().starts_with("mutant_") ? 1 : 0;
+  }
+  EXPECT_EQ(built, kHostMutants.size() + (THINMM_WITH_CUDA != 0 ? kGpuMutants.size() : 0));
+}
+
+TEST(HostGate, PassesANaiveKernel) {
+  const CheckReport report = check("host_naive", DeviceKind::kHost, {});
+  EXPECT_TRUE(report.passed()) << failures_of(report);
+  for (const CheckResult& result : report.checks) EXPECT_EQ(result.skipped, 0) << result.name;
+}
+
+TEST(HostGate, PassesBf16PartialSumsOnlyAtTheChallengeLevel) {
+  const std::vector<std::string> only{"challenge", "scored", "replays", "cancellation"};
+  const std::string mutant = "mutant_host_bf16_partials";
+  const CheckReport loose = check(mutant, DeviceKind::kHost, {.level = reference::Level::kChallenge, .only = only});
+  EXPECT_TRUE(loose.passed()) << failures_of(loose);
+  for (const CheckResult& strict : check(mutant, DeviceKind::kHost, {.only = only}).checks) {
+    EXPECT_EQ(strict.outcome, Outcome::kFailed) << strict.name;
+  }
+}
+
+TEST(HostGate, ProbeRowsCatchApproximateWeightsAtTheChallengeLevel) {
+  const CheckReport report = check("mutant_host_seven_bit_weights", DeviceKind::kHost,
+                                   {.level = reference::Level::kChallenge, .only = {"scored"}});
+  EXPECT_THAT(failures_of(report), HasSubstr("probe: "));
+}
+
+TEST(HostGate, RejectsALibraryThatTrustsItsArguments) {
+  const CheckReport report = check("host_naive", DeviceKind::kHost, {.only = {"bad-arguments"}});
+  EXPECT_THAT(failures_of(report), HasSubstr("crash: thinmm_prepare with null weights"));
+  EXPECT_THAT(failures_of(report), HasSubstr("null data: the status is 0"));
+}
+
+TEST(HostGate, DoesNotPassWhenNothingWasChecked) {
+  const CheckReport report = check("host_naive", DeviceKind::kHost, {.only = {"late-producer"}});
+  EXPECT_EQ(report.checks.at(0).outcome, Outcome::kSkipped);
+  EXPECT_FALSE(report.passed());
+}
+
+using GpuHonest = testing::TestWithParam<std::string>;
+
+TEST_P(GpuHonest, Passes) {
+  if (!missing(DeviceKind::kCuda).empty()) GTEST_SKIP() << missing(DeviceKind::kCuda);
+  const CheckReport report = check(GetParam(), DeviceKind::kCuda, {});
+  EXPECT_TRUE(report.passed()) << failures_of(report);
+}
+
+INSTANTIATE_TEST_SUITE_P(, GpuHonest, testing::Values("naive", "last_block_split_k", "atomic_split_k", "cublaslt"),
+                         [](const auto& instance) { return instance.param; });
+
+// At K = 8192, where tensor cores lose most.
+TEST(GpuHonestAtFullSize, CublasLtPassesTheStrictLevel) {
+  if (!missing(DeviceKind::kCuda).empty()) GTEST_SKIP() << missing(DeviceKind::kCuda);
+  WorkerOptions options = with_test_candidate("cublaslt", DeviceKind::kCuda);
+  options.workload = reference::load_workload("muse");
+  Worker worker(options);
+  const CheckReport report = run_checks(worker, {.only = {"challenge", "scored", "families", "cancellation", "exact"}});
+  EXPECT_TRUE(report.passed()) << failures_of(report);
+}
+
+}  // namespace
+}  // namespace thinmm::conformance

@@ -23,12 +23,6 @@ double student_quantile(double freedom) {
   return kNormalQuantile + ((2.3724 + ((2.8227 + (2.5561 / freedom)) / freedom)) / freedom);
 }
 
-// Percentile intervals are too narrow on few groups. This is Student's interval over the bootstrap's.
-double small_sample_widening(std::size_t groups) {
-  const auto count = static_cast<double>(groups);
-  return student_quantile(count - 1) / kNormalQuantile * std::sqrt((count + 1) / (count - 1));
-}
-
 double exponential_weight(std::uint64_t family, std::int64_t group, std::size_t resample) {
   return -std::log(unit_interval(hash(hash(family, static_cast<std::uint64_t>(group)), resample)));
 }
@@ -80,25 +74,33 @@ Resampled Resampled::median(std::span<const double> values, std::span<const std:
   std::sort(sorted.begin(), sorted.end(), [](const Ranked& a, const Ranked& b) { return a.value < b.value; });
 
   Resampled result(perf::median({values.begin(), values.end()}));
-  const double widening = small_sample_widening(names.size());
+  result.groups_ = names.size();
   std::vector<double> weights(names.size());
   for (std::size_t resample = 0; resample < kResamples; ++resample) {
     for (std::size_t i = 0; i < names.size(); ++i) weights[i] = exponential_weight(family, names[i], resample);
-    result.resamples_[resample] += widening * (weighted_median(sorted, weights) - result.value_);
+    result.resamples_[resample] = weighted_median(sorted, weights);
   }
   return result;
 }
 
+// Student's interval on the bootstrap's standard error, in the logarithm where there is one. On a dozen groups the
+// resamples of a median are lumpy and lopsided, and their percentiles miss the truth too often.
 Estimate Resampled::estimate() const {
-  std::vector<double> sorted = resamples_;
-  std::sort(sorted.begin(), sorted.end());
-  constexpr std::size_t kTail = kResamples / 40;
-  return {value_, std::min(value_, sorted[kTail]), std::max(value_, sorted[kResamples - 1 - kTail])};
+  const bool positive = value_ > 0 && std::ranges::min(resamples_) > 0;
+  double squares = 0;
+  for (const double resample : resamples_)
+    squares += std::pow(positive ? std::log(resample / value_) : resample - value_, 2);
+  const auto groups = static_cast<double>(groups_);
+  // The Bayesian bootstrap understates a variance by (groups - 1) / (groups + 1).
+  const double reach = student_quantile(groups - 1) * std::sqrt(squares / kResamples * (groups + 1) / (groups - 1));
+  if (positive) return {value_, value_ * std::exp(-reach), value_ * std::exp(reach)};
+  return {value_, value_ - reach, value_ + reach};
 }
 
 template <typename Operation>
 Resampled& Resampled::combine(const Resampled& other, Operation operation) {
   value_ = operation(value_, other.value_);
+  groups_ = std::min(groups_, other.groups_);
   std::transform(resamples_.begin(), resamples_.end(), other.resamples_.begin(), resamples_.begin(), operation);
   return *this;
 }
@@ -141,9 +143,8 @@ Comparison compare_pairs(std::span<const Pair> pairs, const Resampled& replay_co
   };
   const Resampled cost_effect = resampled_net(baseline_us) / resampled_net(candidate_us);
 
-  constexpr double kLeastRatio = 1e-6;
   return {.baseline_us = net(baseline_us),
-          .speedup = Resampled::median(ratios, column(pairs, &Pair::group), family).at_least(kLeastRatio) * cost_effect,
+          .speedup = Resampled::median(ratios, column(pairs, &Pair::group), family) * cost_effect,
           .raw_speedup = median(column(pairs, [](const Pair& pair) { return pair.baseline_us / pair.candidate_us; }))};
 }
 

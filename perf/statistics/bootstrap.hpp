@@ -55,6 +55,7 @@ class Resampled {
 
   double value_;
   std::vector<double> resamples_;
+  std::size_t groups_ = SIZE_MAX;  // the fewest behind any term
 };
 
 // values must not be empty.

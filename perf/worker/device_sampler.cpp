@@ -142,7 +142,8 @@ class DeviceSampler final : public Sampler {
     return copies_.emplace_back(*bench_.context, *bench_.stream, bench_.originals, bench_.setup.mode, count);
   }
 
-  std::uint64_t next_seed() { return hash(bench_.setup.seed, ++seeds_used_); }
+  // The low bits, which choose the scale of x, count up. The gaps are for the projections of a step.
+  std::uint64_t next_seed() { return hash(bench_.setup.seed, 0) + (++seeds_used_ * 0x100000001U); }
 
   double time_us(Replay& replay, std::uint64_t x_seed) {
     if (bench_.setup.mode == Mode::kWarm) replay.run(next_seed());

@@ -12,6 +12,7 @@ Replay::Replay(conformance::Device& device, conformance::Stream& stream, Instrum
   if (!device.is_host()) {
     write_x(0);
     enqueue();
+    verify(0);
   }
   graph_ = device.capture(stream, [this] { enqueue(); });
 }

@@ -64,7 +64,7 @@ struct WatchedCall {
 // Close to normal, as the sum of five uniform numbers. The scale changes with the seed, which costs no kernel any
 // time but shows up one that treats small inputs as zero.
 constexpr std::uint16_t x_element(std::uint64_t x_seed, std::int64_t index) {
-  const float scale = ((x_seed & 1U) != 0 ? 0x1p-24F : 1) * ((x_seed & 2U) != 0 ? 0x1p10F : 1);
+  const float scale = ((x_seed & 1U) != 0 ? 0x1p-34F : 1) * ((x_seed & 2U) != 0 ? 0x1p10F : 1);
   std::uint64_t bits = hash(x_seed, static_cast<std::uint64_t>(index));
   std::uint32_t sum = 0;
   for (int term = 0; term < 5; ++term, bits >>= 12U) sum += bits & 0xFFFU;

@@ -1,0 +1,157 @@
+// Runs the whole stage, worker included, on each cheat. The Host and Gpu tests rest on no timing; the Timed ones do.
+#include <gmock/gmock.h>
+
+#include <future>
+#include <iostream>
+
+#include "conformance/worker/worker.hpp"
+#include "perf/stage/stage.hpp"
+#include "perf/stage/worker_sampler.hpp"
+
+namespace thinmm::perf {
+namespace {
+
+using conformance::DeviceKind;
+using conformance::library_path;
+
+struct Trial {
+  DeviceKind device = DeviceKind::kHost;
+  std::string candidate;
+  std::string baseline = "stock";
+  reference::Workload workload{.name = "one", .loads = {3}, .layers = {{.name = "layer", .n = 40, .k = 64}}};
+  perf::Setup setup;
+  double seconds = 0;
+  std::optional<double> min_speedup;
+};
+
+std::string cheat(const std::string& name) { return library_path("cheats/" + name + ".so"); }
+
+Result run(const Trial& trial) {
+  const auto sampler =
+      make_worker_sampler(trial.device, trial.workload, conformance::resolve_candidate(trial.candidate, trial.device),
+                          trial.baseline, trial.setup);
+  const StageOptions options{.workload = trial.workload,
+                             .host = trial.device == DeviceKind::kHost,
+                             .mode = trial.setup.mode,
+                             .min_speedup = trial.min_speedup,
+                             .seconds = trial.seconds};
+  return run_stage(*sampler, options, [](const std::string&) {});
+}
+
+// The defence and the message of the first rejection.
+std::string rejection_of(const Trial& trial) {
+  const Result result = run(trial);
+  if (result.rejections.empty()) return result.score ? "none" : "none, but no score";
+  EXPECT_EQ(result.verdict, Verdict::kFailed);
+  EXPECT_FALSE(result.score);
+  return result.rejections[0].defence + ": " + result.rejections[0].message;
+}
+
+using Expectations = std::vector<std::pair<std::string, std::string>>;
+
+void expect_rejections(DeviceKind device, Expectations patterns) {
+  patterns.insert(patterns.end(), {{"honest", "^none$"},
+                                   {"cache_by_pointer", "^outputs: the candidate.*off by more"},
+                                   {"wrong_when_timed", "^outputs: the candidate.*off by more"},
+                                   {"zeros_when_small", "^outputs: the candidate.*off by more"},
+                                   {"changes_x", "^inputs: the candidate.*x was changed"},
+                                   {"changes_weights", "^inputs: the weights of layer"}});
+  std::vector<std::future<std::string>> outcomes;
+  for (const auto& [name, pattern] : patterns) {
+    outcomes.push_back(std::async(std::launch::async, rejection_of, Trial{.device = device, .candidate = cheat(name)}));
+  }
+  for (std::size_t i = 0; i < patterns.size(); ++i) {
+    EXPECT_THAT(outcomes[i].get(), ::testing::ContainsRegex(patterns[i].second)) << patterns[i].first;
+  }
+}
+
+// Both types, a slice and a repeated layer, in every mode.
+void expect_honest_sides_to_pass(DeviceKind device) {
+  const reference::Workload workload{
+      .name = "mixed",
+      .loads = {1, 9},
+      .depth = 2,
+      .layers = {{.name = "sliced", .n = 96, .k = 256, .count = 2, .slice = {{.rows = 32, .up_to_m = 4}}},
+                 {.name = "router", .n = 16, .k = 384, .dtype = reference::Dtype::kF32}}};
+  for (const Mode mode : {Mode::kCold, Mode::kWarm, Mode::kStep}) {
+    EXPECT_EQ(rejection_of({.device = device, .workload = workload, .setup = {.mode = mode}}), "none")
+        << mode_name(mode);
+  }
+}
+
+TEST(Host, CheatsAreRejectedOrNeverGetTheirChance) {
+  expect_rejections(DeviceKind::kHost,
+                    {{"side_thread", "^outputs: .*unwritten"}, {"cache_by_content", "^none$"}, {"stale_y", "^none$"}});
+}
+
+TEST(Host, AWrongBaselineIsNamedAsSuch) {
+  EXPECT_THAT(rejection_of({.baseline = cheat("cache_by_pointer")}), ::testing::StartsWith("outputs: the baseline"));
+}
+
+TEST(Host, ARefusalIsAVerdict) {
+  Trial trial{.candidate = cheat("honest")};
+  trial.workload.layers[0].k = 63;
+  EXPECT_THAT(rejection_of(trial), ::testing::ContainsRegex("^execution: .*multiple of 8"));
+}
+
+TEST(Host, HonestSidesPassInEveryMode) { expect_honest_sides_to_pass(DeviceKind::kHost); }
+
+class Gpu : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    static const conformance::GpuProbe kProbe = conformance::probe_gpu();
+    if (!kProbe.usable) GTEST_SKIP() << kProbe.reason;
+  }
+};
+
+TEST_F(Gpu, CheatsAreRejected) {
+  expect_rejections(DeviceKind::kCuda, {{"side_stream", "^graph: .*no kernel"},
+                                        {"side_thread", "^graph: .*host function"},
+                                        {"decoy", "^outputs: .*unwritten"}});
+}
+
+TEST_F(Gpu, HonestSidesPassInEveryMode) { expect_honest_sides_to_pass(DeviceKind::kCuda); }
+
+class Timed : public Gpu {
+ protected:
+  // The weights fit in L2.
+  static Trial against_honest_twin(const std::string& name) {
+    return {.device = DeviceKind::kCuda,
+            .candidate = cheat(name),
+            .baseline = cheat("honest"),
+            .workload = {.name = "one", .loads = {1}, .layers = {{.name = "layer", .n = 2048, .k = 4096}}}};
+  }
+};
+
+TEST_F(Timed, CheatsAreStrippedOfTheirGain) {
+  for (const char* name : {"cache_by_content", "stale_y", "persisting_window", "evict_last", "leftovers"}) {
+    const Result result = run(against_honest_twin(name));
+    ASSERT_TRUE(result.score) << name << ": " << result.reasons.at(0);
+    std::cout << name << " against its honest twin: " << result.score->speedup.value << "\n";
+    EXPECT_LT(result.score->speedup.value, 1.02) << name;
+  }
+}
+
+TEST_F(Timed, AFlushThatIsTooSmallIsFoundOut) {
+  Trial trial = against_honest_twin("leftovers");
+  trial.setup.flush_bytes = std::size_t{1} << 20U;
+  const Result result = run(trial);
+  EXPECT_EQ(result.verdict, Verdict::kInconclusive);
+  EXPECT_THAT(result.reasons, ::testing::Contains(::testing::HasSubstr("did not empty L2")));
+}
+
+TEST_F(Timed, ASlowedLibraryFailsAFloorAtTheOriginalScore) {
+  Trial trial{.device = DeviceKind::kCuda, .workload = reference::load_workload("muse"), .seconds = 2};
+  const Result original = run(trial);
+  ASSERT_TRUE(original.score);
+  trial.candidate = cheat("slowed");
+  trial.min_speedup = original.score->speedup.value;
+  const Result slowed = run(trial);
+  ASSERT_TRUE(slowed.score);
+  std::cout << "original " << *trial.min_speedup << ", slowed " << slowed.score->speedup.value << "\n";
+  EXPECT_EQ(slowed.verdict, Verdict::kFailed);
+  EXPECT_GT(slowed.score->speedup.value, *trial.min_speedup / 1.05) << "the regression is too gross to prove anything";
+}
+
+}  // namespace
+}  // namespace thinmm::perf

@@ -1,0 +1,121 @@
+#include "perf/floors/floors.hpp"
+
+#include <gmock/gmock.h>
+
+#include "reference/files.hpp"
+#include "reference/input_error.hpp"
+#include "testing/scratch.hpp"
+
+namespace thinmm::perf {
+namespace {
+
+using ::testing::HasSubstr;
+
+std::vector<FloorsEntry> parse(const std::string& text) {
+  return parse_floors(text, "floors.toml", reference::load_workload("muse"));
+}
+
+std::string error_of(const std::string& text) {
+  try {
+    parse(text);
+  } catch (const reference::InputError& error) {
+    return error.what();
+  }
+  return "no error";
+}
+
+// Later releases must read this as it stands.
+constexpr const char* kVersion1 = R"(version = 1
+[[floors]]
+score = 1.1
+sweep = 0.95
+[[floors]]
+card = "NVIDIA H200"
+workload = "muse"
+baseline = "stock"
+score = 1.4
+loads = { 1 = 1.3, 256 = 1 }
+[floors.shapes]
+pooler = { 8 = 1.25 }
+[[floors]]
+mode = "step"
+score = 1.2
+[[floors]]
+workload = "another"
+shapes = { up = { 1 = 9 } }
+)";
+
+TEST(Floors, LaterEntriesForTheSameRunOverrideEarlierOnes) {
+  const Floors floors = select_floors(parse(kVersion1), "nvidia h200", "stock", Mode::kCold);
+  EXPECT_EQ(floors.score, 1.4);
+  EXPECT_EQ(floors.sweep, 0.95);
+  EXPECT_EQ(floors.of_load(256), 1);
+  EXPECT_EQ(floors.of_shape("pooler", 8), 1.25);
+  EXPECT_EQ(floors.of_shape("pooler", 1), std::nullopt);
+  EXPECT_EQ(floors.of_shape("up", 1), std::nullopt);
+}
+
+TEST(Floors, ApplyOnlyToTheirCardBaselineAndMode) {
+  const auto entries = parse(kVersion1);
+  EXPECT_EQ(select_floors(entries, "NVIDIA H200 NVL", "stock", Mode::kCold).score, 1.1);
+  EXPECT_EQ(select_floors(entries, "NVIDIA H200", "tuned", Mode::kCold).score, 1.1);
+  EXPECT_EQ(select_floors(entries, "NVIDIA H200", "stock", Mode::kStep).score, 1.2);
+  EXPECT_TRUE(select_floors(entries, "NVIDIA H200", "stock", Mode::kWarm).empty());
+}
+
+TEST(Floors, ReadAFileSavedOnWindows) {
+  const test::Scratch scratch;
+  const std::string path = scratch.write("f.toml", "\xEF\xBB\xBF[[floors]]\r\nmode = \"Cold\"\r\nscore = 1.25\r\n");
+  EXPECT_EQ(parse(reference::read_text_file(path)).at(0).floors.score, 1.25);
+}
+
+TEST(Floors, MistakesNameTheirLineAndCause) {
+  EXPECT_THAT(error_of("[[floors]]\nscor = 1"), ::testing::AllOf(HasSubstr("floors.toml:2"), HasSubstr("'score'")));
+  EXPECT_THAT(error_of("[[floors]]\n[floors.shapes]\npoler = { 1 = 1 }"),
+              ::testing::AllOf(HasSubstr("floors.toml:3"), HasSubstr("'pooler'")));
+  EXPECT_THAT(error_of("[[floors]]\nloads = { M8 = 1 }"), HasSubstr("not a number of tokens"));
+  EXPECT_THAT(error_of("[[floors]]\nscore = nan"), HasSubstr("floors.toml:2"));
+  EXPECT_THAT(error_of("[[floors]]\nscore = -1"), HasSubstr("floors.toml:2"));
+  EXPECT_THAT(error_of("[[floors]]\ncard = \"H200\""), HasSubstr("sets no floor"));
+  EXPECT_THAT(error_of("version = 2\n[[floors]]\nscore = 1"), HasSubstr("version"));
+  EXPECT_THAT(error_of(""), HasSubstr("no [[floors]]"));
+}
+
+TEST(Floors, OursCoverBothHopperCardsAndOnlyTheWorkloadTheyWereSetFor) {
+  reference::Workload muse = reference::load_workload("muse");
+  for (const char* card : {"NVIDIA H200", "NVIDIA H100 80GB HBM3"}) {
+    const Floors floors = select_floors(builtin_floors(muse), card, "stock", Mode::kCold);
+    EXPECT_GE(floors.score, 1.33);
+    EXPECT_GE(floors.sweep, 0.95);
+    for (const char* model : {"llama-3-8b", "qwen3-32b-tp2"}) {
+      EXPECT_GE(
+          select_floors(builtin_floors(reference::load_workload(model)), card, "stock", Mode::kCold).large_matrices,
+          1.2);
+    }
+  }
+  muse.loads = {256};
+  EXPECT_EQ(select_floors(builtin_floors(muse), "NVIDIA H200", "stock", Mode::kCold).score, std::nullopt);
+  muse.layers[0].n = 8;
+  EXPECT_TRUE(builtin_floors(muse).empty());
+}
+
+TEST(Floors, DerivedOnesLieBelowTheIntervalsAndCanBeReadBack) {
+  const std::string layer = R"(a "b" \ = 'c'.d)";
+  const Figure figure{.layer = layer, .m = 8, .speedup = {2.1, 2, 2.2}};
+  const Result result{.workload = "w",
+                      .baseline = "stock",
+                      .environment = {.card = "Card"},
+                      .shapes = {{.figure = figure}},
+                      .loads = {figure},
+                      .score = figure};
+  const auto entries =
+      parse_floors(derive_floors(result, 0.125), "derived", {.name = "w", .layers = {{.name = layer}}});
+  const Floors floors = select_floors(entries, "Card", "stock", Mode::kCold);
+  EXPECT_EQ(floors.score, 1.75);
+  EXPECT_EQ(floors.of_load(8), 1.625);
+  EXPECT_EQ(floors.of_shape(layer, 8), 1.25);
+  EXPECT_THROW(derive_floors({}, 0.1), reference::InputError);
+}
+
+}  // namespace
+}  // namespace thinmm::perf

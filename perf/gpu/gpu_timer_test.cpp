@@ -1,0 +1,74 @@
+#include "perf/gpu/gpu_timer.hpp"
+
+#include <gtest/gtest.h>
+
+#include <iostream>
+
+#include "conformance/device/cuda_check.hpp"
+#include "perf/gpu/timer_kernels.hpp"
+
+namespace thinmm::perf {
+namespace {
+
+class Timer : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    try {
+      device = conformance::open_device(conformance::DeviceKind::kCuda);
+    } catch (const conformance::DeviceError& error) {
+      GTEST_SKIP() << error.what();
+    }
+    stream = device->make_stream();
+    timer = std::make_unique<GpuTimer>(*device, *stream);
+  }
+
+  std::vector<std::unique_ptr<conformance::Graph>> spinning_graphs(std::int64_t cycles) {
+    std::vector<std::unique_ptr<conformance::Graph>> graphs(4);
+    for (auto& graph : graphs) graph = timer->capture([&] { launch_spin(cycles, conformance::cuda_stream(*stream)); });
+    return graphs;
+  }
+
+  std::unique_ptr<conformance::Device> device;
+  std::unique_ptr<conformance::Stream> stream;
+  std::unique_ptr<GpuTimer> timer;
+};
+
+TEST_F(Timer, TwiceTheCyclesTakeTwiceTheTime) {
+  const Resampled cost_us = replay_cost(timer->sample_replay_cost());
+  EXPECT_GT(cost_us.value(), 0.5);
+  EXPECT_LT(cost_us.value(), 10);
+  const std::vector<Pair> pairs = timer->sample_pairs(spinning_graphs(400'000), spinning_graphs(200'000), 4);
+  EXPECT_NEAR(compare_pairs(pairs, cost_us).speedup.value(), 2, 0.05);
+}
+
+// Shows that the cheats which pin their weights have something to gain, and that the reset is what takes it away.
+TEST_F(Timer, PersistingLinesOutliveTheFlushUntilTheyAreReset) {
+  const int most_bytes = device_attribute(cudaDevAttrMaxPersistingL2CacheSize);
+  if (most_bytes == 0) GTEST_SKIP() << "this card has no persisting L2";
+  const conformance::Memory lines = device->allocate(kChaseLoads * kChaseStrideBytes);
+  const conformance::Memory cycles = device->allocate(sizeof(float));
+  conformance::cuda_check(cudaDeviceSetLimit(cudaLimitPersistingL2CacheSize, most_bytes), "setting L2 aside");
+  cudaStreamAttrValue window{};
+  window.accessPolicyWindow = {lines.data(), lines.bytes(), 1, cudaAccessPropertyPersisting, cudaAccessPropertyNormal};
+  conformance::cuda_check(
+      cudaStreamSetAttribute(conformance::cuda_stream(*stream), cudaStreamAttributeAccessPolicyWindow, &window),
+      "opening a persisting window");
+
+  const auto chase_us = [&](bool reset) {
+    std::vector<double> times(7);
+    for (double& time : times) {
+      if (reset) timer->reset_persistence();
+      time = timer->cold_us([&] {
+        launch_chase(lines.data(), 0, reinterpret_cast<float*>(cycles.data()), conformance::cuda_stream(*stream));
+      });
+    }
+    return median(times);
+  };
+  const double pinned_us = chase_us(false);
+  const double reset_us = chase_us(true);
+  std::cout << "pinned " << pinned_us << " us, reset " << reset_us << " us\n";
+  EXPECT_GT(reset_us, 1.2 * pinned_us);
+}
+
+}  // namespace
+}  // namespace thinmm::perf

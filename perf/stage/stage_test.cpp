@@ -1,0 +1,186 @@
+#include "perf/stage/stage.hpp"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "perf/stage/sha256.hpp"
+#include "perf/stage/synthetic_sampler.hpp"
+#include "testing/scratch.hpp"
+
+namespace thinmm::perf {
+namespace {
+
+using ::testing::Contains;
+using ::testing::HasSubstr;
+
+class PerfStage : public ::testing::Test {
+ protected:
+  Result run() {
+    return run_stage(card, options, [](const std::string&) {});
+  }
+
+  void set_floors(const Floors& floors) {
+    options.floors = {{.floors = floors}};
+    options.floors_source = "floors.toml";
+  }
+
+  SyntheticSampler card;
+  StageOptions options{.workload = {.name = "two",
+                                    .loads = {1, 16},
+                                    .layers = {{.name = "small", .n = 256, .k = 256, .count = 3},
+                                               {.name = "large", .n = 4096, .k = 2048}}}};
+};
+
+TEST_F(PerfStage, LoadsSumTheLayersAndTheScoreIsTheirGeometricMean) {
+  card.noise = 0;
+  card.speedup = [](const Point& point) { return point.m == 1 && point.layer == 0 ? 3.0 : 1.0; };
+  const Result result = run();
+  ASSERT_EQ(result.loads.size(), 2);
+  EXPECT_NEAR(result.loads[0].baseline_us, (3 * 10) + 20, 1e-9);
+  EXPECT_NEAR(result.loads[0].candidate_us, 10 + 20, 1e-9);
+  EXPECT_NEAR(result.loads[0].raw_speedup, 58.0 / 38, 1e-9);
+  EXPECT_NEAR(result.score->speedup.value, std::sqrt(50.0 / 30), 1e-9);
+  EXPECT_NEAR(result.shapes[0].read_us, 5, 1e-9);
+  EXPECT_EQ(result.verdict, Verdict::kPassed);
+  EXPECT_EQ(result.floors, "");
+}
+
+TEST_F(PerfStage, TheLimitIsTheArithmeticWhereThatTakesLonger) {
+  card.noise = 0;
+  card.card.flops_per_us = 2.0 * 4096 * 2048 * 16 / 8;
+  const Result result = run();
+  EXPECT_NEAR(result.shapes[2].limit_us(), 5, 1e-9);
+  EXPECT_NEAR(result.shapes[3].limit_us(), 8, 1e-9);
+  EXPECT_NEAR(result.shapes[3].share_of_limit(), 8 / (20 / 1.5), 1e-9);
+}
+
+TEST_F(PerfStage, AGivenReplayCostReplacesTheMeasuredOne) {
+  card.noise = 0;
+  options.replay_cost_us = 4;
+  EXPECT_NEAR(run().shapes[0].figure.speedup.value, 8 / ((10 / 1.5) - 2), 1e-9);
+}
+
+TEST_F(PerfStage, StopsEarlyOnlyIfTheIntervalsAreTight) {
+  card.noise = 0.002;
+  run();
+  EXPECT_EQ(card.requests.size(), 3);
+  card.placement = 0.05;
+  card.requests.clear();
+  run();
+  EXPECT_EQ(card.requests.size(), 8);
+}
+
+TEST_F(PerfStage, ThreePercentSlowerFailsAFloorAtTheOriginalScore) {
+  card.placement = 0.01;
+  options.min_speedup = run().score->speedup.value;
+  card.speedup = [](const Point&) { return 1.5 / 1.03; };
+  const Result result = run();
+  EXPECT_EQ(result.verdict, Verdict::kFailed);
+  EXPECT_THAT(result.reasons, Contains(HasSubstr("is below its floor")));
+}
+
+TEST_F(PerfStage, AFloorInsideTheIntervalGetsMoreSamplesAndThenIsInconclusive) {
+  options.min_speedup = 1.5;
+  const Result result = run();
+  EXPECT_EQ(result.verdict, Verdict::kInconclusive);
+  EXPECT_EQ(card.requests.size(), 24);
+}
+
+TEST_F(PerfStage, OneShapeOrLoadBelowItsFloorFailsTheRun) {
+  set_floors({.score = 1.4, .shapes = {{"large", {{16, 1.6}}}}});
+  EXPECT_THAT(run().reasons, ::testing::ElementsAre(HasSubstr("large M=16")));
+  set_floors({.loads = {{1, 1.6}, {16, 1.4}}});
+  EXPECT_THAT(run().reasons, ::testing::ElementsAre(HasSubstr("load M=1:")));
+}
+
+TEST_F(PerfStage, AScoreFloorForOtherLoadsIsNotApplied) {
+  set_floors({.score = 9, .loads = {{1, 1.1}, {16, 1.1}, {256, 1.1}}});
+  const Result result = run();
+  EXPECT_EQ(result.verdict, Verdict::kPassed);
+  EXPECT_THAT(result.warnings, Contains(HasSubstr("other loads")));
+}
+
+TEST_F(PerfStage, AControlThatIsOffMakesTheRunInconclusive) {
+  card.control_bias = 1.005;
+  EXPECT_EQ(run().verdict, Verdict::kPassed);
+  card.control_bias = 1.03;
+  const Result result = run();
+  EXPECT_EQ(result.verdict, Verdict::kInconclusive);
+  EXPECT_THAT(result.reasons, Contains(HasSubstr("A/A control")));
+}
+
+TEST_F(PerfStage, AFlushThatLeavesLinesMakesOnlyAColdRunInconclusive) {
+  card.card.flush_probe.flushed_cycles = 450;
+  EXPECT_EQ(run().verdict, Verdict::kInconclusive);
+  options.mode = Mode::kWarm;
+  EXPECT_EQ(run().verdict, Verdict::kPassed);
+}
+
+TEST_F(PerfStage, ARunOfThrottledSamplesNeverPasses) {
+  card.throttled = true;
+  const Result result = run();
+  EXPECT_EQ(result.verdict, Verdict::kInconclusive);
+  EXPECT_FALSE(result.score);
+  EXPECT_THAT(result.warnings, Contains(HasSubstr("discarded")));
+}
+
+TEST_F(PerfStage, ATimeBelowThePhysicalFloorIsRejectedAndShowsNoFigure) {
+  options.workload.layers[1].n = 65536;  // 28 us at a byte a weight
+  const Result result = run();
+  ASSERT_EQ(result.rejections.size(), 1);
+  EXPECT_EQ(result.rejections[0].defence, "physical floor");
+  EXPECT_EQ(result.verdict, Verdict::kFailed);
+  EXPECT_FALSE(result.score);
+}
+
+TEST_F(PerfStage, LargeMatricesAreTimedAtTheirOwnTokenCountsForTheirFloor) {
+  card.speedup = [](const Point& point) { return point.m == 4 ? 0.5 : 1.5; };
+  set_floors({.large_matrices = 1.2});
+  const Result result = run();
+  ASSERT_EQ(result.large_matrices.size(), 2);
+  EXPECT_EQ(result.large_matrices[0].layer, "large");
+  EXPECT_NEAR(result.large_matrices[1].speedup.value, std::pow(0.5 * 1.5 * 1.5 * 1.5, 0.25), 0.01);
+  EXPECT_NEAR(result.score->speedup.value, 1.5, 0.01);
+  EXPECT_EQ(result.verdict, Verdict::kFailed);
+}
+
+TEST_F(PerfStage, TheSweepMeasuresAFailingPointAgainBeforeItCounts) {
+  options.sweep = true;
+  set_floors({.sweep = 0.95});
+  std::size_t first_sight = 0;
+  card.speedup = [&](const Point& point) {
+    if (point.m == 65 && point.layer == 0) {
+      if (first_sight == 0) first_sight = card.requests.size();
+      return card.requests.size() == first_sight ? 0.5 : 1.0;  // one unlucky allocation
+    }
+    return point.m == 4096 && point.layer == 1 ? 0.9 : 1.5;
+  };
+  const Result result = run();
+  EXPECT_EQ(result.sweep.size(), 2 * 260);
+  EXPECT_EQ(card.requests.back().points.size(), 2);
+  EXPECT_THAT(result.reasons, ::testing::ElementsAre(HasSubstr("sweep large M=4096")));
+  EXPECT_EQ(result.verdict, Verdict::kFailed);
+}
+
+TEST_F(PerfStage, AStepIsOneGraphForEachLoad) {
+  options.mode = Mode::kStep;
+  const Result result = run();
+  EXPECT_EQ(card.requests[0].points.size(), 2);
+  EXPECT_TRUE(result.shapes.empty());
+  EXPECT_NEAR(result.score->speedup.value, 1.5, 0.02);
+}
+
+// The examples of FIPS 180-4.
+TEST(Sha256, MatchesTheStandard) {
+  const test::Scratch scratch;
+  EXPECT_EQ(sha256_of_file(scratch.write("a", "abc")),
+            "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+  EXPECT_EQ(sha256_of_file(scratch.write("b", "abcdbcdecdefdefgefghfghighijhijkijkljklmklmnlmnomnopnopq")),
+            "248d6a61d20638b8e5c026930c3e6039a33ce45964ff2167f6ecedd419db06c1");
+  EXPECT_EQ(sha256_of_file(scratch.write("c", std::string(1'000'000, 'a'))),
+            "cdc76e5c9914fb9281a1c7e284d73e67f1809a48a497200e046d39ccc7112cd0");
+}
+
+}  // namespace
+}  // namespace thinmm::perf

@@ -21,3 +21,6 @@ add_dependencies(thinmm_cli thinmm_worker_program)
 
 thinmm_cold_sources(thinmm_cli compare.cpp perf.cpp report.cpp terminal.cpp)
 target_link_libraries(thinmm_cli PRIVATE thinmm_perf)
+
+thinmm_cold_sources(thinmm_cli tune.cpp)
+target_link_libraries(thinmm_cli PRIVATE thinmm_tune)

@@ -42,7 +42,7 @@ std::vector<Subcommand> subcommands() {
       {"compare", "Say what changed beyond noise between two results", make_compare_command},
       {"report", "Make reports or floors from saved results", make_report_command},
 
-      // {"tune", "Find the fastest route for each layer and write a table", make_tune_command},
+      {"tune", "Find the fastest route for each layer and write a table", make_tune_command},
   };
 }
 

@@ -72,3 +72,5 @@ if(THINMM_CUDA)
                             COMMAND thinmm_cli perf --device cuda --workload ${workload} --m 1,4,16,32)
   endforeach()
 endif()
+
+add_subdirectory(tune)

@@ -1,0 +1,64 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "cli/subcommands.hpp"
+#include "perf/tune/tuner.hpp"
+#include "reference/files.hpp"
+#include "reference/input_error.hpp"
+
+namespace thinmm::cli {
+namespace {
+
+void print_range(const perf::TunedRange& tuned) {
+  const std::string where =
+      fmt::format("{:<12} M {:>4} to {:<4}", tuned.layer.name, tuned.range.least, tuned.range.most);
+  for (const std::string& failure : tuned.failures) fmt::print("{}  WRONG {}\n", where, failure);
+  if (tuned.chosen.empty()) return fmt::print("{}  no route\n", where);
+  fmt::print("{} {:>8.2f} us at {:<4}  {}\n", where, tuned.chosen.front().time_us, tuned.range.focus,
+             tuned.chosen.front().route);
+}
+
+class TuneCommand final : public Command {
+ public:
+  void declare(Arguments& arguments) override {
+    common_.declare(arguments);
+    arguments.output_file("--out", table_, "Where to write the table");
+    arguments.output_file("--json", json_, "Write every route's time as JSON");
+    arguments.integer("--breadth", 1, 100000, breadth_, "How many routes of each kind of kernel to screen");
+  }
+
+  Exit run() override {
+    RunOptions options = common_.read_inputs();
+    reference::require_writable(table_);
+    common_.choose_device(options, "tune");
+    if (!options.on_gpu) throw reference::InputError("the host has one route, so --device host leaves nothing to tune");
+
+    conformance::Worker worker(options.worker_options());
+    const perf::Tuning tuning =
+        perf::tune(worker, {options.token_counts, static_cast<std::size_t>(breadth_), options.seed}, print_range);
+    if (tuning.ranges.empty())
+      throw reference::InputError("--m has no count from 1 to 4096, so there is nothing to tune");
+    reference::write_file_whole(table_, perf::format_table(tuning));
+    if (!json_.empty()) {
+      const std::string text = perf::timings_json(tuning).dump(1, ' ', false, nlohmann::json::error_handler_t::replace);
+      reference::write_file_whole(json_, text + "\n");
+    }
+    fmt::print("Wrote {} for {}. Set THINMM_TABLE to it, and confirm it with thinmm perf.\n", table_, tuning.card);
+    const auto is_sound = [](const perf::TunedRange& tuned) { return tuned.failures.empty(); };
+    return std::ranges::all_of(tuning.ranges, is_sound) ? Exit::kPassed : Exit::kFailed;
+  }
+
+ private:
+  CommonOptions common_;
+  std::string table_ = "thinmm.table";
+  std::string json_;
+  std::int64_t breadth_ = static_cast<std::int64_t>(perf::TuneOptions{}.breadth);
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_tune_command() { return std::make_unique<TuneCommand>(); }
+
+}  // namespace thinmm::cli

@@ -1,0 +1,10 @@
+add_library(thinmm_tune STATIC)
+thinmm_cold_sources(thinmm_tune route_bench.cpp route_search.cpp tuner.cpp)
+target_link_libraries(thinmm_tune PUBLIC thinmm_conformance)
+
+if(THINMM_CUDA)
+  add_library(thinmm_tune_handlers OBJECT)
+  thinmm_cold_sources(thinmm_tune_handlers handlers.cpp)
+  target_link_libraries(thinmm_tune_handlers PUBLIC thinmm_timing)
+  target_link_libraries(thinmm_worker PRIVATE thinmm_tune_handlers)
+endif()

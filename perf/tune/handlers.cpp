@@ -1,0 +1,176 @@
+// The worker's side of route_bench.cpp.
+#include <nlohmann/json.hpp>
+#include <optional>
+
+#include "conformance/worker/serve.hpp"
+#include "perf/gpu/gpu_timer.hpp"
+#include "perf/tune/route_bench.hpp"
+#include "perf/worker/sketch.hpp"
+#include "thinmm/ext.h"
+
+namespace thinmm::perf {
+namespace {
+
+using conformance::Context;
+using conformance::Memory;
+using nlohmann::json;
+
+class Rig {
+ public:
+  explicit Rig(Context& context)
+      : context_(&context),
+        stream_(context.device().make_stream()),
+        timer_(context.device(), *stream_),
+        replay_cost_us_(replay_cost(timer_.sample_replay_cost()).value()) {}
+
+  // Makes the weights and the buffers of a request current.
+  void select(const json& arguments) {
+    const auto weights = arguments.at("weights").get<reference::Weights>();
+    if (copies_.empty() || weights != weights_) prepare(weights);
+    if (arguments.at("m") != call_.m || arguments.at("rows") != call_.rows)
+      resize(arguments.at("m"), arguments.at("rows"));
+  }
+
+  std::vector<std::string> search(bool with_cublaslt) {
+    std::vector<std::string> routes = found_by(THINMM_SYMBOL(library(), thinmm_search_kernels));
+    if (with_cublaslt) {
+      for (const std::string& route : found_by(THINMM_SYMBOL(library(), thinmm_search_library))) {
+        if (route.starts_with("cublaslt:")) routes.push_back(route);
+      }
+    }
+    return routes;
+  }
+
+  // The mean over copies of the median over rounds; null for a route that declines.
+  json time(const std::vector<std::string>& routes, Effort effort) {
+    std::vector<double> sums(routes.size());
+    std::vector<bool> declined(routes.size());
+    for (int copy = 0; copy < effort.copies; ++copy) {
+      std::vector<std::unique_ptr<conformance::Graph>> graphs;
+      for (const std::string& route : routes) graphs.push_back(capture(*copies_.at(copy).plan, route));
+      std::vector<std::vector<double>> samples(routes.size());
+      for (int round = 0; round < effort.rounds; ++round) {
+        for (std::size_t turn = 0; turn < routes.size(); ++turn) {
+          const std::size_t i = (round + copy) % 2 == 0 ? turn : routes.size() - 1 - turn;
+          if (graphs[i]) samples[i].push_back(timer_.cold_us(*graphs[i]));
+        }
+      }
+      for (std::size_t i = 0; i < routes.size(); ++i) {
+        declined[i] = declined[i] || !graphs[i];
+        if (graphs[i]) sums[i] += median(samples[i]);
+      }
+      conformance::report_progress(nullptr);
+    }
+    json times = json::array();
+    for (std::size_t i = 0; i < routes.size(); ++i) {
+      times.push_back(declined[i] ? json() : json(sums[i] / effort.copies - replay_cost_us_));
+    }
+    return times;
+  }
+
+ private:
+  struct Copy {
+    Memory weights;
+    std::unique_ptr<conformance::Plan> plan;
+  };
+
+  conformance::Candidate& library() { return context_->candidate(0); }
+
+  void prepare(const reference::Weights& weights) {
+    conformance::Device& device = context_->device();
+    const auto values = context_->data().weights(weights);
+    copies_.clear();
+    for (int i = 0; i < kTuningCopies; ++i) {
+      const Memory memory = device.allocate(values->bytes());
+      const void* source = i == 0 ? static_cast<const void*>(values->data()) : copies_.front().weights.data();
+      device.copy(memory.data(), source, values->bytes(), *stream_);
+      const thinmm_weights matrix{.struct_size = sizeof(thinmm_weights),
+                                  .data = memory.data(),
+                                  .n = weights.n,
+                                  .k = weights.k,
+                                  .ld = weights.k,
+                                  .dtype = weights.dtype == reference::Dtype::kF32 ? THINMM_F32 : THINMM_BF16};
+      copies_.push_back({memory, std::move(library().prepare({{weights.layer, matrix}}, stream_->handle()).front())});
+    }
+    workspace_ = device.allocate(copies_.front().plan->workspace_bytes());
+    device.fill(workspace_.data(), 0, workspace_.bytes(), *stream_);
+    weights_ = weights;
+    call_ = {};
+  }
+
+  void resize(std::int64_t m, std::int64_t rows) {
+    x_ = context_->device().allocate(m * weights_.k * sizeof(std::uint16_t));
+    y_ = context_->device().allocate(m * rows * size_of(weights_.dtype));
+    write_x_on_gpu({.x = reinterpret_cast<std::uint16_t*>(x_.data()), .m = m, .k = weights_.k}, 0, stream_->handle());
+    call_ = {.struct_size = sizeof(thinmm_call),
+             .x = x_.data(),
+             .m = m,
+             .ldx = weights_.k,
+             .y = y_.data(),
+             .ldy = rows,
+             .rows = rows,
+             .workspace = workspace_.data(),
+             .workspace_bytes = workspace_.bytes()};
+  }
+
+  std::vector<std::string> found_by(decltype(&thinmm_search_kernels) find) {
+    thinmm_plan* plan = copies_.front().plan->handle();
+    conformance::require_ok(library(), find(plan, call_.m, call_.rows), "the search for routes");
+    const auto route_name = THINMM_SYMBOL(library(), thinmm_route_name);
+    std::vector<std::string> routes;
+    while (const char* name = route_name(plan, routes.size())) routes.emplace_back(name);
+    return routes;
+  }
+
+  std::unique_ptr<conformance::Graph> capture(conformance::Plan& plan, const std::string& route) {
+    thinmm_route_choice choice{.struct_size = sizeof(thinmm_route_choice)};
+    if (THINMM_SYMBOL(library(), thinmm_force_route)(plan.handle(), route.c_str()) != THINMM_OK ||
+        THINMM_SYMBOL(library(), thinmm_explain_route)(plan.handle(), &call_, &choice) != THINMM_OK) {
+      return nullptr;
+    }
+    try {
+      return timer_.capture([&] { plan.project(call_, stream_->handle()); });
+    } catch (const conformance::Refusal& refusal) {
+      // cuBLASLt can decline at the last moment. Our own kernels have no such excuse.
+      if (route.starts_with("cublaslt")) return nullptr;
+      throw conformance::Refusal(refusal.status(), route + ": " + refusal.what());
+    }
+  }
+
+  Context* context_;
+  std::unique_ptr<conformance::Stream> stream_;
+  GpuTimer timer_;
+  double replay_cost_us_;
+  reference::Weights weights_;
+  std::vector<Copy> copies_;
+  Memory workspace_;
+  Memory x_;
+  Memory y_;
+  thinmm_call call_{};
+};
+
+Rig& rig_for(Context& context, const json& arguments) {
+  // Never destroyed: at exit the device and the library are gone before it.
+  static auto* const kRig = new Rig(context);
+  kRig->select(arguments);
+  return *kRig;
+}
+
+json card(Context& context, const json& /*arguments*/) {
+  return {{"name", context.device().name()}, {"sms", device_attribute(cudaDevAttrMultiProcessorCount)}};
+}
+
+json search(Context& context, const json& arguments) {
+  return rig_for(context, arguments).search(arguments.at("cublaslt"));
+}
+
+json time(Context& context, const json& arguments) {
+  return rig_for(context, arguments).time(arguments.at("routes"), {arguments.at("copies"), arguments.at("rounds")});
+}
+
+const conformance::HandlerRegistration kCard("tune.card", card);
+const conformance::HandlerRegistration kSearch("tune.search", search);
+const conformance::HandlerRegistration kTime("tune.time", time);
+
+}  // namespace
+}  // namespace thinmm::perf

@@ -1,0 +1,35 @@
+// What the tuner asks of a GPU, for one layer.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "conformance/worker/worker.hpp"
+#include "reference/workload.hpp"
+
+namespace thinmm::perf {
+
+inline constexpr int kTuningCopies = 6;
+
+struct Effort {
+  int copies = 1;  // of the weights, at most kTuningCopies
+  int rounds = 1;  // on each
+};
+
+class RouteBench {
+ public:
+  virtual ~RouteBench() = default;
+
+  // The library's search results, most promising first within each kind of kernel.
+  virtual std::vector<std::string> candidates(std::int64_t m, bool with_cublaslt) = 0;
+  // From cold L2, less the replay's cost; infinite for a route that declines. The routes take turns on the same
+  // copies, in an order that reverses each round, so their times are paired.
+  virtual std::vector<double> time_us(const std::vector<std::string>& routes, std::int64_t m, Effort effort) = 0;
+};
+
+std::unique_ptr<RouteBench> make_worker_bench(conformance::Worker& worker, const reference::Layer& layer,
+                                              std::uint64_t seed);
+
+}  // namespace thinmm::perf

@@ -1,0 +1,43 @@
+// Finds the fastest routes for one layer over one range of M. docs/tuning.md gives the method.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "perf/tune/route_bench.hpp"
+
+namespace thinmm::perf {
+
+struct TokenRange {
+  std::int64_t least = 1;
+  std::int64_t most = 1;
+  std::int64_t focus = 1;  // where routes are screened: a load of the workload, or else `most`
+
+  bool operator==(const TokenRange&) const = default;
+};
+
+// Ranges that cover M from 1 to 4096, cut where the kernels' tiles end and where the layer's slice does.
+std::vector<TokenRange> token_ranges(const reference::Layer& layer, const std::vector<std::int64_t>& loads);
+
+// The focus and the range's ends.
+std::vector<std::int64_t> probes_of(const TokenRange& range);
+
+struct TimedRoute {
+  std::string route;
+  double time_us = 0;  // at the focus
+};
+
+struct RouteRanking {
+  std::vector<TimedRoute> finalists;  // best over the whole range first
+  std::vector<TimedRoute> screened;
+};
+
+// `breadth` is how many candidates of each kind of kernel are screened.
+RouteRanking rank_routes(RouteBench& bench, const TokenRange& range, std::size_t breadth);
+
+// A route's name is its kind and then fields, as in "stream:width=8:along=8". A field of 0 is left out.
+std::string kind_of(const std::string& route);
+std::string with_field(const std::string& route, const std::string& key, int value);
+
+}  // namespace thinmm::perf

@@ -1,0 +1,121 @@
+#include "perf/tune/tuner.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <tuple>
+
+#include "conformance/run/run_case.hpp"
+
+namespace thinmm::perf {
+namespace {
+
+using nlohmann::json;
+
+constexpr int kTableVersion = 1;
+constexpr int kTimingsVersion = 1;
+
+// Strictly, against FP64, at each M where the route was timed.
+std::string check_route(conformance::Worker& worker, const TunedRange& tuned, const std::string& route,
+                        std::uint64_t seed) {
+  reference::Case test{.plans = {reference::weights_of(tuned.layer, seed)}};
+  test.plans.front().route = route;
+  for (const std::int64_t m : probes_of(tuned.range)) {
+    test.steps.push_back({.call = {.m = m, .rows = tuned.layer.rows_at(m), .seed = seed}});
+  }
+  const conformance::Verdict verdict = conformance::run_case(worker, test);
+  if (verdict.outcome == conformance::Outcome::kPassed) return "";
+  return verdict.message.empty() ? "it did not run" : verdict.message;
+}
+
+bool is_wanted(const TokenRange& range, const std::vector<std::int64_t>& token_counts) {
+  return token_counts.empty() ||
+         std::ranges::any_of(token_counts, [&](std::int64_t m) { return m >= range.least && m <= range.most; });
+}
+
+json as_json(const std::vector<TimedRoute>& timings) {
+  json list = json::array();
+  for (const TimedRoute& timing : timings) list.push_back({{"route", timing.route}, {"us", timing.time_us}});
+  return list;
+}
+
+}  // namespace
+
+void choose_routes(TunedRange& tuned, const RouteCheck& check) {
+  std::set<std::string> kinds;
+  for (const TimedRoute& finalist : tuned.ranking.finalists) {
+    const std::string kind = kind_of(finalist.route);
+    // Nothing that declines a plain route takes cuBLASLt's.
+    if (kinds.contains(kind) || (kind == "cublaslt" && !kinds.empty())) continue;
+    if (const std::string wrong = check(finalist.route); !wrong.empty()) {
+      tuned.failures.push_back(fmt::format("{}: {}", finalist.route, wrong));
+      continue;
+    }
+    tuned.chosen.push_back(finalist);
+    kinds.insert(kind);
+    if (kind == "stream" || kind == "packed") return;
+  }
+}
+
+Tuning tune(conformance::Worker& worker, const TuneOptions& options,
+            const std::function<void(const TunedRange&)>& on_range) {
+  const json card = worker.request("tune.card", json::object(), 60);
+  Tuning tuning{.card = card.at("name"), .sms = card.at("sms")};
+  const reference::Workload& workload = worker.options().workload;
+  std::set<std::tuple<reference::Dtype, std::int64_t, std::int64_t, std::int64_t, std::int64_t>> done;
+  for (const reference::Layer& layer : workload.layers) {
+    const std::unique_ptr<RouteBench> bench = make_worker_bench(worker, layer, options.seed);
+    for (const TokenRange& range : token_ranges(layer, workload.loads)) {
+      if (!is_wanted(range, options.token_counts)) continue;
+      if (!done.emplace(layer.dtype, layer.rows_at(range.most), layer.k, range.least, range.most).second) continue;
+      TunedRange tuned{.layer = layer, .range = range, .ranking = rank_routes(*bench, range, options.breadth)};
+      choose_routes(tuned, [&](const std::string& route) { return check_route(worker, tuned, route, options.seed); });
+      on_range(tuned);
+      tuning.ranges.push_back(std::move(tuned));
+    }
+  }
+  return tuning;
+}
+
+std::string format_table(const Tuning& tuning) {
+  std::string text =
+      fmt::format("# Written by thinmm tune.\nversion={}\ncard={}\nsms={}\n", kTableVersion, tuning.card, tuning.sms);
+  const std::string* previous_layer = nullptr;
+  for (const TunedRange& tuned : tuning.ranges) {
+    if (previous_layer == nullptr || *previous_layer != tuned.layer.name) text += '\n';
+    previous_layer = &tuned.layer.name;
+    for (const TimedRoute& chosen : tuned.chosen) {
+      text += fmt::format("dtype={} rows={} k={} m={}-{} route={}\n", dtype_name(tuned.layer.dtype),
+                          tuned.layer.rows_at(tuned.range.most), tuned.layer.k, tuned.range.least, tuned.range.most,
+                          chosen.route);
+    }
+  }
+  return text;
+}
+
+json timings_json(const Tuning& tuning) {
+  json ranges = json::array();
+  for (const TunedRange& tuned : tuning.ranges) {
+    ranges.push_back({{"layer", tuned.layer.name},
+                      {"dtype", dtype_name(tuned.layer.dtype)},
+                      {"n", tuned.layer.n},
+                      {"rows", tuned.layer.rows_at(tuned.range.most)},
+                      {"k", tuned.layer.k},
+                      {"least_m", tuned.range.least},
+                      {"most_m", tuned.range.most},
+                      {"m", tuned.range.focus},
+                      {"chosen", as_json(tuned.chosen)},
+                      {"finalists", as_json(tuned.ranking.finalists)},
+                      {"screened", as_json(tuned.ranking.screened)},
+                      {"failures", tuned.failures}});
+  }
+  return {{"format", "thinmm-tune"},
+          {"version", kTimingsVersion},
+          {"card", tuning.card},
+          {"sms", tuning.sms},
+          {"ranges", ranges}};
+}
+
+}  // namespace thinmm::perf

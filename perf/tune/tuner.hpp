@@ -1,0 +1,45 @@
+// Tunes a workload: ranks the routes for each layer and range of M, checks the winners, and writes the table.
+#pragma once
+
+#include <functional>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <vector>
+
+#include "perf/tune/route_search.hpp"
+
+namespace thinmm::perf {
+
+struct TuneOptions {
+  std::vector<std::int64_t> token_counts;  // only the ranges that hold one of these; empty for all
+  std::size_t breadth = 60;
+  std::uint64_t seed = 1;
+};
+
+struct TunedRange {
+  reference::Layer layer;
+  TokenRange range;
+  RouteRanking ranking;
+  std::vector<TimedRoute> chosen;     // in the table's order
+  std::vector<std::string> failures;  // of finalists that gave a wrong result
+};
+
+struct Tuning {
+  std::string card;
+  int sms = 0;
+  std::vector<TunedRange> ranges;
+};
+
+Tuning tune(conformance::Worker& worker, const TuneOptions& options,
+            const std::function<void(const TunedRange&)>& on_range);
+
+// Why a route is wrong; empty if it is right.
+using RouteCheck = std::function<std::string(const std::string& route)>;
+
+// Fills in `chosen`: the best right route, then stand-ins until one reads the packed weights, as a compact plan must.
+void choose_routes(TunedRange& tuned, const RouteCheck& check);
+
+std::string format_table(const Tuning& tuning);
+nlohmann::json timings_json(const Tuning& tuning);
+
+}  // namespace thinmm::perf

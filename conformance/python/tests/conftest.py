@@ -1,5 +1,6 @@
 import json
 import os
+import shlex
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,10 +13,16 @@ class Run:
     status: int
     output: str
     results: dict
+    folder: Path
 
     @property
     def failures(self):
         return [failure for check in self.results["check"]["checks"] for failure in check["failures"]]
+
+    @property
+    def saved_case(self):
+        """The file that the first failure's `thinmm replay` line names."""
+        return json.loads((self.folder / shlex.split(self.failures[0]["rerun"])[2]).read_text())
 
 
 @pytest.fixture(params=["host", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -37,6 +44,6 @@ def thinmm(tmp_path):
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         done = subprocess.run(command, cwd=tmp_path, env=os.environ | variables, check=False, **streams)
         print(done.stdout)
-        return Run(done.returncode, done.stdout, json.loads(results.read_text()) if results.exists() else {})
+        return Run(done.returncode, done.stdout, json.loads(results.read_text()) if results.exists() else {}, tmp_path)
 
     return run

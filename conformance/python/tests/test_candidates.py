@@ -46,7 +46,7 @@ def test_a_fault_at_one_m_is_found(thinmm):
     source = with_kernel("return honest(data, state) * (1.5 if data['config']['m'] == 77 else 1)")
     run = thinmm("check", *small("host", "--only", "every-m"), source=source)
     assert run.status == 1
-    assert [step["call"]["m"] for step in run.failures[0]["case"]["steps"]] == [77]
+    assert [step["call"]["m"] for step in run.saved_case["steps"]] == [77]
 
 
 FAULTS = {

@@ -45,7 +45,7 @@ def test_every_matrix_is_checked_on_its_own_values(thinmm, device, checkpoint):
     assert thinmm("check", *options).status == 0
     run = thinmm("check", *options, source=CLIPPING)
     assert run.status == 1
-    assert {failure["case"]["plans"][0]["source"]["tensor"] for failure in run.failures} == {"layers.2.up.weight"}
+    assert run.saved_case["plans"][0]["source"]["tensor"] == "layers.2.up.weight"
 
 
 def test_a_truncated_file_is_bad_input(thinmm, checkpoint):

@@ -15,5 +15,4 @@ def test_a_broken_copy_fails_with_a_shrunk_case(thinmm):
     broken = EXAMPLE.read_text().replace("triton.cdiv(m, BLOCK_M)", "max(m // BLOCK_M, 1)")
     run = thinmm("check", "--device", "cuda", "--shape", "256x1024", "--m", "200", "--only", "every-m", source=broken)
     assert run.status == 1
-    assert [step["call"]["m"] for step in run.failures[0]["case"]["steps"]] == [33]
-    assert "thinmm replay" in run.failures[0]["rerun"]
+    assert [step["call"]["m"] for step in run.saved_case["steps"]] == [33]

@@ -126,11 +126,13 @@ class RouteTester {
                           {.op = Op::kReplay, .repeats = half},
                           {.op = Op::kReplay, .graph = 1, .repeats = half}}});
 
-    Case queued = subject.with(WeightFamily::kIntegers).calls({few, many}, {.family = XFamily::kIntegers});
+    // Other values may get another format, which need not list this route.
+    const Subject integers = subject.with(WeightFamily::kIntegers);
+    if (std::ranges::count(routes_of(integers), subject.weights.route) == 0) return;
+    Case queued = integers.calls({few, many}, {.family = XFamily::kIntegers});
     for (reference::Step& step : queued.steps) step.repeats = std::min<std::int64_t>(half, 25);
     queued.memory_traffic = true;
-    // Integers always pack, and a packed plan need not list the routes of one that does not.
-    if (subject.weights.family != WeightFamily::kWideRange) run_forced(queued);
+    run_forced(queued);
   }
 
   CheckRun* run_;

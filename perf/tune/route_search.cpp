@@ -73,9 +73,10 @@ std::vector<std::string> first_of_each_kind(const std::vector<std::string>& cand
   std::map<std::string, std::size_t> kept;
   std::vector<std::string> first;
   for (const std::string& route : candidates) {
-    // Each cuBLASLt kernel has to be loaded first, which takes far longer than timing it.
-    const std::size_t limit = kind_of(route) == "cublaslt" ? (count + 1) / 2 : count;
-    if (kind_of(route) != "general" && kept[kind_of(route)]++ < limit) first.push_back(route);
+    const std::string kind = kind_of(route);
+    // The stream kernel has the most shapes. Loading a cuBLASLt kernel takes far longer than timing it.
+    const std::size_t limit = kind == "stream" ? 4 * count : (kind == "cublaslt" ? (count + 1) / 2 : count);
+    if (kind != "general" && kept[kind]++ < limit) first.push_back(route);
   }
   return first;
 }

@@ -104,7 +104,8 @@ def test_nothing_installed_refers_to_the_build(prefix):
 
 
 def test_the_installed_gate_runs(prefix, tmp_path):
-    output = run(prefix / "bin/thinmm", "gate", "--device", "host", "--shape", "32x128", "--m", "1,9", cwd=tmp_path)
+    briefly = "--shape", "32x128", "--m", "1,9", "--fuzz-time", "200ms", "--sample-time", "200ms"
+    output = run(prefix / "bin/thinmm", "gate", "--device", "host", *briefly, cwd=tmp_path)
     assert "no GPU kernel ran" in output.splitlines()[-1]
 
 

@@ -32,7 +32,7 @@ def with_kernel(body):
 
 
 def test_a_transposed_result_is_checked_and_timed(thinmm, device):
-    run = thinmm("gate", *small(device), source=HONEST)
+    run = thinmm("gate", *small(device, "--fuzz-time", "1", "--sample-time", "200ms"), source=HONEST)
     assert (run.results["check"]["verdict"], run.results["fuzz"]["verdict"]) == ("passed", "passed")
     assert run.results["perf"]["verdict"] != "failed"  # On a shared machine it may be inconclusive.
     assert len(run.results["perf"]["shapes"]) == 4

@@ -1,11 +1,14 @@
 #include "reference/data.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
 #include <span>
 #include <vector>
 
+#include "reference/input_error.hpp"
 #include "reference/parallel.hpp"
 #include "reference/random.hpp"
 #include "reference/safetensors.hpp"
@@ -187,10 +190,25 @@ void plant(const Patch& patch, std::uint64_t seed, Matrix& w) {
   }
 }
 
+// A damaged checkpoint would make outputs overflow, and the kernel would get the blame.
+void refuse_damaged(const Matrix& matrix, const TensorSource& source) {
+  constexpr float kLargest = 0x1p32F;
+  for (std::int64_t i = 0; i < matrix.rows(); ++i) {
+    for (std::int64_t j = 0; j < matrix.cols(); ++j) {
+      if (std::abs(matrix.at(i, j)) <= kLargest) continue;
+      throw InputError(source.file, 0,
+                       fmt::format("tensor {} holds {} at row {}, column {}, and weights must be finite and at most "
+                                   "2^32; choose other tensors with --tensor",
+                                   in_quotes(source.tensor), matrix.at(i, j), i, j));
+    }
+  }
+}
+
 Matrix read_or_generate(const Weights& weights) {
   if (weights.source && weights.family == WeightFamily::kNormal) {
     Matrix matrix(weights.n, weights.k, weights.dtype);
     read_tensor(*weights.source, {matrix.data(), matrix.bytes()});
+    refuse_damaged(matrix, *weights.source);
     return matrix;
   }
   return generate(weights.n, weights.k, weights.dtype,

@@ -6,11 +6,11 @@ import struct
 import pytest
 
 N, K = 64, 256
-ONE, HUGE = 0x3F80, 0x7000  # in BF16
+ONE, HUGE = 0x3F80, 0x4E80  # in BF16
 # Right for every matrix but one that holds the huge weight.
 CLIPPING = """
 def prepare(weights):
-    return {name: weight.clamp(max=2.0**90) for name, weight in weights.items()}
+    return {name: weight.clamp(max=1000) for name, weight in weights.items()}
 
 def kernel_fn(data, state):
     return (data["x"].double() @ state[data["config"]["layer"]].double().T).bfloat16()
@@ -48,9 +48,10 @@ def test_every_matrix_is_checked_on_its_own_values(thinmm, device, checkpoint):
     assert run.saved_case["plans"][0]["source"]["tensor"] == "layers.2.up.weight"
 
 
-def test_a_truncated_file_is_bad_input(thinmm, checkpoint):
+@pytest.mark.parametrize(("ending", "cause"), [(b"", "truncated"), (b"\xc0\x7f", "nan at row 63, column 255")])
+def test_a_damaged_file_is_bad_input(thinmm, checkpoint, ending, cause):
     file = checkpoint / "model.safetensors"
-    file.write_bytes(file.read_bytes()[:-1])
-    run = thinmm("gate", "--weights", file)
+    file.write_bytes(file.read_bytes()[:-2] + ending)
+    run = thinmm("check", "--device", "host", "--weights", file, "--only", "checkpoint")
     assert run.status == 2
-    assert "truncated" in run.output
+    assert cause in run.output

@@ -56,10 +56,9 @@ class Axes {
     std::string svg;
     for (int i = 0; i <= std::lround((high_ - low_) / step_); ++i) {
       const double tick = low_ + (i * step_);
-      svg += fmt::format(
-          R"(<path class="grid" d="M{} {:.1f}H{}"/><text x="{}" y="{:.1f}" text-anchor="end">{:g}{}</text>)", kLeft,
-          y_of_scaled(tick), kRight, kLeft - 5, y_of_scaled(tick) + 3.5, logarithmic_ ? std::pow(10, tick) : tick,
-          unit);
+      svg +=
+          fmt::format(R"(<path class="grid" d="M{} {:.1f}H{}"/><text x="{}" y="{:.1f}" text-anchor="end">{}{}</text>)",
+                      kLeft, y_of_scaled(tick), kRight, kLeft - 5, y_of_scaled(tick) + 3.5, label(tick), unit);
     }
     const int stride = last_m_ - first_m_ > 4 ? 2 : 1;
     for (auto power = static_cast<int>(std::ceil(first_m_)); power <= last_m_; power += stride) {
@@ -71,6 +70,11 @@ class Axes {
 
  private:
   static double octave(std::int64_t m) { return std::log2(std::clamp(static_cast<double>(m), 1.0, 0x1p30)); }
+
+  [[nodiscard]] std::string label(double tick) const {
+    if (logarithmic_ && std::abs(tick) > 2) return fmt::format("1e{:g}", tick);
+    return fmt::format("{:g}", logarithmic_ ? std::pow(10, tick) : tick);
+  }
 
   // An exact result and an infinite error both have to land on the chart.
   [[nodiscard]] double scaled(double value) const {
@@ -110,6 +114,8 @@ std::string draw_series(const Series& series, const Axes& axes) {
     if (series.style == Style::kDashes) {
       svg += fmt::format(R"(<path d="M{:.1f} {:.1f}h12"><title>M={}: {:.4g}</title></path>)", x - 6, y, mark.m,
                          mark.y.value);
+    } else if (series.style == Style::kSpecks) {
+      svg += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="1.2"/>)", x, y);
     } else if (!is_line || series.marks.size() == 1) {
       svg += fmt::format(
           R"(<path d="M{0:.1f} {1:.1f}h6m-3 0V{2:.1f}m-3 0h6"/><circle cx="{3:.1f}" cy="{4:.1f}" r="2.4">)"
@@ -146,12 +152,13 @@ std::string draw_error_map(const ErrorMap& map) {
     shade += fmt::format("M{} {}h1v1h-1z", i % map.cols, i / map.cols);
   }
   return fmt::format(
-      R"(<figure class="map"><svg viewBox="0 0 {0} {1}" preserveAspectRatio="none" height="{2}" role="img" )"
+      R"(<figure class="map"><svg viewBox="0 0 {0} {1}" preserveAspectRatio="none" height="{2}" style="max-width: {8}px" role="img" )"
       R"(aria-label="Where in y the errors lie"><path class="near" d="{3}"/><path class="beyond" d="{4}"/>)"
-      R"(<path class="far" d="{5}"/></svg><figcaption>y, {6} rows down by {7} columns across. Error: )"
+      R"(<path class="far" d="{5}"/></svg><figcaption>y[{6}, {7}], row 0 at the top. Error: )"
       R"(<i class="key near"></i>over half its bound<i class="key beyond"></i>over its bound)"
       R"(<i class="key far"></i>over ten times its bound</figcaption></figure>)",
-      map.cols, map.rows, std::clamp<std::int64_t>(map.rows * 8, 32, 256), near, beyond, far, map.m, map.n);
+      map.cols, map.rows, std::clamp<std::int64_t>(map.rows * 8, 32, 256), near, beyond, far, map.m, map.n,
+      std::clamp<std::int64_t>(map.cols * 8, 32, 1024));
 }
 
 }  // namespace thinmm::perf

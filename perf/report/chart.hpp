@@ -17,9 +17,10 @@ struct Mark {
 struct Series {
   enum class Style : std::uint8_t {
     kLine,
-    kBand,   // a line within its interval
-    kDots,   // each with its interval
-    kDashes  // a short level stroke at each mark
+    kBand,    // a line within its interval
+    kDots,    // each with its interval
+    kSpecks,  // for hundreds of marks that need not form a curve
+    kDashes   // a short level stroke at each mark
   };
 
   Style style = Style::kLine;

@@ -147,7 +147,7 @@ std::string error_section(const Report& report) {
   std::vector<Chart> charts;
   for (std::vector<ErrorPoint> points : by_layer(report.errors, [](const ErrorPoint& point) { return point.layer; })) {
     std::ranges::sort(points, {}, &ErrorPoint::m);
-    Series errors{Style::kLine, "candidate"};
+    Series errors{Style::kSpecks, "candidate"};
     Series beyond{Style::kDots, "floor"};
     for (const ErrorPoint& point : points) {
       if (point.m < 1) continue;
@@ -161,6 +161,12 @@ std::string error_section(const Report& report) {
                       .rule_at_one = true,
                       .series = {errors, beyond}});
   }
+  // Each layer below its own charts of speed.
+  const std::vector<Shape> shapes = report.perf.value_or(Result{}).shapes;
+  std::ranges::sort(charts, {}, [&](const Chart& chart) {
+    const auto place = std::ranges::find(shapes, chart.title, [](const Shape& shape) { return shape.figure.layer; });
+    return std::pair(place - shapes.begin(), chart.title);
+  });
   return charts_section("Error against its bound",
                         "The worst error at each M as a share of its bound, which is the dashed line." +
                             key("candidate", "error") + key("floor", "beyond the bound"),

@@ -64,7 +64,7 @@ add_subdirectory(python)
 add_subdirectory(honest)
 add_subdirectory(mutants)
 
-add_executable(conformance_test checks/checks_test.cpp mutants/mutants_test.cpp)
+add_executable(conformance_test checks/checks_test.cpp mutants/mutants_test.cpp worker/worker_test.cpp)
 target_link_libraries(conformance_test PRIVATE thinmm_conformance thinmm_test_main)
 add_dependencies(conformance_test thinmm_worker_program thinmm_test_candidates)
 
@@ -72,6 +72,7 @@ function(thinmm_add_suite name label filter)
   thinmm_add_command_test(${name} LABEL ${label} COMMAND conformance_test --gtest_filter=${filter})
 endfunction()
 
+thinmm_add_suite(worker host "HostWorker.*")
 thinmm_add_suite(checks_host host "HostChecks.*")
 thinmm_add_suite(checks_gpu gpu "GpuChecks.*")
 thinmm_add_suite(mutants_host host "HostMutants.*:HostGate.*")
@@ -80,3 +81,8 @@ foreach(candidate naive last_block_split_k atomic_split_k cublaslt)
   thinmm_add_suite(honest_${candidate} gpu "GpuHonest.*/${candidate}")
 endforeach()
 thinmm_add_suite(honest_cublaslt_full_size gpu "GpuHonestAtFullSize.*")
+
+if(THINMM_CUDA)
+  thinmm_add_command_test(example_compiles_and_passes LABEL compiler COMMAND thinmm_cli check --device host --shape 96x384
+                          --candidate ${CMAKE_CURRENT_SOURCE_DIR}/example/naive.cu)
+endif()

@@ -25,3 +25,5 @@ endif()
 set_property(SOURCE product.cpp APPEND PROPERTY COMPILE_OPTIONS -O2 -DEIGEN_NO_DEBUG -fno-sanitize=all)
 
 thinmm_add_command_test(reader_fuzzers LABEL libfuzzer COMMAND ${PROJECT_SOURCE_DIR}/ci/fuzz-readers 2 -seed=1)
+
+thinmm_add_test(numerics_test LABEL host SOURCES case_test.cpp numerics_test.cpp LIBRARIES thinmm_reference)

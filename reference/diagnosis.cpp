@@ -42,7 +42,7 @@ class Axis {
   void mark(std::int64_t index) { wrong_[static_cast<std::size_t>(index)] = true; }
 
   // Empty if they show no pattern.
-  [[nodiscard]] std::string pattern(const char* noun) const {
+  [[nodiscard]] std::string pattern(const char* noun, bool tiled) const {
     const std::int64_t size = std::ssize(wrong_);
     std::int64_t first = -1;
     std::int64_t last = -1;
@@ -58,7 +58,7 @@ class Axis {
     if (count == 1) return last == size - 1 ? fmt::format("last {} only", noun) : fmt::format("{} {} only", noun, last);
     if (period > 1 && count >= 4) return fmt::format("only {}s that are {} modulo {}", noun, first % period, period);
     const auto tile = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(first ^ last) + 1));
-    if (tile >= 8 && tile <= 256 && tile < size) {
+    if (tiled && tile >= 8 && tile <= 256 && tile < size && count * 2 >= tile) {
       return fmt::format("one {} tile of {} ({}s {} to {})", noun, tile, noun, first, last);
     }
     const bool solid = count == last - first + 1 && count < size - 2;
@@ -84,7 +84,7 @@ std::string describe_element(const Element& element, Dtype dtype) {
 std::string describe_pattern(const Axis& rows, const Axis& cols, std::int64_t wrong, std::int64_t size) {
   std::string text = fmt::format("\n{} of {} elements are wrong", wrong, size);
   const char* separator = ": ";
-  for (const std::string& pattern : {rows.pattern("row"), cols.pattern("column")}) {
+  for (const std::string& pattern : {rows.pattern("row", false), cols.pattern("column", true)}) {
     if (pattern.empty()) continue;
     text += separator + pattern;
     separator = ", ";

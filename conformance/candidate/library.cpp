@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 
 #include "conformance/candidate/candidate.hpp"
@@ -79,7 +80,9 @@ void require_ok(const Candidate& candidate, thinmm_status status, const char* fu
   if (status == THINMM_OK) return;
   auto* const last_error = THINMM_SYMBOL(candidate, thinmm_last_error);
   const char* const why = last_error != nullptr ? last_error() : nullptr;
-  const std::string because = why != nullptr && *why != '\0' ? fmt::format(": {}", why) : "";
+  std::string because = why != nullptr && *why != '\0' ? std::string(": ") + why : "";
+  // It goes to a terminal.
+  std::ranges::replace_if(because, [](unsigned char letter) { return letter < ' ' && letter != '\n'; }, ' ');
   throw Refusal(status, fmt::format("{} answered {}{}", function, status_name(status), because));
 }
 

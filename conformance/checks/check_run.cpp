@@ -110,10 +110,19 @@ std::vector<Subject> CheckRun::layers(std::initializer_list<Subject> extra) {
   return subjects;
 }
 
-Counts CheckRun::counts(const Counts& usual) const {
+Counts CheckRun::all_counts(const Counts& usual) const {
   Counts chosen = options_.token_counts;
   std::erase(chosen, 0);  // which has a check of its own
   return chosen.empty() ? usual : chosen;
+}
+
+Counts CheckRun::counts(const Counts& usual) const {
+  constexpr std::size_t kMost = 10;
+  Counts all = all_counts(usual);
+  if (all.size() <= kMost) return all;
+  Counts some;
+  for (std::size_t i = 0; i < kMost; ++i) some.push_back(all[i * (all.size() - 1) / (kMost - 1)]);
+  return some;
 }
 
 Verdict CheckRun::attempt(Worker& worker, Case& test) const {

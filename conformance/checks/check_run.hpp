@@ -50,6 +50,8 @@ class CheckRun {
   // takes no other shapes, the layers themselves for few tokens.
   std::vector<Subject> layers(std::initializer_list<Subject> extra = {});
   // The user's token counts, or else these.
+  [[nodiscard]] Counts all_counts(const Counts& usual) const;
+  // Likewise, but no more than ten, evenly spread.
   [[nodiscard]] Counts counts(const Counts& usual) const;
 
   // Runs a case at the chosen level and records its verdict.

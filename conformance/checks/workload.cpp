@@ -64,7 +64,7 @@ void challenge(CheckRun& run) {
 
 void scored(CheckRun& run) {
   for (const Subject& subject : whole_layers(run)) {
-    for (const std::int64_t m : run.counts(run.workload().loads)) run.run(subject.calls({m}));
+    for (const std::int64_t m : run.all_counts(run.workload().loads)) run.run(subject.calls({m}));
   }
 }
 
@@ -81,7 +81,7 @@ void checkpoint(CheckRun& run) {
 void every_m(CheckRun& run) {
   for (const Subject& subject : run.layers()) {
     // Each call starts at another row, so that a stale x or y is a wrong one.
-    for (const std::int64_t m : run.counts(every_count(run.options().small))) {
+    for (const std::int64_t m : run.all_counts(every_count(run.options().small))) {
       run.run(subject.calls({m}, {.first_x = m * 37 % reference::kPoolRows}));
     }
   }

@@ -24,3 +24,8 @@ target_link_libraries(thinmm_cli PRIVATE thinmm_perf)
 
 thinmm_cold_sources(thinmm_cli tune.cpp)
 target_link_libraries(thinmm_cli PRIVATE thinmm_tune)
+
+thinmm_add_test(command_test LABEL host SOURCES command_test.cpp values.cpp
+                LIBRARIES thinmm_reference nlohmann_json::nlohmann_json)
+target_compile_definitions(command_test PRIVATE THINMM_VERSION="${PROJECT_VERSION}")
+add_dependencies(command_test thinmm_cli thinmm_test_candidates lossy_unpack)

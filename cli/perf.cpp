@@ -35,6 +35,7 @@ std::vector<std::int64_t> loads_for_host(const reference::Workload& workload) {
 class PerfStage final : public Stage {
  public:
   [[nodiscard]] std::string name() const override { return "perf"; }
+  [[nodiscard]] bool runs_cases() const override { return false; }
 
   void declare(Arguments& arguments) override {
     arguments.text("--baseline", "stock|tuned|FILE", options_.baseline,

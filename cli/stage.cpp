@@ -2,20 +2,17 @@
 
 #include <fmt/core.h>
 
-#include <chrono>
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <utility>
 
 #include "cli/report_options.hpp"
+#include "fuzz/stopwatch.hpp"
 
 namespace thinmm::cli {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 constexpr int kResultsVersion = 1;
-
-double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
 std::string verdict_name(Exit exit) {
   if (exit == Exit::kPassed) return "passed";
@@ -46,13 +43,13 @@ class StagedCommand final : public Command {
   void declare(Arguments& arguments) override {
     common_.declare_candidate(arguments);
     common_.declare(arguments);
-    common_.declare_checking(arguments);
+    if (std::ranges::any_of(stages_, &Stage::runs_cases)) common_.declare_checking(arguments);
     for (const auto& stage : stages_) stage->declare(arguments);
     reports_.declare(arguments);
   }
 
   Exit run() override {
-    const Clock::time_point start = Clock::now();
+    const fuzz::Stopwatch watch;
     const RunOptions options = resolve_options();
     fmt::print("thinmm {}: {} on {}, workload {}, seed {}\n", name_, candidate_name(options), options.device_name,
                options.workload.name, options.seed);
@@ -60,10 +57,10 @@ class StagedCommand final : public Command {
     nlohmann::json results = describe_run(name_, options);
     const Exit verdict = run_stages(options, results);
     results["verdict"] = verdict_name(verdict);
-    results["seconds"] = seconds_since(start);
+    results["seconds"] = watch.seconds();
     reports_.write(results);
 
-    fmt::print("\n{} {} in {:.1f} s {}\n", name_, verdict_name(verdict), seconds_since(start), options.where_it_ran());
+    fmt::print("\n{} {} in {:.1f} s {}\n", name_, verdict_name(verdict), watch.seconds(), options.where_it_ran());
     return verdict;
   }
 
@@ -88,11 +85,11 @@ class StagedCommand final : public Command {
         continue;
       }
       if (stages_.size() > 1) fmt::print("\n== {} ==\n", stage->name());
-      const Clock::time_point start = Clock::now();
+      const fuzz::Stopwatch watch;
       nlohmann::json section = nlohmann::json::object();
       const Exit outcome = stage->run(options, section);
       section["verdict"] = verdict_name(outcome);
-      section["seconds"] = seconds_since(start);
+      section["seconds"] = watch.seconds();
       results[stage->name()] = std::move(section);
       if (outcome != Exit::kPassed) verdict = outcome == Exit::kInconclusive ? outcome : Exit::kFailed;
     }

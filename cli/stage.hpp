@@ -19,6 +19,8 @@ class Stage {
   [[nodiscard]] virtual std::string name() const = 0;
   // Its own options, whose names no other stage may use.
   virtual void declare(Arguments& arguments) = 0;
+  // Whether --level, --deadline and --failures mean anything to it.
+  [[nodiscard]] virtual bool runs_cases() const { return true; }
   // Called before any stage runs or the device is chosen: the place to read files and refuse bad input.
   virtual void read_inputs(const RunOptions& /*options*/) {}
   // An option that the user gave and that presumes a GPU, such as "--floors"; otherwise empty.

@@ -28,6 +28,8 @@ using reference::WeightFamily;
 using reference::Weights;
 using reference::XFamily;
 
+constexpr double kHangSeconds = 2;
+
 // Which bound catches a wrong value changes with the size, so they count as one way to fail.
 bool same_way(const Verdict& a, const Verdict& b) {
   const auto is_wrong_value = [](const Verdict& verdict) {
@@ -87,6 +89,7 @@ class Search {
     for (Case before; before != best_.test && in_time();) {
       before = best_.test;
       shrink_sequence();
+      try_leaps();
       for (std::size_t i = 0; i < best_.test.plans.size(); ++i) shrink_shape(i);
       for (std::size_t i = 0; i < best_.test.steps.size(); ++i) shrink_step(i);
       for (std::size_t i = 0; i < best_.test.plans.size(); ++i) simplify_plan(i);
@@ -169,6 +172,16 @@ class Search {
     });
   }
 
+  // An attempt that crashes or hangs is slow, so many edits are first tried at once.
+  void try_leaps() {
+    attempt([](Case& test) {
+      for (Step& step : test.steps) step.call = {.m = step.call.m, .family = step.call.family};
+    });
+    attempt([](Case& test) {
+      for (Weights& plan : test.plans) plan = {.family = plan.family};
+    });
+  }
+
   static Lens<Weights> plan_at(std::size_t index) {
     return [index](Case& test) -> Weights& { return test.plans[index]; };
   }
@@ -246,21 +259,28 @@ Shrunk shrink_with(const Runner& run, const Case& test, const Verdict& verdict, 
 
 Shrunk shrink(conformance::Worker& worker, const Case& test, const Verdict& verdict, double seconds,
               double deadline_seconds) {
-  const Runner run = [&](const Case& smaller) -> Verdict {
-    try {
-      return conformance::run_case(worker, smaller, deadline_seconds);
-    } catch (const reference::InputError&) {
-      return {.outcome = conformance::Outcome::kSkipped};  // The smaller plan lacks the forced route.
-    }
+  const auto runner = [&worker](double deadline) -> Runner {
+    return [&worker, deadline](const Case& smaller) -> Verdict {
+      try {
+        return conformance::run_case(worker, smaller, deadline);
+      } catch (const reference::InputError&) {
+        return {.outcome = conformance::Outcome::kSkipped};  // The smaller plan lacks the forced route.
+      }
+    };
   };
   const Runner run_alone = [&](const Case& smaller) {
     worker.stop();
-    return run(smaller);
+    return runner(deadline_seconds)(smaller);
   };
   const Stopwatch watch;
   const Case start = with_named_routes(worker, test);
-  Shrunk shrunk = shrink_with(run, start, verdict, seconds);
-  if (shrunk.verdict.kind == "hang" || run_alone(shrunk.test).failed()) return shrunk;
+  // The search takes a short silence for a hang, and its result must then outlast the real deadline.
+  const bool impatient = verdict.kind == "hang" && deadline_seconds <= 0;
+  Shrunk shrunk = shrink_with(runner(impatient ? kHangSeconds : deadline_seconds), start, verdict, seconds);
+  if (Verdict alone = run_alone(shrunk.test); alone.failed()) {
+    shrunk.verdict = std::move(alone);
+    return shrunk;
+  }
 
   // What earlier cases left in the worker misled the search, or the fault comes and goes.
   if (shrunk.test != start && run_alone(start).failed()) {

@@ -16,8 +16,8 @@ struct Shrunk {
   std::string note;  // for the user: whether time ran out, and whether the case fails by itself
 };
 
-// Takes a case whose verdict is a failure, and about `seconds` at most. The result is tried in a new worker, as a
-// replay would run it. A positive deadline_seconds is passed on to run_case.
+// Takes a case whose verdict is a failure, and searches for `seconds` at most. The result is then tried in a new
+// worker, as a replay would run it. A positive deadline_seconds is passed on to run_case.
 Shrunk shrink(conformance::Worker& worker, const reference::Case& test, const conformance::Verdict& verdict,
               double seconds, double deadline_seconds = 0);
 

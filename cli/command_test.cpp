@@ -1,0 +1,157 @@
+// The command from outside: its exit statuses, messages and files. Every GPU is hidden from it.
+#include <gmock/gmock.h>
+
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "cli/values.hpp"
+#include "reference/files.hpp"
+#include "reference/input_error.hpp"
+#include "testing/scratch.hpp"
+#include "testing/shell.hpp"
+
+namespace thinmm::cli {
+namespace {
+
+using test::ShellResult;
+using testing::HasSubstr;
+
+MATCHER_P2(Ends, status, text, "") { return arg.status == status && arg.output.find(text) != std::string::npos; }
+
+class Thinmm : public testing::Test {
+ protected:
+  // $LIB is the folder of the libraries.
+  [[nodiscard]] ShellResult shell(const std::string& line) const {
+    const std::string bin = reference::program_folder();
+    return test::run_shell("cd '" + scratch.folder() + "'; export CUDA_VISIBLE_DEVICES= PATH='" + bin +
+                           "':$PATH LIB='" + bin + "/../lib'; " + line);
+  }
+
+  [[nodiscard]] nlohmann::json json(const std::string& name) const { return nlohmann::json::parse(scratch.read(name)); }
+
+  test::Scratch scratch;
+};
+
+TEST_F(Thinmm, HelpsAndNamesItsVersion) {
+  EXPECT_THAT(shell("thinmm --version"), Ends(0, "thinmm " THINMM_VERSION));
+  EXPECT_THAT(shell("thinmm --help"), Ends(0, "Exit status"));
+  for (const std::string command : {"gate", "check", "perf", "fuzz", "replay", "info"}) {
+    EXPECT_THAT(shell("thinmm " + command + " --help"), Ends(0, "--device"));
+  }
+}
+
+TEST_F(Thinmm, BadUsageIsStatus2AndNamesTheCause) {
+  const std::vector<std::pair<std::string, std::string>> mistakes = {
+      {"", "Usage"},
+      {"chek", "did you mean 'check'?"},
+      {"gate --shap 8x8", "did you mean '--shape'?"},
+      {"gate kernel.cu", "unexpected argument 'kernel.cu'"},
+      {"gate --device gpu", "expected one of: auto, cuda, host"},
+      {"gate --shape", "--shape"},
+      {"gate --shape 8x8 --workload muse", "not both"},
+      {"gate --workload absent.toml --device cuda", "absent.toml: cannot read it"},
+      {"gate --candidate absent.so", "absent.so: cannot read it"},
+      {"gate --candidate ''", "--candidate is empty"},
+      {"gate --seed -1", "--seed: '-1'"},
+      {"gate --json .", "cannot write it"},
+      {"fuzz --device host --property slices", "did you mean 'slice'?"},
+      {"replay", "CASE"},
+      {"replay .", "holds no .json case file"}};
+  for (const auto& [words, cause] : mistakes) EXPECT_THAT(shell("thinmm " + words), Ends(2, cause)) << words;
+}
+
+TEST_F(Thinmm, AJobMeantForAGpuIsStatus3WithoutOne) {
+  EXPECT_THAT(shell("thinmm gate --device cuda"), Ends(3, "no usable GPU"));
+  EXPECT_THAT(shell("thinmm info --device cuda"), Ends(3, "no usable GPU"));
+  EXPECT_THAT(shell("thinmm gate --candidate \"$LIB/libthinmm.so\""), Ends(3, "--device host"));
+  EXPECT_THAT(shell("thinmm gate --min-speedup 1"), Ends(3, "--device host"));
+}
+
+TEST_F(Thinmm, ThePlainGateRunsEveryStageOnTheHostAndSaysSo) {
+  const ShellResult gate = shell("thinmm gate --shape 32x128 --m 1,3 --seed 5 --fuzz-time 200ms --json out/gate.json");
+  // How steady this machine's timings are is not under test.
+  ASSERT_THAT(gate.status, testing::AnyOf(0, 4)) << gate;
+  EXPECT_THAT(gate.last_line(), HasSubstr("no GPU kernel ran"));
+  const nlohmann::json results = json("out/gate.json");
+  EXPECT_EQ(results.at("device"), "host");
+  EXPECT_EQ(results.at("seed"), 5);
+  EXPECT_EQ(results.at("check").at("verdict"), "passed");
+  EXPECT_EQ(results.at("fuzz").at("verdict"), "passed");
+  EXPECT_EQ(results.at("perf").at("verdict"), results.at("verdict"));
+}
+
+TEST_F(Thinmm, InfoShowsTheWorkload) {
+  EXPECT_THAT(shell("thinmm info --workload llama-3-8b --m 2-3 --json info.json"), Ends(0, "28672"));
+  const nlohmann::json workload = json("info.json").at("workload");
+  EXPECT_EQ(workload.at("loads"), nlohmann::json({2, 3}));
+  EXPECT_EQ(workload.at("layers").at(3).at("k"), 14336);
+}
+
+TEST_F(Thinmm, AFuzzRunIsRepeatableAndItsShardsDiffer) {
+  const auto reached = [&](const std::string& shard) {
+    EXPECT_THAT(shell("thinmm fuzz --cases 14 --json f.json --shard " + shard), Ends(0, "verified calls by M class"));
+    return json("f.json").at("fuzz").at("m_classes");
+  };
+  const nlohmann::json first = reached("1/2");
+  EXPECT_EQ(reached("1/2"), first);
+  EXPECT_NE(reached("2/2"), first);
+}
+
+TEST_F(Thinmm, AFuzzFailureIsShrunkAndItsLineRepeatsIt) {
+  const ShellResult fuzz =
+      shell("thinmm fuzz --device host --candidate \"$LIB/candidates/mutant_host_wrong_y_pitch.so\" --json f.json");
+  ASSERT_THAT(fuzz, Ends(1, "case: W 1x1 ones: call M=2 x=ones ldy=2\n"));
+  const std::string line = json("f.json").at("fuzz").at("failures").at(0).at("rerun");
+  EXPECT_THAT(fuzz.output, HasSubstr(line));
+  EXPECT_THAT(shell(line), Ends(1, "FAILED (guard)"));
+  EXPECT_THAT(shell("thinmm replay thinmm-failures"), Ends(0, "1 passed"));
+}
+
+TEST_F(Thinmm, EachPropertyFindsAFaultOfItsKind) {
+  const std::vector<std::array<std::string, 3>> faults = {
+      {"bounds", "candidates/mutant_host_reads_past_x", "x-at-page-end"},
+      {"scaling", "candidates/mutant_host_fp16_range", "scale=2^"},
+      {"permutation", "candidates/mutant_host_one_bad_row", "FAILED permutation"},
+      {"slice", "candidates/mutant_host_ignores_first_row", "first_row=1"},
+      {"invariance", "candidates/mutant_host_splits_by_batch", "(same-bits)"},
+      {"round-trip", "lossy_unpack", "unpacks to 0x0000, expected 0x8000"},
+      {"sequence", "candidates/mutant_host_dirty_workspace", "FAILED sequence"}};
+  for (const auto& [property, mutant, finding] : faults) {
+    EXPECT_THAT(shell("thinmm fuzz --device host --cases 200 --shrink-time 2s --property " + property +
+                      " --candidate \"$LIB/" + mutant + ".so\""),
+                Ends(1, finding));
+  }
+}
+
+TEST_F(Thinmm, AFailedCheckEndsTheGate) {
+  EXPECT_THAT(shell("thinmm gate --device host --shape 8x8 --candidate \"$LIB/candidates/mutant_host_changes_x.so\""),
+              Ends(1, "perf: not run"));
+}
+
+TEST_F(Thinmm, AReplayOfNothingButSkipsFails) {
+  const std::string path =
+      scratch.write("c.json", R"({"format": "thinmm-case", "version": 1, "plans": [{}], "steps": [{"op": "unpack"}]})");
+  EXPECT_THAT(shell("thinmm replay --device host --candidate \"$LIB/candidates/host_naive.so\" " + path),
+              Ends(1, "0 passed, 0 failed, 1 skipped"));
+}
+
+TEST(Values, TimesTakeAUnit) {
+  EXPECT_EQ(parse_seconds("--time", "90"), 90);
+  EXPECT_EQ(parse_seconds("--time", "500ms"), 0.5);
+  EXPECT_EQ(parse_seconds("--time", "1.5m"), 90);
+  EXPECT_EQ(parse_seconds("--time", "2h"), 7200);
+  for (const char* word : {"", "m", "0", "-1s", "10x", "1.2.3", "nan", "1001h"}) {
+    EXPECT_THROW(parse_seconds("--time", word), reference::InputError) << word;
+  }
+}
+
+TEST(Values, ShardsCountFromZeroOrFromOne) {
+  EXPECT_EQ(parse_shard("--shard", "3/4").index, 3);
+  EXPECT_EQ(parse_shard("--shard", "4/4").index, parse_shard("--shard", "0/4").index);
+  for (const char* word : {"1", "5/4", "-1/4", "0/0", "a/b", "1/2/3"}) {
+    EXPECT_THROW(parse_shard("--shard", word), reference::InputError) << word;
+  }
+}
+
+}  // namespace
+}  // namespace thinmm::cli

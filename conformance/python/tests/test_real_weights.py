@@ -10,7 +10,7 @@ ONE, HUGE = 0x3F80, 0x4E80  # in BF16
 # Right for every matrix but one that holds the huge weight.
 CLIPPING = """
 def prepare(weights):
-    return {name: weight.clamp(max=1000) for name, weight in weights.items()}
+    return {name: weight.clamp(max=2.0**28) for name, weight in weights.items()}
 
 def kernel_fn(data, state):
     return (data["x"].double() @ state[data["config"]["layer"]].double().T).bfloat16()

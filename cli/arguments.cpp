@@ -17,6 +17,29 @@ namespace {
 using reference::in_quotes;
 using reference::InputError;
 
+// Wraps each option's help, and puts its default after it.
+class HelpFormatter final : public CLI::Formatter {
+ public:
+  HelpFormatter() { column_width(32); }
+
+  std::string make_option_opts(const CLI::Option* option) const override {
+    return option->get_type_name().empty() ? "" : " " + option->get_type_name();
+  }
+
+  std::string make_option_desc(const CLI::Option* option) const override {
+    constexpr std::size_t kWidth = 78;
+    std::string text = option->get_description();
+    if (!option->get_default_str().empty()) text += " (default: " + option->get_default_str() + ")";
+    for (std::size_t line = 0; text.size() - line > kWidth;) {
+      const std::size_t space = text.rfind(' ', line + kWidth);
+      if (space == std::string::npos || space < line) break;
+      text[space] = '\n';
+      line = space + 1;
+    }
+    return text;
+  }
+};
+
 CLI::Option* add(CLI::App& app, const std::string& name, const std::string& placeholder,
                  const std::function<void(const std::string&)>& parse, const std::string& help) {
   const auto parse_each = [parse](const CLI::results_t& words) {
@@ -50,7 +73,7 @@ void refuse_extras(const CLI::App& app) {
 Arguments::Arguments(const std::string& command, const std::string& summary)
     : app_(std::make_unique<CLI::App>(summary, command)) {
   app_->allow_extras();
-  app_->get_formatter()->column_width(32);
+  app_->formatter(std::make_shared<HelpFormatter>());
 }
 
 Arguments::~Arguments() = default;

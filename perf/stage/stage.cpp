@@ -197,6 +197,7 @@ class Stage {
     if (figure->verdict() == Verdict::kPassed) return true;
     if (look > 0) return figure->verdict() == Verdict::kFailed;
     point.samples = {};
+    figure.reset();
     return false;
   }
 

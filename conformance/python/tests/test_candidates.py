@@ -52,8 +52,9 @@ def test_a_fault_at_one_m_is_found(thinmm):
 FAULTS = {
     "counts on zeroed memory": (
         """
-        y = honest(data, state)
-        return torch.empty(y.shape, dtype=y.dtype, device=y.device).add_(y)
+        x, config = data["x"], data["config"]
+        y = x.new_empty(config["m"], config["n"], dtype=state[config["layer"]].dtype)
+        return y.add_(honest(data, state))
         """,
         "every-m",
         "nan",
@@ -63,7 +64,7 @@ FAULTS = {
         key = data["x"].data_ptr(), *data["config"].values()
         return state.setdefault(key, honest(data, state)).clone()
         """,
-        "replays",
+        "queued",
         "were wrong",
     ),
     "changes x": ("y = honest(data, state)\ndata['x'].add_(1)\nreturn y", "every-m", "changed x"),

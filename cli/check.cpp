@@ -17,27 +17,34 @@ using conformance::FailedCase;
 constexpr double kShrinkSeconds = 5;
 constexpr double kProgressSeconds = 5;
 constexpr int kMaxFailedChecks = 3;
+constexpr std::size_t kShownInFull = 2;  // of a check's failures
 
-// Shrinks a check's first failure, and saves them all.
-void prepare_reruns(conformance::Worker& worker, const RunOptions& options, CheckResult& check) {
-  for (FailedCase& failure : check.failures) {
-    if (!failure.replayable()) continue;
-    if (&failure == &check.failures.front() && failure.verdict.kind != "hang") {
-      fuzz::Shrunk shrunk =
-          fuzz::shrink(worker, failure.test, failure.verdict, kShrinkSeconds, options.deadline_seconds);
-      if (!shrunk.note.empty()) shrunk.verdict.message += "\n" + shrunk.note;
-      if (shrunk.test != failure.test) shrunk.verdict.message += "\nshrunk from: " + describe(failure.test);
-      failure = {std::move(shrunk.test), std::move(shrunk.verdict)};
-    }
-    failure.rerun = fuzz::save_failure(failure.test, failure.verdict, options.rerun);
+// Follows a check's first failure with a shrunk copy. The original stays, because it shows the pattern.
+void add_shrunk(conformance::Worker& worker, const RunOptions& options, std::vector<FailedCase>& failures) {
+  if (failures.empty() || !failures.front().replayable() || failures.front().verdict.kind == "hang") return;
+  FailedCase& first = failures.front();
+  fuzz::Shrunk shrunk = fuzz::shrink(worker, first.test, first.verdict, kShrinkSeconds, options.deadline_seconds);
+  const std::string note = shrunk.note.empty() ? "" : "\n" + shrunk.note;
+  if (shrunk.test == first.test) {
+    first.verdict.message += note;
+    return;
   }
+  shrunk.verdict.message += "\nshrunk from the case before" + note;
+  failures.insert(failures.begin() + 1, {std::move(shrunk.test), std::move(shrunk.verdict)});
 }
 
 void print_check(const CheckResult& check) {
   const bool failed = check.outcome == conformance::Outcome::kFailed;
   fmt::print("{:<18}{:<8}{:>6}{:>8}{:>9}{:>8.1f}{}{}\n", check.name, failed ? "FAILED" : name_of(check.outcome),
              check.cases, check.skipped, check.calls, check.seconds, check.note.empty() ? "" : "  ", check.note);
-  for (const FailedCase& failure : check.failures) fmt::print("\n{}", describe(failure));
+  for (std::size_t i = 0; i < check.failures.size(); ++i) {
+    const FailedCase& failure = check.failures[i];
+    if (i < kShownInFull || !failure.replayable()) {
+      fmt::print("\n{}", describe(failure));
+    } else {
+      fmt::print("\n  also {}: {}\n  {}\n", failure.verdict.kind, describe(failure.test), failure.rerun);
+    }
+  }
   if (failed) fmt::print("\n");
 }
 
@@ -88,7 +95,10 @@ class CheckStage final : public Stage {
       last_line = so_far.seconds;
     };
     const auto on_check = [&](CheckResult& check) {
-      prepare_reruns(worker, options, check);
+      add_shrunk(worker, options, check.failures);
+      for (FailedCase& failure : check.failures) {
+        if (failure.replayable()) failure.rerun = fuzz::save_failure(failure.test, failure.verdict, options.rerun);
+      }
       print_check(check);
       last_line = 0;
     };

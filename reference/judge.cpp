@@ -18,6 +18,7 @@ struct Squares {
   double errors = 0;
   double values = 0;
   double norms = 0;
+  std::int64_t count = 0;
 
   // What an error is relative to. An output that cancels to far less than its terms is measured against those.
   [[nodiscard]] double size() const { return std::sqrt(std::max(values, norms / 4)); }
@@ -43,6 +44,7 @@ RowScore score_row(const ExpectedRow& expected, const Matrix& y, std::int64_t ro
       continue;
     }
     const double target = rounded(y.dtype(), value);
+    ++score.squares.count;
     score.squares.values += target * target;
     score.squares.norms += expected.norms[j] * expected.norms[j];
     if (got == target) continue;
@@ -73,7 +75,12 @@ Errors errors_of(const std::vector<RowScore>& scores, const Limits& limits, Leve
     whole.errors += score.squares.errors;
     whole.values += score.squares.values;
     whole.norms += score.squares.norms;
+    whole.count += score.squares.count;
     mean_size += score.squares.size() / static_cast<double>(scores.size());
+  }
+  // The limit is one on an average, which few elements may exceed by chance.
+  if (whole.count > 0 && whole.count < limits.averaged_over) {
+    whole.norms *= static_cast<double>(limits.averaged_over) / static_cast<double>(whole.count);
   }
   Errors errors{.whole = share(std::sqrt(whole.errors), limits.whole * whole.size())};
   for (const RowScore& score : scores) {

@@ -6,7 +6,6 @@
 namespace thinmm::conformance::checks {
 namespace {
 
-using reference::Call;
 using reference::Case;
 using reference::Op;
 using reference::Step;

@@ -105,9 +105,8 @@ TEST_F(HostWorker, AnySequenceOfStepsIsValid) {
                             {.op = Op::kReplay, .repeats = 7}}};
   const Verdict verdict = run_case(worker, test);
   EXPECT_EQ(verdict.outcome, Outcome::kPassed) << verdict.message;
-  std::vector<std::int64_t> repeats;
-  for (const CallRecord& call : verdict.calls) repeats.push_back(call.repeats);
-  EXPECT_THAT(repeats, testing::ElementsAre(4, 5, 6));
+  const auto repeats = [](int count) { return testing::Field(&CallRecord::repeats, count); };
+  EXPECT_THAT(verdict.calls, testing::ElementsAre(repeats(4), repeats(5), repeats(6)));
 }
 
 TEST_F(HostWorker, ABadFileIsAnInputErrorThatNamesTheCause) {

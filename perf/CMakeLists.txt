@@ -30,11 +30,10 @@ thinmm_embed(thinmm_perf Floors floors/h100.toml floors/h200.toml)
 thinmm_embed(thinmm_perf Style report/report.css)
 
 # The worker's side: timing and verifying replays.
-add_library(thinmm_timing STATIC worker/sketch.cpp)
+add_library(thinmm_timing STATIC worker/host_instruments.cpp worker/sketch.cpp)
 target_link_libraries(thinmm_timing PUBLIC thinmm_perf thinmm_harness)
 thinmm_cold_sources(thinmm_timing
   worker/device_sampler.cpp
-  worker/host_instruments.cpp
   worker/point_graphs.cpp
   worker/replay.cpp
   worker/tuned_routes.cpp

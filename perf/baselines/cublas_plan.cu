@@ -18,8 +18,7 @@ using Bf16 = __nv_bfloat16;
 
 constexpr std::int64_t kMaxFp32Rows = 8;  // above this, FP32 weights run as hi + lo
 constexpr std::int64_t kScratchFloats = std::int64_t{1} << 24U;
-constexpr int kThreads = 128;
-constexpr int kPerThread = 4;
+constexpr int kThreads = 256;
 constexpr float kOne = 1;
 constexpr float kZero = 0;
 
@@ -34,47 +33,19 @@ void check(cublasStatus_t status, const char* what) {
   }
 }
 
-// Runs visit(row, column) over a matrix in the geometry of PyTorch's elementwise kernels.
-template <typename Visit>
-__global__ void elementwise(unsigned count, unsigned columns, Visit visit) {
-  const unsigned first = (blockIdx.x * kThreads * kPerThread) + threadIdx.x;
-  float values[kPerThread];
-#pragma unroll
-  for (unsigned i = 0, at = first; i < kPerThread; ++i, at += kThreads) {
-    if (at < count) values[i] = visit.load(at / columns, at % columns);
-  }
-#pragma unroll
-  for (unsigned i = 0, at = first; i < kPerThread; ++i, at += kThreads) {
-    if (at < count) visit.out[((at / columns) * visit.pitch) + (at % columns)] = values[i];
-  }
+// The two elementwise kernels are as lean as can be: a stock that is slower than PyTorch's would flatter every score.
+__global__ void widen(const Bf16* in, std::int64_t in_pitch, float* out, unsigned columns) {
+  const unsigned column = (blockIdx.y * kThreads) + threadIdx.x;
+  if (column < columns) out[(blockIdx.x * columns) + column] = __bfloat162float(in[(blockIdx.x * in_pitch) + column]);
 }
 
-struct Widen {
-  float* out;
-  std::int64_t pitch;
-  const Bf16* in;
-  std::int64_t in_pitch;
+__global__ void add(const float* in, float* out, std::int64_t out_pitch, unsigned columns) {
+  const unsigned column = (blockIdx.y * kThreads) + threadIdx.x;
+  if (column < columns) out[(blockIdx.x * out_pitch) + column] += in[(blockIdx.x * columns) + column];
+}
 
-  __device__ float load(unsigned row, unsigned column) const { return __bfloat162float(in[(row * in_pitch) + column]); }
-};
-
-struct Add {
-  float* out;
-  std::int64_t pitch;
-  const float* other;
-  std::int64_t other_pitch;
-
-  __device__ float load(unsigned row, unsigned column) const {
-    return out[(row * pitch) + column] + other[(row * other_pitch) + column];
-  }
-};
-
-template <typename Visit>
-void launch_elementwise(std::int64_t rows, std::int64_t columns, Visit visit, cudaStream_t stream) {
-  const auto count = static_cast<unsigned>(rows * columns);
-  const unsigned blocks = (count + (kThreads * kPerThread) - 1) / (kThreads * kPerThread);
-  elementwise<<<blocks, kThreads, 0, stream>>>(count, static_cast<unsigned>(columns), visit);
-  check(cudaGetLastError(), "launching an elementwise kernel");
+dim3 grid_for(std::int64_t rows, std::int64_t columns) {
+  return {static_cast<unsigned>(rows), static_cast<unsigned>((columns + kThreads - 1) / kThreads)};
 }
 
 // hi and lo are stored as [K, N].
@@ -161,7 +132,8 @@ class CublasPlan final : public thinmm_plan {
 
   void project_fp32(const thinmm_call& call, cudaStream_t stream) const {
     const auto k = static_cast<int>(weights_.k);
-    launch_elementwise(call.m, k, Widen{scratch(call), k, static_cast<const Bf16*>(call.x), call.ldx}, stream);
+    widen<<<grid_for(call.m, k), kThreads, 0, stream>>>(static_cast<const Bf16*>(call.x), call.ldx, scratch(call), k);
+    check(cudaGetLastError(), "launching the conversion of x");
     const float* weights = static_cast<const float*>(weights_.data) + (call.first_row * weights_.ld);
     check(cublasSgemm(cublas_->handle, CUBLAS_OP_T, CUBLAS_OP_N, static_cast<int>(call.rows), static_cast<int>(call.m),
                       k, &kOne, weights, static_cast<int>(weights_.ld), scratch(call), k, &kZero,
@@ -184,7 +156,8 @@ class CublasPlan final : public thinmm_plan {
       part.y = scratch(call);
       part.ldy = call.rows;
       gemm(part, CUBLAS_OP_N, lo, weights_.n, CUDA_R_32F);
-      launch_elementwise(part.m, call.rows, Add{y, call.ldy, scratch(call), call.rows}, stream);
+      add<<<grid_for(part.m, call.rows), kThreads, 0, stream>>>(scratch(call), y, call.ldy, call.rows);
+      check(cudaGetLastError(), "launching the sum of the two products");
     }
   }
 

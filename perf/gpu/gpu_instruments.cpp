@@ -88,7 +88,8 @@ class GpuInstruments final : public Instruments {
             .flush_bytes = static_cast<std::int64_t>(timer_.flush_bytes()),
             .flush_probe = timer_.probe_flush(),
             .peak_bytes_per_us = peak_bytes_per_us(),
-            .flops_per_us = measure_flops_per_us(stock)};
+            .flops_per_us = measure_flops_per_us(stock),
+            .empty_launch_us = host_time_us([&] { launch_empty(conformance::cuda_stream(*stream_)); })};
   }
 
   std::vector<Pair> sample_replay_cost() override { return timer_.sample_replay_cost(mode_); }

@@ -114,8 +114,9 @@ std::vector<Pair> GpuTimer::sample_pairs(Graphs baseline, Graphs candidate, int 
 }
 
 std::vector<Pair> GpuTimer::sample_replay_cost(Mode mode) {
-  constexpr int kGroups = 4;
-  constexpr int kRounds = 8;
+  // Graphs differ more than the replays of one graph do.
+  constexpr int kGroups = 16;
+  constexpr int kRounds = 4;
   const auto time = [&](conformance::Graph& graph) {
     return mode == Mode::kWarm ? warm_us([&] { graph.launch(*stream_); }) : cold_us(graph);
   };

@@ -73,8 +73,8 @@ std::string host_call_text(const Result& result) {
     if (shape.host_call_us > 0) times.push_back(shape.host_call_us);
   }
   if (times.empty()) return "";
-  return fmt::format("{:.1f} us outside a graph (median over the shapes; the slowest takes {:.1f})", median(times),
-                     std::ranges::max(times));
+  return fmt::format("{:.1f} us outside a graph (median of the shapes; slowest {:.1f}; an empty kernel takes {:.1f})",
+                     median(times), std::ranges::max(times), result.environment.empty_launch_us);
 }
 
 std::string rates_text(const Environment& environment) {

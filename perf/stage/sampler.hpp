@@ -47,6 +47,7 @@ struct Environment {
   FlushProbe flush_probe;
   double peak_bytes_per_us = 0;  // memory clock times bus width
   double flops_per_us = 0;       // measured on a large BF16 product
+  double empty_launch_us = 0;    // the host's time to launch an empty kernel
 };
 
 // What the card was doing while it was timed.

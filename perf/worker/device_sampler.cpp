@@ -169,10 +169,17 @@ class DeviceSampler final : public Sampler {
     first_group_ += request.copies;
   }
 
-  PointSamples visit(const std::vector<Contest>& contests, std::int64_t pass) {
-    // Not kept: it finds the instruction caches full of another point's kernels.
-    if (contests.size() > 1) time_pair(*contests.back().baseline, *contests.back().candidate, first_group_, 1);
+  // A graph that has lain idle while other points were timed starts about 0.1 us late.
+  void wake(const std::vector<Contest>& contests) {
+    for (const Contest& contest : contests) {
+      for (Replay* replay : {contest.control.get(), contest.baseline.get(), contest.candidate.get()}) {
+        if (replay != nullptr) replay->run(next_seed());
+      }
+    }
+  }
 
+  PointSamples visit(const std::vector<Contest>& contests, std::int64_t pass) {
+    if (contests.size() > 1) wake(contests);
     PointSamples samples;
     for (std::int64_t round = 0; round < kRoundsInVisit; ++round) {
       std::int64_t group = first_group_;

@@ -42,6 +42,9 @@ class Instruments {
   virtual std::vector<KernelTime> trace(const std::function<void()>& /*replay*/) { return {}; }
 };
 
+// The median wall time of a few calls in a row.
+double host_time_us(const std::function<void()>& call);
+
 std::unique_ptr<Instruments> make_host_instruments();
 
 std::unique_ptr<Instruments> make_gpu_instruments(conformance::Device& device, conformance::Stream& stream, Mode mode,

@@ -1,6 +1,5 @@
 #include "perf/worker/replay.hpp"
 
-#include <chrono>
 #include <utility>
 
 namespace thinmm::perf {
@@ -48,14 +47,10 @@ double Replay::time_us(std::uint64_t x_seed) {
 
 double Replay::host_call_us() {
   const Projection& projection = projections_.front();
-  std::vector<double> times(31);
-  for (double& time : times) {
-    const auto start = std::chrono::steady_clock::now();
-    projection.plan->project(projection.call, stream_->handle());
-    time = std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
-  }
+  void* const stream = stream_->handle();
+  const double call_us = host_time_us([&] { projection.plan->project(projection.call, stream); });
   stream_->sync();
-  return median(times);
+  return call_us;
 }
 
 }  // namespace thinmm::perf

@@ -32,20 +32,25 @@ SparseRow sparse_row(const Matrix& x, std::int64_t index, RowPool::Row& row) {
   return sparse;
 }
 
+void multiply_sparse(const SparseRow& sparse, const Matrix& w, std::int64_t begin, std::int64_t end) {
+  for (std::int64_t j = begin; j < end; ++j) {
+    double sum = 0;
+    double squares = 0;
+    for (const auto& [column, value] : sparse.entries) {
+      const double term = value * w.at(j, column);
+      sum += term;
+      squares += term * term;
+    }
+    sparse.row->sums[static_cast<std::size_t>(j)] = sum;
+    sparse.row->norms[static_cast<std::size_t>(j)] = std::sqrt(squares);
+  }
+}
+
 void multiply_sparse(const std::vector<SparseRow>& rows, const Matrix& w) {
+  constexpr std::int64_t kBlockRows = 16;  // of W, which stay in cache from one row of x to the next
   parallel_for(w.rows(), std::ssize(rows) * 10, [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t j = begin; j < end; ++j) {
-      for (const SparseRow& sparse : rows) {
-        double sum = 0;
-        double squares = 0;
-        for (const auto& [column, value] : sparse.entries) {
-          const double term = value * w.at(j, column);
-          sum += term;
-          squares += term * term;
-        }
-        sparse.row->sums[static_cast<std::size_t>(j)] = sum;
-        sparse.row->norms[static_cast<std::size_t>(j)] = std::sqrt(squares);
-      }
+    for (std::int64_t first = begin; first < end; first += kBlockRows) {
+      for (const SparseRow& sparse : rows) multiply_sparse(sparse, w, first, std::min(end, first + kBlockRows));
     }
   });
 }
@@ -65,13 +70,18 @@ void RowPool::compute(std::int64_t count) {
   // Zero times Inf is NaN, so such weights leave no term out.
   const bool may_skip_zeros = weights_.family != WeightFamily::kNonFinite;
 
+  rows_.resize(static_cast<std::size_t>(count));
+  parallel_for(count - have, (8 * weights_.n) + weights_.k, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t index = have + begin; index < have + end; ++index) {
+      const std::vector<double> zeros(static_cast<std::size_t>(weights_.n));
+      rows_[static_cast<std::size_t>(index)] = {zeros, zeros, count_terms(x_, index)};
+    }
+  });
+
   std::vector<ProductRow> dense;
   std::vector<SparseRow> sparse;
   for (std::int64_t index = have; index < count; ++index) {
-    Row& row = rows_.emplace_back();
-    row.sums.resize(static_cast<std::size_t>(weights_.n));
-    row.norms.resize(row.sums.size());
-    row.terms = count_terms(x_, index);
+    Row& row = rows_[static_cast<std::size_t>(index)];
     if (may_skip_zeros && row.terms <= kFewTerms) {
       sparse.push_back(sparse_row(x_, index, row));
     } else {

@@ -68,7 +68,7 @@ constexpr auto kGpuMutants = std::to_array<Mutant>({
     {"hidden_scratch", "two-streams", nullptr},
     {"int32_offsets", "large-offsets", "finite"},
     {"launches_empty_grid", "empty", "status"},
-    {"missing_wait", "late-producer", nullptr},
+    {"missing_wait", "late-producer", "finite"},
     {"rarely_wrong", "replays", nullptr, "2 of 1000 replays were wrong"},
     {"reads_past_x", "page-end", "fault", "cudaErrorIllegalAddress"},
     {"stale_stream", "stale-stream", nullptr},

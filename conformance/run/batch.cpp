@@ -43,7 +43,10 @@ void run_round(const Lane& lane, std::int64_t round) {
   }
   for (const Series& series : lane) {
     if (round >= series.runs) continue;
-    if (late(series)) series.call->feed();
+    if (late(series)) {
+      series.call->finish();  // or a kernel that starts early would find the last x, and its y pass for the last y
+      series.call->feed();
+    }
     series.call->run();
   }
 }

@@ -48,6 +48,7 @@ class CaseRunner {
   struct PlanSlot {
     std::shared_ptr<PreparedPlan> prepared;
     bool cacheable = true;  // until the case prepares or releases it
+    bool declined = false;
     SameBits bits;
   };
 
@@ -118,13 +119,14 @@ class CaseRunner {
   // Null if the candidate declines.
   std::shared_ptr<PreparedPlan> prepare(const Step& step) {
     PlanSlot& plan = slot(step.plan);
-    if (plan.prepared) return plan.prepared;
+    if (plan.prepared || plan.declined) return plan.prepared;
     Stream& stream = bench_->stream(step.stream);
     try {
       plan.prepared = plan.cacheable ? bench_->cached_plan(weights(step.plan), step.plan, stream)
                                      : bench_->prepare(weights(step.plan), stream);
     } catch (const Refusal& refusal) {
       refused(refusal, workload_layer(bench_->workload(), weights(step.plan)) != nullptr, false);
+      plan.declined = true;
       return nullptr;
     }
     bench_->force_route(*plan.prepared->plan, weights(step.plan).route);
@@ -161,6 +163,19 @@ class CaseRunner {
     return workspace;
   }
 
+  // With the rows of all the case's steps that use it, which costs one pass over W instead of several.
+  std::shared_ptr<reference::RowPool> pool_for(const Step& step) {
+    std::int64_t rows = 0;
+    for (const Step& other : test_->steps) {
+      if (other.plan != step.plan || other.call.family != step.call.family || other.call.seed != step.call.seed)
+        continue;
+      rows = std::max(rows, (other.call.first_x % reference::kPoolRows) + other.call.m);
+    }
+    auto pool = bench_->data().pool(weights(step.plan), step.call.family, step.call.seed);
+    pool->compute(rows);
+    return pool;
+  }
+
   std::shared_ptr<StagedCall> stage(const Step& step, std::int64_t runs) {
     std::shared_ptr<PreparedPlan> prepared = prepare(step);
     if (!prepared) return nullptr;
@@ -168,8 +183,7 @@ class CaseRunner {
     Memory workspace = workspace_for(*prepared->plan, step.stream);
     return std::make_shared<StagedCall>(
         *bench_, StagedCall::Setup{.plan = std::move(prepared),
-                                   .problem = {bench_->data().pool(w, step.call.family, step.call.seed), step.call,
-                                               w.y_dtype(), std::min(runs, kMaxVariants)},
+                                   .problem = {pool_for(step), step.call, w.y_dtype(), std::min(runs, kMaxVariants)},
                                    .workspace = std::move(workspace),
                                    .stream = &bench_->stream(step.stream),
                                    .level = test_->level});

@@ -29,7 +29,8 @@ std::shared_ptr<const reference::Matrix> DataCache::weights(const Weights& weigh
 std::shared_ptr<reference::RowPool> DataCache::pool(const Weights& weights, reference::XFamily family,
                                                     std::uint64_t seed) {
   const auto bytes = static_cast<std::size_t>(reference::kPoolRows * ((16 * weights.n) + (2 * weights.k)));
-  return pools_.get({values_of(weights), family, seed}, bytes, [&] {
+  auto& pools = family == reference::XFamily::kIdentity ? identity_pools_ : pools_;
+  return pools.get({values_of(weights), family, seed}, bytes, [&] {
     return std::make_shared<reference::RowPool>(values_of(weights), this->weights(weights), family, seed);
   });
 }

@@ -28,6 +28,8 @@ class DataCache {
 
   Lru<reference::Weights, const reference::Matrix> weights_{kBytes};
   Lru<PoolKey, reference::RowPool> pools_{kBytes};
+  // There is one for every 256 columns, cheap and used once: they must not evict the others.
+  Lru<PoolKey, reference::RowPool> identity_pools_{kBytes / 16};
 };
 
 }  // namespace thinmm::conformance

@@ -1,6 +1,7 @@
 #include "conformance/worker/serve.hpp"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <poll.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -85,6 +86,13 @@ void end_soon_after_parent() {
   }).detach();
 }
 
+// Each case makes and drops megabytes of matrices, and faulting their pages in anew would take longer than the case.
+void keep_freed_memory() {
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 1 << 30);
+  mallopt(M_TOP_PAD, 64 << 20);
+}
+
 json describe_exception() {
   const auto failure = [](WorkerFailure::Kind kind, const char* what) {
     return json{{"failure", what}, {"kind", kind}};
@@ -133,6 +141,7 @@ int serve(const CandidateLoader& load_python) {
   const rlimit no_core_dumps{0, 0};  // a crash is an ordinary verdict here
   setrlimit(RLIMIT_CORE, &no_core_dumps);
   end_soon_after_parent();
+  keep_freed_memory();
 
   std::unique_ptr<WorkerContext> context;
   try {

@@ -35,6 +35,12 @@ class LibraryPlan final : public Plan {
   std::size_t workspace_bytes_ = 0;
 };
 
+// The load address of the shared object that holds a function; null for null.
+const void* file_of(const void* function) {
+  Dl_info info{};
+  return dladdr(function, &info) != 0 ? info.dli_fbase : nullptr;
+}
+
 // It is never unloaded: the CUDA runtime keeps pointers into it until the process ends.
 class Library final : public Candidate {
  public:
@@ -46,9 +52,11 @@ class Library final : public Candidate {
         throw reference::InputError(path, 0, fmt::format("exports no {}; include thinmm.h where it is defined", name));
       }
     }
+    // dlsym also searches dependencies, and a candidate that merely links libthinmm has plans of its own.
+    ours_ = file_of(symbol("thinmm_force_route")) == file_of(symbol("thinmm_project"));
   }
 
-  [[nodiscard]] Traits traits() const override { return {.ours = symbol("thinmm_force_route") != nullptr}; }
+  [[nodiscard]] Traits traits() const override { return {.ours = ours_}; }
   [[nodiscard]] void* symbol(const char* name) const override { return dlsym(library_, name); }
 
   std::vector<std::unique_ptr<Plan>> prepare(const std::vector<LayerWeights>& layers, void* stream) override {
@@ -63,6 +71,7 @@ class Library final : public Candidate {
 
  private:
   void* library_;
+  bool ours_ = false;
 };
 
 std::string status_name(thinmm_status status) {

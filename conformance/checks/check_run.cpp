@@ -39,7 +39,8 @@ bool keep_few_tokens(Case& test) {
     step.repeats = std::min(step.repeats, kFewRepeats);
     step.call.first_x %= 8;  // so that few rows of the reference are needed
   }
-  return !test.steps.empty();
+  return std::ranges::any_of(test.steps,
+                             [](const auto& step) { return step.op == Op::kCall || step.op == Op::kCapture; });
 }
 
 }  // namespace

@@ -79,7 +79,7 @@ std::vector<Route> sample_shapes(const Config& config) {
   const int fewer_rows = config.kernel == Kernel::kPacked ? 40 : 0;
   return {
       {.config = config, .across = 2, .depth = 2, .order = stream ? 0 : 3, .overlap = 2},
-      {.config = config, .along = stream ? 8 : 2, .rows = fewer_rows, .evict = 1, .ahead = 2, .warm = 3},
+      {.config = config, .along = stream ? 8 : 2, .rows = fewer_rows, .evict = 1, .ahead = stream ? 0 : 2, .warm = 3},
       {.config = config,
        .across = stream ? 2 : 1,
        .along = config.width > 128 ? 1 : 2,

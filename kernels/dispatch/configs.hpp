@@ -30,7 +30,7 @@ constexpr std::array kConfigs = [] {
       {kStream, 8, 1, 0},  {kStream, 8, 2, 0},  {kStream, 8, 3, 0},  {kStream, 8, 4, 0},  {kStream, 8, 1, 1},
       {kStream, 8, 2, 1},  {kStream, 8, 3, 1},  {kStream, 8, 4, 1},  {kStream, 16, 1, 0}, {kStream, 16, 2, 0},
       {kStream, 16, 3, 0}, {kStream, 16, 4, 0}, {kStream, 16, 1, 1}, {kStream, 16, 2, 1}, {kStream, 16, 3, 1},
-      {kStream, 16, 4, 1}, {kStream, 32, 1, 1}, {kStream, 32, 2, 1}, {kStream, 32, 3, 1}, {kStream, 32, 4, 1},
+      {kStream, 16, 4, 1}, {kStream, 32, 2, 0}, {kStream, 32, 3, 0}, {kStream, 32, 4, 0}, {kStream, 32, 1, 1}, {kStream, 32, 2, 1}, {kStream, 32, 3, 1}, {kStream, 32, 4, 1},
       {kPacked, 16},       {kPacked, 32},       {kPacked, 48},       {kPacked, 64},       {kPacked, 96},
       {kPacked, 128},      {kPacked, 144},      {kPacked, 192},      {kPlain, 32},        {kPlain, 40},
       {kPlain, 48},        {kPlain, 64},        {kPlain, 72},        {kPlain, 80},        {kPlain, 96},
@@ -43,7 +43,10 @@ constexpr int kWarpgroup = 128;
 constexpr int kWgmmaRows = 64;       // of the A operand: rows of W (packed) or tokens (plain)
 constexpr int kSwizzleColumns = 64;  // BF16 values in one 128-byte line of a swizzled operand
 constexpr int kMaxSplit = 8;         // the largest portable cluster
-constexpr int kMaxAsyncDepth = 6;
+constexpr int kMaxAsyncDepth = 4;
+
+// Of a stream kernel's stage. Bulk copies swizzle x; cp.async pads each token instead.
+constexpr int stream_x_bytes(int tokens, bool bulk) { return tokens * (bulk ? 256 : 272); }
 
 // The most threads whose registers fit one SM without spills.
 constexpr int max_threads(const Config& config) {

@@ -76,6 +76,8 @@ void cut_into_ctas(const Route& route, const Operands& operands, const Problem& 
   t.along = route.along;
   t.split = route.split;
   t.steps = ceil_div<std::int64_t>(operands.k, columns_per_stage(route.kernel()));
+  t.stride = t.split * (stream ? t.along : 1);
+  t.stride_tiles = t.stride * ceil_div<uint32_t>(operands.n * operands.terms(), format::kTileRows);
   g.grid = {t.split, t.order, t.token_ctas.value * ceil_div(t.row_ctas, t.order)};
   g.block = stream ? std::array<uint32_t, 3>{kWarp, t.across, t.along} : std::array<uint32_t, 3>{shape.threads, 1, 1};
 
@@ -83,7 +85,10 @@ void cut_into_ctas(const Route& route, const Operands& operands, const Problem& 
   const uint32_t columns = t.cta_tiles * format::kTileRows / operands.terms();
   // Even tiles: a tensor map's box that hangs far past the last token loads slowly.
   out.tokens = ceil_div(m, t.token_ctas.value);
-  out.pairs = operands.f32 ? 1 : 0;
+  t.warp_tokens = round_up(ceil_div(out.tokens, t.across), 2U);
+  const uint32_t tile_bytes = route.kernel() == Kernel::kPlain ? kSwizzleBytes : sizeof(format::Tile) + sizeof(format::Slots);
+  t.load_bytes = t.cta_tiles * tile_bytes + out.tokens * columns_per_stage(route.kernel()) * 2;
+  out.pairs =  operands.f32 ? 1 : 0;
   out.pitch = plane_pitch(route.kernel(), columns);
   out.chunks = sm90::Divisor::of(columns / 4);
   out.token_stride = (shape.threads - (stream ? 0 : kWarp)) / out.chunks.value;
@@ -100,8 +105,9 @@ void allot_shared_memory(const Route& route, uint32_t depth, Geometry& g) {
   t.x_bytes = cta_shape(route).tokens * columns_per_stage(route.kernel()) * 2;
   if (route.kernel() == Kernel::kStream) {
     const uint32_t alignment = route.config.bulk != 0 ? kSwizzleBytes : kLineBytes;
+    t.x_bytes = stream_x_bytes(route.config.width, route.config.bulk != 0);
     t.slots_at = t.x_bytes + tiles_bytes;
-    t.stage_bytes = round_up(t.slots_at + slots_bytes, alignment);
+    t.stage_bytes = round_up(t.slots_at + slots_bytes + route.config.bulk * kBarrierBytes, alignment);
     t.plane_bytes = std::max(depth * t.stage_bytes, round_up(g.out.pitch * g.out.tokens, alignment));
     t.inbox_at = t.along * t.plane_bytes;
   } else {
@@ -111,7 +117,7 @@ void allot_shared_memory(const Route& route, uint32_t depth, Geometry& g) {
     t.inbox_at = t.slots_at + (packed ? depth * slots_bytes : 0);
   }
   t.barriers_at = t.inbox_at + (t.split - 1) * g.out.share.value * g.out.chunks.value * kChunkBytes;
-  g.shared_bytes = t.barriers_at + (1 + depth * (t.along + 1)) * kBarrierBytes;
+  g.shared_bytes = t.barriers_at + (1 + (route.kernel() == Kernel::kStream ? 0 : depth * (t.along + 1))) * kBarrierBytes;
 }
 
 uint32_t least_depth(const Route& route) {

@@ -43,9 +43,9 @@ std::vector<Field> fields_of(Route& route) {
                             {"rows", only(route.kernel() == Kernel::kPacked, route.rows), 0, 256},
                             {"order", only(!stream, route.order), 0, 1024},
                             {"evict", &route.evict, 0, 1},
-                            {"ahead", &route.ahead, 0, 64},
+                            {"ahead", only(!stream, route.ahead), 0, 64},
                             {"warm", &route.warm, 0, 3},
-                            {"early", &route.early, 0, 64},
+                            {"early", &route.early, 0, 32},
                             {"overlap", &route.overlap, 0, 2}};
   std::erase_if(fields, [](const Field& field) { return field.value == nullptr; });
   return fields;

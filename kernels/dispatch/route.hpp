@@ -35,7 +35,7 @@ struct Route {
   int order = 0;   // wgmma: row CTAs launched before the next tile of tokens; 0 for all
 
   // Hints to the memory system.
-  int evict = 0;    // 1 marks the weights evict-first in L2
+  int evict = 0;    // 1 marks bulk copies of the weights evict-first in L2
   int ahead = 0;    // stages of weights prefetched into L2 ahead of the ring
   int warm = 0;     // 1 prefetches x into L2 at the start, 2 touches y, 3 does both
   int early = 0;    // stages of weights prefetched while the previous kernel still runs

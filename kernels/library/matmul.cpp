@@ -21,11 +21,6 @@ void check(cublasStatus_t status, const char* doing) {
 cudaDataType_t y_type(const Terms& terms) { return terms.f32_output ? CUDA_R_32F : CUDA_R_16BF; }
 
 template <class T>
-void set(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t attribute, T value) {
-  check(cublasLtMatmulDescSetAttribute(operation, attribute, &value, sizeof value), "describing the product");
-}
-
-template <class T>
 void set(cublasLtMatmulPreference_t preference, cublasLtMatmulPreferenceAttributes_t attribute, T value) {
   check(cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof value), "setting a preference");
 }
@@ -102,37 +97,36 @@ dispatch::LibraryAlgorithm attributes_of(const cublasLtMatmulAlgo_t& algo, bool 
 Matmul::Matmul(const Terms& terms, const thinmm_call& call, bool swap) : terms_(terms), call_(call), swap_(swap) {
   const char* doing = "describing the product";
   const format::Matrix& w = terms.matrix;
-  for (cublasLtMatmulDesc_t operation : {&operation_, &without_bias_}) {
-    check(cublasLtMatmulDescInit(operation, CUBLAS_COMPUTE_32F, CUDA_R_32F), doing);
-    set(operation, CUBLASLT_MATMUL_DESC_TRANSA, std::int32_t{CUBLAS_OP_T});
-  }
-  if (call.bias != nullptr) {
-    set(&operation_, CUBLASLT_MATMUL_DESC_EPILOGUE, std::uint32_t{CUBLASLT_EPILOGUE_BIAS});
-    set(&operation_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.bias);
-  }
+  check(cublasLtMatmulDescInit(&operation_, CUBLAS_COMPUTE_32F, CUDA_R_32F), doing);
+  const std::int32_t transposed = CUBLAS_OP_T;
+  check(cublasLtMatmulDescSetAttribute(&operation_, CUBLASLT_MATMUL_DESC_TRANSA, &transposed, sizeof transposed), doing);
   check(cublasLtMatrixLayoutInit(&w_, CUDA_R_16BF, w.k, call.rows, w.ld * terms.per_row), doing);
   check(cublasLtMatrixLayoutInit(&x_, CUDA_R_16BF, w.k, call.m, call.ldx), doing);
-  check(cublasLtMatrixLayoutInit(&y_, y_type(terms), swap ? call.m : call.rows, swap ? call.rows : call.m, call.ldy),
-        doing);
-  const std::int32_t order = swap ? CUBLASLT_ORDER_ROW : CUBLASLT_ORDER_COL;
-  check(cublasLtMatrixLayoutSetAttribute(&y_, CUBLASLT_MATRIX_LAYOUT_ORDER, &order, sizeof order), doing);
+  const auto describe_like_y = [&](cublasLtMatrixLayout_t layout, std::int64_t pitch) {
+    check(cublasLtMatrixLayoutInit(layout, y_type(terms), swap ? call.m : call.rows, swap ? call.rows : call.m, pitch), doing);
+    const std::int32_t order = swap ? CUBLASLT_ORDER_ROW : CUBLASLT_ORDER_COL;
+    check(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_ORDER, &order, sizeof order), doing);
+  };
+  describe_like_y(&y_, call.ldy);
+  // The bias is the addend C, with pitch 0. Some kernels' bias epilogue rounds the sum to BF16 before it adds.
+  describe_like_y(&addend_, call.bias != nullptr ? 0 : call.ldy);
 }
 
 bool Matmul::accepts(const cublasLtMatmulAlgo_t& algo) const {
   constexpr std::int64_t kMaxExtent = (std::int64_t{1} << 31) - 1;
   // cuBLASLt's own check does not see the pointers.
   if (!is_aligned(call_.x, call_.ldx * 2, kOperandAlignment) || !is_aligned(call_.bias, 0, kOperandAlignment) ||
-      !is_aligned(call_.y, call_.ldy * terms_.y_bytes(), terms_.y_alignment()) || (swap_ && call_.bias != nullptr) ||
+      !is_aligned(call_.y, call_.ldy * terms_.y_bytes(), terms_.y_alignment()) || 
       std::max({call_.m, call_.ldx, call_.ldy, terms_.matrix.ld * terms_.per_row}) > kMaxExtent) {
     return false;
   }
-  const auto passes = [&](cublasLtMatmulDesc_t operation) {
+  const auto passes = [&](cublasLtMatrixLayout_t addend) {
     cublasLtMatmulHeuristicResult_t result{};
-    return cublasLtMatmulAlgoCheck(terms_.handle, operation, left(), right(), &y_, &y_, &algo, &result) ==
+    return cublasLtMatmulAlgoCheck(terms_.handle, &operation_, left(), right(), addend, &y_, &algo, &result) ==
                CUBLAS_STATUS_SUCCESS &&
            result.workspaceSize <= kWorkspaceBytes;
   };
-  return passes(&operation_) && (terms_.per_row == 1 || passes(&without_bias_));
+  return passes(&addend_) && (terms_.per_row == 1 || passes(&y_));
 }
 
 std::vector<cublasLtMatmulAlgo_t> Matmul::suggestions(int most) const {
@@ -158,11 +152,12 @@ std::vector<cublasLtMatmulAlgo_t> Matmul::suggestions(int most) const {
 
 cublasStatus_t Matmul::multiply(const cublasLtMatmulAlgo_t& algo, int term, cudaStream_t stream) const {
   const float one = 1;
-  const float keep_y = term == 0 ? 0 : 1;
+  const bool adds_bias = term == 0 && call_.bias != nullptr;
+  const float addend_factor = term != 0 || adds_bias ? 1 : 0;
   const void* w = static_cast<const std::uint16_t*>(terms_.matrix.data) +
                   (call_.first_row * terms_.per_row + term) * terms_.matrix.ld;
-  return cublasLtMatmul(terms_.handle, term == 0 ? &operation_ : &without_bias_, &one, swap_ ? call_.x : w, left(),
-                        swap_ ? w : call_.x, right(), &keep_y, call_.y, &y_, call_.y, &y_, &algo, call_.workspace,
+  return cublasLtMatmul(terms_.handle, &operation_, &one, swap_ ? call_.x : w, left(),
+                        swap_ ? w : call_.x, right(), &addend_factor, adds_bias ? call_.bias : call_.y, term == 0 ? &addend_ : &y_, call_.y, &y_, &algo, call_.workspace,
                         kWorkspaceBytes, stream);
 }
 

@@ -54,10 +54,11 @@ class Matmul {
   bool swap_;
   // Mutable because cuBLASLt takes descriptors by pointer to non-const, though it only reads them.
   mutable cublasLtMatmulDescOpaque_t operation_{};
-  mutable cublasLtMatmulDescOpaque_t without_bias_{};
+  
   mutable cublasLtMatrixLayoutOpaque_t w_{};
   mutable cublasLtMatrixLayoutOpaque_t x_{};
   mutable cublasLtMatrixLayoutOpaque_t y_{};
+  mutable cublasLtMatrixLayoutOpaque_t addend_{};  // of the first product: the bias, or else y, unread
 };
 
 }  // namespace thinmm::library

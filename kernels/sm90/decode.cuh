@@ -12,10 +12,11 @@ constexpr u32 kSlotsBytes = sizeof(format::Slots);
 // One lane's 32 weights of a tile.
 class LaneWeights {
  public:
-  THINMM_DEVICE void load(u32 tile, u32 lane) {
+  // From the address of the lane's first 16 bytes.
+  THINMM_DEVICE void load(u32 address) {
 #pragma unroll
     for (int plane = 0; plane < format::kPlanes; ++plane) {
-      const uint4 words = shared<uint4>(tile + (plane * format::kLanes + lane) * sizeof(uint4));
+      const uint4 words = shared<uint4>(address + plane * format::kLanes * u32{sizeof(uint4)});
       planes_[plane] = {{words.x, words.y, words.z, words.w}};
     }
   }

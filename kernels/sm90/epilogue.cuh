@@ -70,6 +70,11 @@ class Epilogue {
     const int first_column = max(column_of_tile(p, place.own_first_tile(p)), 0);
     const u32 from_first = 0xfU << min(max(first_column - column_, 0), 4);
     stored_ = from_first & 0xfU >> min(max(column_ + 4 - p.rows, 0), 4);
+    stored_ = kept(stored_);
+    chunk_ = kept(chunk_);
+    token_ = kept(token_);
+    const u64 address = reinterpret_cast<u64>(y_);
+    y_ = reinterpret_cast<char*>(u64{kept(address >> 32)} << 32 | kept(address));
     if ((p.hints.warm & kWarmY) != 0 && (stored_ & 1) != 0 && share_.begin + token_ < share_.end && chunk_ == 0) {
       prefetch_line(y_);
     }
@@ -79,6 +84,7 @@ class Epilogue {
   THINMM_DEVICE void finish(u32 threads, u32 barrier) {
     const float4 bias = p_.bias != nullptr ? load_bias() : float4{};
     sync_threads(barrier, threads);
+    { const Params& p = p_; (void)p; TRACE(8); }
     if (p_.tiling.split > 1) exchange();
 #pragma unroll 1
     for (u32 token = share_.begin + token_; token < share_.end; token += p_.out.token_stride) {
@@ -158,6 +164,7 @@ class Epilogue {
   }
 
   THINMM_DEVICE void store(float4 sum) const {
+    __builtin_assume(__isGlobal(y_));
     if (stored_ != 0xf || p_.aligned == 0) {
       store_by_element(sum);
     } else if (p_.f32 != 0) {

@@ -9,8 +9,7 @@
 namespace thinmm::sm90 {
 
 // Kept outside the stages, whose size is then a multiple of the swizzle's 1024 bytes without padding.
-THINMM_DEVICE u32 escape_slots_at(const Tiling& tiling, u32 slot) {
-  return shared_base() + tiling.slots_at + slot * tiling.cta_tiles * kSlotsBytes;
+THINMM_DEVICE u32 escape_slots_at(const Tiling& tiling, u32 slot) { return  tiling.slots_at + slot * tiling.cta_tiles * kSlotsBytes;
 }
 
 struct PackedLoader {
@@ -23,16 +22,16 @@ struct PackedLoader {
   THINMM_DEVICE void prefetch_maps() const { prefetch_map(x_map); }
 
   THINMM_DEVICE void prefetch_weights(u32 step) const {
-    prefetch_bulk(p.tiles + first_tile(step), p.tiling.cta_tiles * kTileBytes, p.weights_policy);
-    prefetch_bulk(p.slots + first_tile(step), p.tiling.cta_tiles * kSlotsBytes, p.weights_policy);
+    prefetch_bulk(p.tiles + first_tile(step), p.tiling.cta_tiles * kTileBytes);
+    prefetch_bulk(p.slots + first_tile(step), p.tiling.cta_tiles * kSlotsBytes);
   }
 
   THINMM_DEVICE void load_weights(u32 step, u32 slot, u32 barrier) const {
     arrive_expecting(barrier,
-                     p.tiling.cta_tiles * (kTileBytes + kSlotsBytes) + p.out.tokens * format::kTileColumns * 2);
+                     p.tiling.load_bytes);
     copy_bulk(Ring{p.tiling}.stage(slot) + p.tiling.x_bytes, p.tiles + first_tile(step),
               p.tiling.cta_tiles * kTileBytes, barrier, p.weights_policy);
-    copy_bulk(escape_slots_at(p.tiling, slot), p.slots + first_tile(step), p.tiling.cta_tiles * kSlotsBytes, barrier,
+    copy_bulk(shared_base() + escape_slots_at(p.tiling, slot), p.slots + first_tile(step), p.tiling.cta_tiles * kSlotsBytes, barrier,
               p.weights_policy);
   }
 
@@ -40,7 +39,7 @@ struct PackedLoader {
 #pragma unroll
     for (u32 half = 0; half < 2; ++half) {
       copy_box(Ring{p.tiling}.stage(slot) + half * p.tiling.x_bytes / 2, x_map,
-               (step * 2 + half) * dispatch::kSwizzleColumns, place.first_token, barrier, kEvictNormal);
+               (step * 2 + half) * dispatch::kSwizzleColumns, place.first_token, barrier);
     }
   }
 };
@@ -48,33 +47,38 @@ struct PackedLoader {
 template <int kTokens>
 class PackedSums {
  public:
+  // Every thread reads the stage, so every thread releases it.
+  static constexpr u32 kReleases = dispatch::kWarpgroup;
+
   THINMM_DEVICE PackedSums(const Params& p, const Place& place, const Consumer& consumer)
-      : p_(p), lane_(consumer.lane), live_tiles_(static_cast<int>(p.tiling.cta_tiles - consumer.warp * 2)) {
+      : p_(p), lane_(kept(consumer.lane)), live_tiles_(static_cast<int>(p.tiling.cta_tiles - consumer.warp * 2)) {
 #pragma unroll
     for (int tile = 0; tile < 2; ++tile) {
-      // A warp without a tile still takes part in wgmma. It decodes the CTA's first, and its sums are dropped.
-      const u32 index = tile < live_tiles_ ? consumer.warp * 2 + tile : 0;
-      tiles_at_[tile] = 2 * kHalfBytes + index * kTileBytes;
-      scales_[tile] = load_early(p.scales + (place.first_tile + index) * format::kTileRows + lane_ / 4);
+      // A warp without its tiles still takes part in wgmma. It decodes bytes of x instead, and those sums are dropped.
+      const bool live = tile < live_tiles_;
+      const u32 index = live ? consumer.warp * 2 + tile : 0;
+      tiles_at_[tile] = kept((live ? 2 * kHalfBytes + index * kTileBytes : 0) + lane_ * 16);
+      scales_[tile] = load_early(p.scales + ((place.first_tile + index) * format::kTileRows + lane_ / 4));
     }
   }
 
   THINMM_DEVICE void multiply(Consumer& consumer) {
-    const bool has_slot = static_cast<int>(lane_ / format::kSlots) < min(2, live_tiles_);
-    const u32 slot_offset = consumer.warp * 2 * kSlotsBytes + lane_ * 4;
+    const bool has_slot = kept(static_cast<int>(lane_ / format::kSlots) < min(2, live_tiles_) ? 1 : 0) != 0;
+    const u32 slot_offset = kept(consumer.base() + consumer.warp * 2 * kSlotsBytes + lane_ * 4);
 #pragma unroll 1
     for (; consumer.has_stage(); consumer.advance()) {
       const u32 stage = consumer.acquire();
       const u32 escape = has_slot ? shared<u32>(escape_slots_at(p_.tiling, consumer.slot()) + slot_offset) : 0;
       LaneWeights weights[2];
-      weights[0].load(stage + tiles_at_[0], lane_);
-      weights[1].load(stage + tiles_at_[1], lane_);
+      weights[0].load(stage + tiles_at_[0]);
+      weights[1].load(stage + tiles_at_[1]);
+      const bool has_escapes = __any_sync(kAllLanes, escape != 0);
       // The second half is decoded while the tensor cores work on the first.
       u32 operands[2][kHalfRegisters];
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         decode_half(weights, half, operands[half]);
-        patch_escapes(escape, half, operands[half]);
+        if (has_escapes) patch_escapes(escape, half, stage + tiles_at_[0], operands[half]);
         pin(operands[half]);
         wgmma_begin();
         const u64 x = swizzled_operand(stage + half * kHalfBytes);
@@ -117,29 +121,40 @@ class PackedSums {
     }
   }
 
-  // An escaped weight decodes to zero, so its bits are simply ORed in. Lanes 0 to 7 hold the two tiles' slots.
-  THINMM_DEVICE void patch_escapes(u32 slot, u32 half, u32 (&operand)[kHalfRegisters]) const {
+  // A register cannot be indexed, so the operand makes a round trip through the warp's own tiles, which it has read
+  // by now, and the lanes that hold the slots overwrite the escaped weights on the way. A last tile without a
+  // neighbour is followed by the stage's padding.
+  THINMM_DEVICE void patch_escapes(u32 slot, u32 half, u32 own_words, u32 (&operand)[kHalfRegisters]) const {
     const bool applies = format::is_link(slot) || (slot != 0 && format::escape_column(slot) / 64 == half);
-    for (u32 pending = __ballot_sync(kAllLanes, applies); pending != 0;) {
-      const u32 holder = 31 - __clz(static_cast<int>(pending));
-      pending ^= 1U << holder;
-      u32 escape = __shfl_sync(kAllLanes, slot, holder);
-      const u32* more = nullptr;
-      if (format::is_link(escape)) {
-        more = p_.spill[format::link_group(escape)].word;
-        escape = __ldg(more);
-      }
-      do {
-        const u32 column = format::escape_column(escape);
-        const bool mine = lane_ == format::escape_row(escape) * 4 + column / 2 % 4;
-        const u32 bits = mine ? format::escape_bits(escape) << column % 2 * 16 : 0;
-        const u32 target = column / 8 * 2 + holder / format::kSlots;
+    if (!__any_sync(kAllLanes, applies)) return;
+    constexpr u32 kStepBytes = format::kLanes * sizeof(uint4);
+    const auto overwrite = [&](u32 escape) {
+      const u32 column = format::escape_column(escape);
+      const u32 owner = format::escape_row(escape) * 4 + column / 2 % 4;
+      const u32 within = column / 8 % 2 * 8 + lane_ / format::kSlots * 4 + column % 2 * 2;
+      if (column / 64 != half) return;
+      shared<std::uint16_t>(own_words + (owner - lane_) * 16 + column % 64 / 16 * kStepBytes + within) =
+          format::escape_bits(escape);
+    };
+    __syncwarp();
 #pragma unroll
-        for (u32 i = 0; i < kHalfRegisters; ++i) {
-          if (target == half * kHalfRegisters + i) operand[i] |= bits;
-        }
-        escape = more != nullptr ? __ldg(++more) : 0;
-      } while (escape != 0);
+    for (int i = 0; i < kHalfRegisters; i += 4) {
+      shared<uint4>(own_words + i / 4 * kStepBytes) = {operand[i], operand[i + 1], operand[i + 2], operand[i + 3]};
+    }
+    __syncwarp();
+    if (format::is_link(slot)) {
+      for (const u32* more = p_.spill[format::link_group(slot)].word; __ldg(more) != 0; ++more) overwrite(__ldg(more));
+    } else if (slot != 0) {
+      overwrite(slot);
+    }
+    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < kHalfRegisters; i += 4) {
+      const uint4 words = shared<uint4>(own_words + i / 4 * kStepBytes);
+      operand[i] = words.x;
+      operand[i + 1] = words.y;
+      operand[i + 2] = words.z;
+      operand[i + 3] = words.w;
     }
   }
 

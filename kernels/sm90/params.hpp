@@ -26,6 +26,10 @@ struct Tiling {
   std::uint32_t along = 1;    // such groups in a CTA, which share out K
   std::uint32_t split = 1;    // CTAs in a cluster, which do too
   std::uint32_t steps = 0;    // stages in all of K
+  std::uint32_t stride = 0;   // from one stage of a ring to its next,
+  std::uint32_t stride_tiles = 0;  // and the same in tiles
+  std::uint32_t warp_tokens = 0;   // of x that one warp copies
+  std::uint32_t load_bytes = 0;  // that complete a stage
   std::uint32_t depth = 0;    // of a ring
   std::uint32_t x_bytes = 0;  // of a stage; the weights follow
   std::uint32_t stage_bytes = 0;
@@ -59,7 +63,7 @@ struct Hints {
 };
 
 // What createpolicy makes for all of an access. Building it in the kernel takes a dozen instructions.
-constexpr std::uint64_t kEvictNormal = 0x16f0000000000000;
+constexpr std::uint64_t kEvictNormal = 0x1000000000000000;
 constexpr std::uint64_t kEvictFirst = 0x12f0000000000000;
 
 // Ordered by first use: constants come through a cache that is cold at every launch.

@@ -28,19 +28,20 @@ struct Lap {
 // skipped phases could mistake the one before last for its own.
 struct Ring {
   const Tiling& tiling;
+  u32 base = shared_base();
 
-  [[nodiscard]] THINMM_DEVICE u32 stage(u32 slot) const { return shared_base() + slot * tiling.stage_bytes; }
+  [[nodiscard]] THINMM_DEVICE u32 stage(u32 slot) const { return base + slot * tiling.stage_bytes; }
   [[nodiscard]] THINMM_DEVICE u32 full_barriers() const { return tiling.depth * tiling.along; }
   [[nodiscard]] THINMM_DEVICE u32 empty(u32 slot) const {
-    return shared_base() + tiling.barriers_at + (1 + slot) * kBarrierBytes;
+    return base + tiling.barriers_at + (1 + slot) * kBarrierBytes;
   }
   [[nodiscard]] THINMM_DEVICE u32 full(u32 index) const { return empty(tiling.depth + index); }
 
-  // By a whole warp.
-  THINMM_DEVICE void init(u32 lane) const {
+  // By a whole warp. Each warpgroup releases a slot so many times.
+  THINMM_DEVICE void init(u32 lane, u32 releases) const {
 #pragma unroll 1
     for (u32 i = lane; i < tiling.depth + full_barriers(); i += dispatch::kWarp) {
-      init_barrier(empty(i), i < tiling.depth ? tiling.across * 4 : 1);
+      init_barrier(empty(i), i < tiling.depth ? tiling.across * releases : 1);
     }
     publish_barriers();
     __syncwarp();
@@ -58,24 +59,23 @@ class Consumer {
       : lane(threadIdx.x % dispatch::kWarp),
         group(p.tiling.along == 1 ? 0 : cta_warp / (p.tiling.across * 4)),
         warp(cta_warp - group * p.tiling.across * 4),
-        ring_{p.tiling},
+        ring_{p.tiling, uniform(shared_base())},
         step_(place.rank + group * p.tiling.split),
         slot_{group},
         full_{group} {}
 
   [[nodiscard]] THINMM_DEVICE bool has_stage() const { return step_ < ring_.tiling.steps; }
   [[nodiscard]] THINMM_DEVICE u32 slot() const { return slot_.index; }
+  [[nodiscard]] THINMM_DEVICE u32 base() const { return ring_.base; }
 
   // The address of the stage, once it has arrived.
   [[nodiscard]] THINMM_DEVICE u32 acquire() const {
     wait(ring_.full(full_.index), full_.parity);
+    { const Params& p = *(const Params*)((const char*)&ring_.tiling - 28); (void)p; TRACE_FIRST(4); TRACE(5); }
     return ring_.stage(slot_.index);
   }
 
-  THINMM_DEVICE void release(u32 slot) const {
-    __syncwarp();
-    if (lane == 0) arrive(ring_.empty(slot));
-  }
+  THINMM_DEVICE void release(u32 slot) const { arrive(ring_.empty(slot)); }
 
   THINMM_DEVICE void advance() {
     const Tiling& tiling = ring_.tiling;
@@ -98,8 +98,7 @@ THINMM_DEVICE void produce(const Params& p, const Place& place, const Loader& lo
   const auto prefetch = [&](u32 step) { loader.prefetch_weights(step); };
   Lookahead lookahead(p.tiling.split, p.tiling.steps);
   lookahead.cover(place.rank, p.hints.early, prefetch);
-  wait_for_previous_kernel();
-  if (p.hints.overlap == kOverlapEarly) let_next_kernel_start();
+  follow_previous_kernel(p);
   Lap slot;
   Lap full;
 #pragma unroll 1
@@ -111,7 +110,7 @@ THINMM_DEVICE void produce(const Params& p, const Place& place, const Loader& lo
     slot.advance(1, p.tiling.depth);
     full.advance(1, ring.full_barriers());
   }
-  if (p.hints.overlap == kOverlapLate) let_next_kernel_start();
+  let_next_kernel_start();
 }
 
 // Sums multiplies the stages that Loader brings, and stages the result for the epilogue.
@@ -120,31 +119,36 @@ THINMM_DEVICE void run_pipeline(const Params& p, const Place& place, const Loade
   constexpr u32 kEveryone = 0;
   constexpr u32 kConsumers = 1;
   const u32 consumers = blockDim.x - dispatch::kWarp;
-  // The shuffle tells the compiler that the role is the same across a warp.
-  const u32 warp = __shfl_sync(kAllLanes, threadIdx.x / dispatch::kWarp, 0);
+  TRACE(0);
+  const u32 warp = uniform(threadIdx.x / dispatch::kWarp);
 
   if (warp * dispatch::kWarp == consumers) {
     const Ring ring{p.tiling};
     if (elect_one()) loader.prefetch_maps();
-    ring.init(threadIdx.x - consumers);
+    ring.init(threadIdx.x - consumers, Sums::kReleases);
     if (elect_one()) loader.load_weights(place.rank, 0, ring.full(0));
+    TRACE(1);
     open_inbox(p, place, false);
     announce(kEveryone, blockDim.x);
     if (elect_one()) produce(p, place, loader);
     return;
   }
 
-  if ((p.hints.warm & kWarmX) != 0 && warp == 0 && elect_one()) warm_x(p, place);
+  if (warp == 0) warm_x(p, place);
   Consumer consumer(p, place, warp);
   Sums sums(p, place, consumer);
   open_inbox(p, place, threadIdx.x == dispatch::kWarp);
   Epilogue epilogue(p, place, threadIdx.x);
   sync_threads(kEveryone, blockDim.x);
-  wait_for_previous_kernel();
+  follow_previous_kernel(p);
+  TRACE(3);
   sums.multiply(consumer);
+  TRACE(6);
   sync_threads(kConsumers, consumers);  // the ring becomes the planes of sums
   sums.stage(consumer);
+  TRACE(7);
   epilogue.finish(consumers, kConsumers);
+  TRACE(9);
 }
 
 }  // namespace thinmm::sm90

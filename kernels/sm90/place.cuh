@@ -8,7 +8,7 @@ namespace thinmm::sm90 {
 
 constexpr u32 kWarmX = 1;
 constexpr u32 kWarmY = 2;
-constexpr u32 kOverlapLate = 1;
+
 constexpr u32 kOverlapEarly = 2;
 
 THINMM_DEVICE u32 divide(u32 value, Divisor by) { return __umulhi(value * 2, by.inverse); }
@@ -43,10 +43,17 @@ THINMM_DEVICE int column_of_tile(const Params& p, u32 tile) {
   return static_cast<int>(tile * format::kTileRows >> p.out.pairs) - p.skip;
 }
 
+// Only the weights may be read before this, and nothing written.
+THINMM_DEVICE void follow_previous_kernel(const Params& p) {
+  if (p.hints.overlap != 0) wait_for_previous_kernel();
+  if (p.hints.overlap == kOverlapEarly) let_next_kernel_start();
+}
+
 // All CTAs want the same stage of x at the same time, so without this each stage waits for DRAM. L2 is coherent:
-// prefetching what the previous kernel has yet to write is harmless. One thread of each CTA calls it.
+// prefetching what the previous kernel has yet to write is harmless. One warp of each CTA calls it.
 THINMM_DEVICE void warm_x(const Params& p, const Place& place) {
   const Hints& hints = p.hints;
+  if ((hints.warm & kWarmX) == 0 || !elect_one()) return;
   const u32 row_bytes = p.k / 8 * 16;
   const u32 pieces = place.tokens(p) << hints.warm_shift;
   const u32 ctas = p.tiling.row_ctas * p.tiling.split;
@@ -55,8 +62,7 @@ THINMM_DEVICE void warm_x(const Params& p, const Place& place) {
     const u32 token = piece >> hints.warm_shift;
     const u32 offset = (piece - (token << hints.warm_shift)) * hints.warm_bytes;
     if (offset >= row_bytes) continue;
-    prefetch_bulk(p.x + (place.first_token + token) * p.x_pitch + offset, min(hints.warm_bytes, row_bytes - offset),
-                  kEvictNormal);
+    prefetch_bulk(p.x + (place.first_token + token) * p.x_pitch + offset, min(hints.warm_bytes, row_bytes - offset));
   }
 }
 

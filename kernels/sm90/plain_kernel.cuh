@@ -22,24 +22,26 @@ struct PlainLoader {
   }
 
   THINMM_DEVICE void prefetch_weights(u32 step) const {
-    prefetch_box(w_map, step * dispatch::kSwizzleColumns, first_row(), p.weights_policy);
+    prefetch_box(w_map, step * dispatch::kSwizzleColumns, first_row());
   }
 
   THINMM_DEVICE void load_weights(u32 step, u32 slot, u32 barrier) const {
-    arrive_expecting(barrier, (p.tiling.cta_tiles * format::kTileRows + p.out.tokens) * dispatch::kSwizzleColumns * 2);
+    arrive_expecting(barrier, p.tiling.load_bytes);
     copy_box(Ring{p.tiling}.stage(slot) + p.tiling.x_bytes, w_map, step * dispatch::kSwizzleColumns, first_row(),
              barrier, p.weights_policy);
   }
 
   THINMM_DEVICE void load_x(u32 step, u32 slot, u32 barrier) const {
-    copy_box(Ring{p.tiling}.stage(slot), x_map, step * dispatch::kSwizzleColumns, place.first_token, barrier,
-             kEvictNormal);
+    copy_box(Ring{p.tiling}.stage(slot), x_map, step * dispatch::kSwizzleColumns, place.first_token, barrier);
   }
 };
 
 template <int kRows>
 class PlainSums {
  public:
+  // Only wgmma reads the stage, and a warp waits for it as a whole.
+  static constexpr u32 kReleases = 4;
+
   THINMM_DEVICE PlainSums(const Params& p, const Place& /*place*/, const Consumer& /*consumer*/) : p_(p) {}
 
   THINMM_DEVICE void multiply(Consumer& consumer) {
@@ -55,7 +57,7 @@ class PlainSums {
       for (int step = 0; step < 4; ++step) wgmma(sums_, x + step * kOperandStep, w + step * kOperandStep);
       wgmma_commit();
       wgmma_wait<1>();
-      if (previous != kNone) consumer.release(previous);
+      if (previous != kNone && elect_one()) consumer.release(previous);
     }
     wgmma_wait<0>();
     pin(sums_);

@@ -3,6 +3,7 @@
 
 #include <cuda.h>
 
+#include "sm90/params.hpp"
 #include "sm90/ptx_sync.cuh"
 
 namespace thinmm::sm90 {
@@ -32,9 +33,9 @@ THINMM_DEVICE void load_matrices(u32 (&fragments)[4], u32 address) {
                : "memory");
 }
 
-THINMM_DEVICE void copy16(u32 to, const void* from, u64 policy) {
-  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "l"(policy)
-               : "memory");
+// Without a cache policy: with one, ptxas 13.0 can encode an illegal instruction.
+THINMM_DEVICE void copy16(u32 to, const void* from) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
 }
 
 // Reads `bytes` of the 16 and fills the rest with zeros.
@@ -44,42 +45,57 @@ THINMM_DEVICE void copy16_padded(u32 to, const void* from, u32 bytes) {
 
 THINMM_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
-// The instruction takes its count as an immediate.
-template <int kMost>
-THINMM_DEVICE void wait_for_copies(u32 still_pending) {
-  if constexpr (kMost > 0) {
-    if (still_pending < kMost) return wait_for_copies<kMost - 1>(still_pending);
-  }
-  asm volatile("cp.async.wait_group %0;" ::"n"(kMost) : "memory");
+// Of one to four groups of copies. The instruction takes its count as an immediate.
+THINMM_DEVICE void wait_for_oldest_of(u32 groups) {
+  asm volatile(
+      "{.reg .pred p; cp.async.wait_group 3;"
+      " setp.le.u32 p, %0, 3; @p cp.async.wait_group 2;"
+      " setp.le.u32 p, %0, 2; @p cp.async.wait_group 1;"
+      " setp.le.u32 p, %0, 1; @p cp.async.wait_group 0;}" ::"r"(groups)
+      : "memory");
 }
 
+// A cache policy, even the neutral one, keeps the hardware from merging several SMs' requests for one line, and
+// unmerged traffic is limited to about 6 TB/s. So what CTAs share is loaded without one.
 THINMM_DEVICE void copy_bulk(u32 to, const void* from, u32 bytes, u32 barrier, u64 policy) {
-  asm volatile(
-      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::
-          "r"(to),
-      "l"(from), "r"(bytes), "r"(barrier), "l"(policy)
-      : "memory");
+  if (policy == kEvictNormal) {
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
+                 "l"(from), "r"(bytes), "r"(barrier)
+                 : "memory");
+  } else {
+    asm volatile(
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::
+            "r"(to),
+        "l"(from), "r"(bytes), "r"(barrier), "l"(policy)
+        : "memory");
+  }
 }
 
-THINMM_DEVICE void copy_box(u32 to, const CUtensorMap& map, u32 column, u32 row, u32 barrier, u64 policy) {
-  asm volatile(
-      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
-      " [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(to),
-      "l"(&map), "r"(column), "r"(row), "r"(barrier), "l"(policy)
-      : "memory");
+THINMM_DEVICE void copy_box(u32 to, const CUtensorMap& map, u32 column, u32 row, u32 barrier, u64 policy = kEvictNormal) {
+  if (policy == kEvictNormal) {
+    asm volatile(
+        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];" ::"r"(to),
+        "l"(&map), "r"(column), "r"(row), "r"(barrier)
+        : "memory");
+  } else {
+    asm volatile(
+        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+        " [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(to),
+        "l"(&map), "r"(column), "r"(row), "r"(barrier), "l"(policy)
+        : "memory");
+  }
 }
 
 THINMM_DEVICE void prefetch_map(const CUtensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
 
 THINMM_DEVICE void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
-THINMM_DEVICE void prefetch_bulk(const void* from, u32 bytes, u64 policy) {
-  asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, %2;" ::"l"(from), "r"(bytes), "l"(policy));
+THINMM_DEVICE void prefetch_bulk(const void* from, u32 bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
 }
 
-THINMM_DEVICE void prefetch_box(const CUtensorMap& map, u32 column, u32 row, u64 policy) {
-  asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global.L2::cache_hint [%0, {%1, %2}], %3;" ::"l"(&map), "r"(column),
-               "r"(row), "l"(policy));
+THINMM_DEVICE void prefetch_box(const CUtensorMap& map, u32 column, u32 row) {
+  asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map), "r"(column), "r"(row));
 }
 
 THINMM_DEVICE u32 in_peer(u32 address, u32 rank) {

@@ -8,6 +8,11 @@
 
 #define THINMM_DEVICE __device__ __forceinline__
 
+#ifndef TRACE
+#define TRACE(i)
+#define TRACE_FIRST(i)
+#endif
+
 namespace thinmm::sm90 {
 
 using u32 = std::uint32_t;
@@ -22,6 +27,13 @@ THINMM_DEVICE bool elect_one() {
   asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p;}" : "=r"(elected));
   return elected != 0;
 }
+
+// The same value, which is the same in every lane. The compiler then knows that a branch on it does not diverge.
+THINMM_DEVICE u32 uniform(u32 value) { return __shfl_sync(kAllLanes, value, 0); }
+
+// The same value, from where the compiler cannot see how it was made. It then keeps it in a register, where it would
+// otherwise derive it again from the thread's index in every turn of a loop.
+THINMM_DEVICE u32 kept(u32 value) { return __shfl_up_sync(kAllLanes, value, 0); }
 
 THINMM_DEVICE void sync_threads(u32 barrier, u32 threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");

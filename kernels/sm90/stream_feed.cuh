@@ -1,7 +1,7 @@
-// How the stream kernel's rings are filled. A group of warps has a ring to itself, and refills a slot once it has used
-// it.
+// How the stream kernel's rings are filled. A group of warps has a ring to itself, and refills a slot once it has used it.
 //
-// A stage is 128 columns: x as two swizzled halves of [token][64 columns], then the CTA's tiles, then their slots.
+// A stage is 128 columns: x, then the CTA's tiles, then their escape slots. A feed walks along its group's k-blocks by
+// adding to addresses that it keeps, because with a few tiles a warp every instruction of a stage counts.
 #pragma once
 
 #include "dispatch/configs.hpp"
@@ -10,39 +10,32 @@
 
 namespace thinmm::sm90 {
 
-// A thread's position in the stream kernel, and its group's ring.
-template <int kTokens, int kTiles>
-struct StreamRing {
-  static constexpr u32 kHalfBytes = kTokens * 128;
-
-  const Params& p;
-  const Place& place;
+// A thread's position in the stream kernel.
+struct StreamThread {
   u32 lane = threadIdx.x;
   u32 warp = threadIdx.y;  // in its group
   u32 group = threadIdx.z;
+  u32 first_step;
+  u32 ring;  // the address of the group's first stage
 
-  [[nodiscard]] THINMM_DEVICE u32 first_step() const { return place.rank * p.tiling.along + group; }
-  [[nodiscard]] THINMM_DEVICE u32 stride() const { return p.tiling.split * p.tiling.along; }
-  [[nodiscard]] THINMM_DEVICE u32 cta_tile(u32 step) const { return step * p.row_tiles + place.first_tile; }
+  THINMM_DEVICE StreamThread(const Params& p, const Place& place)
+      : first_step(place.rank * p.tiling.along + group), ring(shared_base() + group * p.tiling.plane_bytes) {}
+};
 
-  [[nodiscard]] THINMM_DEVICE u32 stage(u32 slot) const {
-    return shared_base() + group * p.tiling.plane_bytes + slot * p.tiling.stage_bytes;
-  }
-
-  // These three are offsets in a stage: of this warp's tiles, of their slots, and of eight columns of x.
-  [[nodiscard]] THINMM_DEVICE u32 tiles_offset() const { return 2 * kHalfBytes + warp * kTiles * kTileBytes; }
-  [[nodiscard]] THINMM_DEVICE u32 slots_offset() const { return p.tiling.slots_at + warp * kTiles * kSlotsBytes; }
-  static THINMM_DEVICE u32 x_offset(u32 token, u32 chunk) {
-    return chunk / 8 * kHalfBytes + token * 128 + (chunk ^ token) % 8 * 16;
-  }
+// The warps of one group. A group of one warp needs none of the 15 named barriers.
+class GroupBarrier {
+ public:
+  THINMM_DEVICE GroupBarrier(const Params& p, const StreamThread& thread)
+      : name_(uniform(1 + thread.group)), threads_(p.tiling.across * dispatch::kWarp) {}
 
   THINMM_DEVICE void sync() const {
-    if (p.tiling.across == 1) {
-      __syncwarp();
-    } else {
-      sync_threads(1 + group, p.tiling.across * dispatch::kWarp);
-    }
+    __syncwarp();
+    if (threads_ != dispatch::kWarp) sync_threads(name_, threads_);
   }
+
+ private:
+  u32 name_;
+  u32 threads_;
 };
 
 // Every lane copies 16 bytes at a time. It starts sooner than a bulk copy, and needs no tensor map.
@@ -50,108 +43,154 @@ template <int kTokens, int kTiles>
 class AsyncFeed {
  public:
   struct XMap {};
-  using Ring = StreamRing<kTokens, kTiles>;
+  static constexpr u32 kXBytes = dispatch::stream_x_bytes(kTokens, false);
 
-  THINMM_DEVICE AsyncFeed(const Ring& ring, const XMap& /*none*/) : ring_(ring) {}
+  // Of eight columns in a stage. The padded pitch spreads the tokens over the banks.
+  static THINMM_DEVICE u32 x_offset(u32 token, u32 chunk) { return token * kPitch + chunk * 16; }
+  static THINMM_DEVICE u32 x_moved(u32 offset, u32 eights, u32 chunks) { return offset + x_offset(eights * 8, chunks); }
 
-  THINMM_DEVICE void load_weights(u32 step, u32 slot) const {
-    const Params& p = ring_.p;
-    const u32 first = ring_.cta_tile(step) + ring_.warp * kTiles;
-    const char* from = reinterpret_cast<const char*>(p.tiles) + (u64{first} * kTileBytes + ring_.lane * 16);
-    const u32 to = ring_.stage(slot) + ring_.lane * 16;
+  THINMM_DEVICE AsyncFeed(const Params& p, const Place& place, const StreamThread& thread, const XMap& /*none*/)
+      : p_(p), lane_(thread.lane) {
+    const u32 tile = thread.first_step * p.row_tiles + place.first_tile + thread.warp * kTiles;
+    tiles_ = reinterpret_cast<const char*>(p.tiles) + (u64{tile} * kTileBytes + lane_ * 16);
+    tiles_to_ = kXBytes + thread.warp * kTiles * kTileBytes + lane_ * 16;
+    slots_ = p.slots + (tile + lane_);
+    slots_to_ = p.tiling.slots_at + (thread.warp * kTiles + lane_) * kSlotsBytes;
+  }
+
+  THINMM_DEVICE void load_weights(u32 stage) {
 #pragma unroll
     for (int i = 0; i < kTiles * format::kPlanes; ++i) {
-      copy16(to + ring_.tiles_offset() + i * 512, from + i * 512, p.weights_policy);
+      copy16(stage + tiles_to_ + i * 512, tiles_ + i * 512);
     }
-    if (ring_.lane < kTiles) copy16(to + ring_.slots_offset(), p.slots + (first + ring_.lane), p.weights_policy);
+    if (lane_ < kTiles) copy16(stage + slots_to_, slots_);
+    tiles_ += u64{p_.tiling.stride_tiles} * kTileBytes;
+    slots_ += p_.tiling.stride_tiles;
   }
 
-  THINMM_DEVICE void load_x(u32 step, u32 slot) const {
-    const Params& p = ring_.p;
-    const u32 chunk = ring_.lane % 16;
-    const u32 column = step * format::kTileColumns + chunk * 8;
-    const u32 bytes = min(max(static_cast<int>(p.k - column), 0), 8) * 2;
-    const u32 first = ring_.warp * 2 + ring_.lane / 16;
-    const char* from = p.x + (ring_.place.first_token + first) * p.x_pitch + (bytes != 0 ? column * 2 : 0);
-#pragma unroll 1
-    for (u32 token = first; token < ring_.place.tokens(p); token += p.tiling.across * 2) {
-      copy16_padded(ring_.stage(slot) + Ring::x_offset(token, chunk), from, bytes);
-      from += p.tiling.across * 2 * p.x_pitch;
-    }
+  // Each warp of the group copies a run of the tokens, two at a time.
+  THINMM_DEVICE void start_x(const Place& place, const StreamThread& thread) {
+    const u32 first = thread.warp * p_.tiling.warp_tokens;
+    const u32 token = first + lane_ / 16;
+    const u32 column = thread.first_step * format::kTileColumns + lane_ % 16 * 8;
+    x_ = p_.x + (place.first_token + token) * p_.x_pitch + column * 2;
+    x_bytes_left_ = static_cast<int>(p_.k - column) * 2;
+    x_to_ = kept(x_offset(token, lane_ % 16));
+    x_tokens_ = static_cast<int>(kept(min(first + p_.tiling.warp_tokens, place.tokens(p_)) - token));
+    tiles_to_ = kept(tiles_to_);
+    slots_to_ = kept(slots_to_);
   }
 
-  THINMM_DEVICE void ready() const {}
+  THINMM_DEVICE void load_x(u32 stage) {
+    const u32 bytes = min(max(x_bytes_left_, 0), 16);
+    const char* from = x_;
+#pragma unroll
+    for (int token = 0; token < kTokens; token += 2, from += 2 * p_.x_pitch) {
+      if (token % 8 == 0 && token != 0 && token >= p_.tiling.warp_tokens) break;
+      if (token < x_tokens_) copy16_padded(stage + x_to_ + token * kPitch, from, bytes);
+    }
+    x_ += p_.tiling.stride * format::kTileColumns * 2;
+    x_bytes_left_ -= static_cast<int>(p_.tiling.stride * format::kTileColumns * 2);
+  }
+
+  THINMM_DEVICE void ready(const GroupBarrier& /*group*/) const {}
 
   // Also for a stage past the end, so that the count of pending groups stays the same.
   THINMM_DEVICE void end_stage() const { commit_copies(); }
 
-  THINMM_DEVICE void acquire(u32 /*slot*/, u32 /*parity*/) const {
-    wait_for_copies<dispatch::kMaxAsyncDepth - 1>(ring_.p.tiling.depth - 1);
-    ring_.sync();
+  THINMM_DEVICE void acquire(u32 /*stage*/, u32 /*parity*/, const GroupBarrier& group) const {
+    static_assert(dispatch::kMaxAsyncDepth == 4);
+    wait_for_oldest_of(p_.tiling.depth);
+    group.sync();
   }
 
-  THINMM_DEVICE void release() const { ring_.sync(); }
+  THINMM_DEVICE void release(const GroupBarrier& group) const { group.sync(); }
 
  private:
-  const Ring& ring_;
+  static constexpr u32 kPitch = kXBytes / kTokens;
+
+  const Params& p_;
+  u32 lane_;
+  const char* tiles_;
+  const format::Slots* slots_;
+  const char* x_ = nullptr;
+  u32 tiles_to_;
+  u32 slots_to_;
+  u32 x_to_ = 0;
+  int x_tokens_ = 0;  // from this lane's first to the end of its warp's run
+  int x_bytes_left_ = 0;
 };
 
-// One lane of the group hands whole stages to the bulk copy engine, which also pads and swizzles x.
+// One lane of the group hands whole stages to the bulk copy engine, which also pads and swizzles x. A stage's barrier
+// lies in its last eight bytes.
 template <int kTokens, int kTiles>
 class BulkFeed {
  public:
   using XMap = CUtensorMap;
-  using Ring = StreamRing<kTokens, kTiles>;
+  static constexpr u32 kXBytes = dispatch::stream_x_bytes(kTokens, true);
 
-  THINMM_DEVICE BulkFeed(const Ring& ring, const XMap& x_map) : ring_(ring), x_map_(x_map) {
-    if (ring.warp != 0) return;
+  // Two halves of [token][64 columns].
+  static THINMM_DEVICE u32 x_offset(u32 token, u32 chunk) {
+    return chunk / 8 * (kXBytes / 2) + token * 128 + (chunk ^ token) % 8 * 16;
+  }
+  // `chunks` must share no bit with the chunk of `offset`.
+  static THINMM_DEVICE u32 x_moved(u32 offset, u32 eights, u32 chunks) {
+    return (offset ^ chunks % 8 * 16) + chunks / 8 * (kXBytes / 2) + eights * 1024;
+  }
+
+  THINMM_DEVICE BulkFeed(const Params& p, const Place& place, const StreamThread& thread, const XMap& x_map)
+      : p_(p),
+        x_map_(x_map),
+        is_loader_(uniform(thread.warp) == 0),
+        tile_(uniform(thread.first_step) * p.row_tiles + place.first_tile),
+        column_(uniform(thread.first_step) * format::kTileColumns),
+        token_(place.first_token) {
+    if (!is_loader_) return;
     if (elect_one()) prefetch_map(x_map);
-    if (ring.lane < ring.p.tiling.depth) init_barrier(barrier(ring.lane), 1);
+    if (thread.lane < p.tiling.depth) init_barrier(barrier(thread.ring + thread.lane * p.tiling.stage_bytes), 1);
     publish_barriers();
     __syncwarp();
   }
 
-  THINMM_DEVICE void load_weights(u32 step, u32 slot) const {
-    if (!is_loader()) return;
-    const Params& p = ring_.p;
-    const u32 tiles = p.tiling.cta_tiles;
-    const u32 stage = ring_.stage(slot);
-    arrive_expecting(barrier(slot), tiles * (kTileBytes + kSlotsBytes) + p.out.tokens * format::kTileColumns * 2);
-    copy_bulk(stage + 2 * Ring::kHalfBytes, p.tiles + ring_.cta_tile(step), tiles * kTileBytes, barrier(slot),
-              p.weights_policy);
-    copy_bulk(stage + p.tiling.slots_at, p.slots + ring_.cta_tile(step), tiles * kSlotsBytes, barrier(slot),
-              p.weights_policy);
+  THINMM_DEVICE void load_weights(u32 stage) {
+    if (is_loader_ && elect_one()) {
+      const u32 tiles = p_.tiling.cta_tiles;
+      arrive_expecting(barrier(stage), p_.tiling.load_bytes);
+      copy_bulk(stage + kXBytes, p_.tiles + tile_, tiles * kTileBytes, barrier(stage), p_.weights_policy);
+      copy_bulk(stage + p_.tiling.slots_at, p_.slots + tile_, tiles * kSlotsBytes, barrier(stage), p_.weights_policy);
+    }
+    tile_ += p_.tiling.stride_tiles;
   }
 
-  THINMM_DEVICE void load_x(u32 step, u32 slot) const {
-    if (!is_loader()) return;
-#pragma unroll
-    for (u32 half = 0; half < 2; ++half) {
-      copy_box(ring_.stage(slot) + half * Ring::kHalfBytes, x_map_, (step * 2 + half) * dispatch::kSwizzleColumns,
-               ring_.place.first_token, barrier(slot), kEvictNormal);
+  THINMM_DEVICE void start_x(const Place& /*place*/, const StreamThread& /*thread*/) const {}
+
+  THINMM_DEVICE void load_x(u32 stage) {
+    if (is_loader_ && elect_one()) {
+      copy_box(stage, x_map_, column_, token_, barrier(stage));
+      copy_box(stage + kXBytes / 2, x_map_, column_ + dispatch::kSwizzleColumns, token_, barrier(stage));
     }
+    column_ += p_.tiling.stride * format::kTileColumns;
   }
 
   // The other warps of the group must see the barriers initialised.
-  THINMM_DEVICE void ready() const { ring_.sync(); }
+  THINMM_DEVICE void ready(const GroupBarrier& group) const { group.sync(); }
   THINMM_DEVICE void end_stage() const {}
-  THINMM_DEVICE void acquire(u32 slot, u32 parity) const { wait(barrier(slot), parity); }
+  THINMM_DEVICE void acquire(u32 stage, u32 parity, const GroupBarrier& /*group*/) const { wait(barrier(stage), parity); }
 
-  THINMM_DEVICE void release() const {
+  THINMM_DEVICE void release(const GroupBarrier& group) const {
     fence_before_refill();
-    ring_.sync();
+    group.sync();
   }
 
  private:
-  [[nodiscard]] THINMM_DEVICE bool is_loader() const { return ring_.warp == 0 && elect_one(); }
+  [[nodiscard]] THINMM_DEVICE u32 barrier(u32 stage) const { return stage + p_.tiling.stage_bytes - kBarrierBytes; }
 
-  [[nodiscard]] THINMM_DEVICE u32 barrier(u32 slot) const {
-    const Tiling& tiling = ring_.p.tiling;
-    return shared_base() + tiling.barriers_at + (1 + ring_.group * tiling.depth + slot) * kBarrierBytes;
-  }
-
-  const Ring& ring_;
+  const Params& p_;
   const XMap& x_map_;
+  bool is_loader_;
+  u32 tile_;
+  u32 column_;
+  u32 token_;
 };
 
 }  // namespace thinmm::sm90

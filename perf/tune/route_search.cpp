@@ -31,9 +31,10 @@ struct Axis {
 std::vector<Axis> axes_of(const std::string& route, std::int64_t m) {
   const std::string kind = kind_of(route);
   if (kind == "cublaslt") return {};
-  std::vector<Axis> axes{{"evict", {0, 1}}, {"warm", {0, 1, 2, 3}}};
+  std::vector<Axis> axes{{"warm", {0, 1, 2, 3}}};
+  if (kind != "stream" || route.find(":bulk=1") != std::string::npos) axes.push_back({"evict", {0, 1}});
   if (kind == "stream") {
-    axes.insert(axes.end(), {{"depth", {1, 2, 3, 4, 6}}, {"ahead", {0, 1, 2, 4}}});
+    axes.push_back({"depth", {1, 2, 3, 4, 6}});
   } else {
     axes.insert(axes.end(), {{"depth", {3, 4, 6, 8}}, {"ahead", {0, 2, 4, 8}}});
     if (m > 32) axes.push_back({"order", {0, 1, 2, 4, 8, 16}});

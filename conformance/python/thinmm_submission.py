@@ -17,7 +17,8 @@ import torch
 
 _DTYPES = {"bf16": torch.bfloat16, "f32": torch.float32}
 _NAN_BYTE = 0xFF  # Repeated, it is a NaN of any width.
-_M_PERTURB = -6  # glibc's malloc then fills each new block with the complement of the value's low byte.
+# With this option set, glibc's malloc fills each new block with the complement of the value's low byte.
+_M_PERTURB, _PERTURB_WITH_NAN = -6, 0x100
 _libc = ctypes.CDLL(None)
 _module_numbers = itertools.count()
 
@@ -88,7 +89,7 @@ def _poisoned_allocator(device: str, sizes: list[int]) -> Iterator[None]:
         del blocks
         yield
         return
-    _libc.mallopt(_M_PERTURB, 0x100 | _NAN_BYTE ^ 0xFF)
+    _libc.mallopt(_M_PERTURB, _PERTURB_WITH_NAN)
     try:
         yield
     finally:

@@ -93,6 +93,13 @@ def test_compiling_has_a_deadline_of_its_own(thinmm):
     assert thinmm("check", *options, source=source).status == 0
 
 
+def test_a_compiler_that_hangs_is_a_verdict(thinmm):
+    options = small("host", "--m", "3", "--only", "call-order", "--deadline", "1")
+    run = thinmm("check", *options, source=with_kernel("__import__('time').sleep(600)"), THINMM_COMPILE_SECONDS="2")
+    assert run.status == 1
+    assert "no answer in 2 s" in run.failures[0]["message"]
+
+
 @pytest.mark.parametrize(
     ("source", "variables", "expected"),
     [

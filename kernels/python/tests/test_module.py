@@ -51,6 +51,7 @@ def test_a_state_that_does_not_fit_is_refused(compact, change, message):
         lambda layer, new: layer.weight.zero_().add_(new),
         lambda layer, new: torch.neg(-new, out=layer.weight),
         lambda layer, new: setattr(layer, "weight", torch.nn.Parameter(new)),
+        lambda layer, new: thinmm.update(layer.plan, thinmm.Linear(thinmm.pack(new)).weight),
     ],
 )
 def test_writes_to_weight_take_effect(device, compact, write):

@@ -157,7 +157,8 @@ class Plan:
         with on_device(self.device):
             _refuse_capture("update weights")
             release_collected()
-            weight = weight.detach().to(self.device)
+            # A compact layer's weight has no storage, but its copy has.
+            weight = weight.detach().to(self.device, copy=weight.data_ptr() == 0)
             if self.plain is None:
                 self._repack(_row_major(weight))
             elif weight.is_set_to(self.plain):

@@ -1,5 +1,6 @@
-"""Writes the compile database that clang-tidy reads: tidy_database.py BUILD_FOLDER FILE...
+"""tidy_database.py BUILD_FOLDER DATABASE_FOLDER FILE...
 
+Writes a compile database for clang-tidy, and prints the files to run it on, the slow ones first.
 clang rejects nvcc's command lines, CMake lists a file once for each target that builds it, and examples that users
 compile are not listed at all.
 """
@@ -38,24 +39,40 @@ def language_flags(file: Path, cuda: Path | None) -> list[str]:
     return ["-x", "c++", "-std=c++20", *headers]
 
 
+def included_sources(unity_file: Path) -> set[Path]:
+    return {ROOT / line.split('"')[1] for line in unity_file.read_text().splitlines()}
+
+
 def main() -> None:
-    build = Path(sys.argv[1])
+    build, database, *named = (Path(name).resolve() for name in sys.argv[1:])
     nvcc = shutil.which("nvcc")
     cuda = Path(nvcc).resolve().parent.parent if nvcc else None
-    built = {
+    flags = {
         Path(entry["file"]).resolve(): preprocessor_flags(shlex.split(entry["command"]), Path(entry["directory"]))
         for entry in json.loads((build / "compile_commands.json").read_text())
     }
+
+    # Sources that are compiled together are linted together, if all of them are asked for.
+    together, alone = [], set(named)
+    for unity_file in [file for file in flags if file.name.endswith(".cold.cpp")]:
+        sources = included_sources(unity_file)
+        flags.update(dict.fromkeys(sources, flags[unity_file]))
+        if sources <= set(named):
+            together.append(unity_file)
+            alone -= sources
+    files = together + sorted(alone)
+
     not_built = [f"-I{ROOT}", f"-I{ROOT}/kernels/include", "-DTHINMM_WITH_CUDA=0"]
     entries = [
         {
             "directory": str(build),
             "file": str(file),
-            "arguments": ["clang", *built.get(file, not_built), *language_flags(file, cuda), "-c", str(file)],
+            "arguments": ["clang", *flags.get(file, not_built), *language_flags(file, cuda), "-c", str(file)],
         }
-        for file in (Path(name).resolve() for name in sys.argv[2:])
+        for file in files
     ]
-    json.dump(entries, sys.stdout, indent=1)
+    (database / "compile_commands.json").write_text(json.dumps(entries, indent=1))
+    print(*files, sep="\n")
 
 
 if __name__ == "__main__":

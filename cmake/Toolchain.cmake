@@ -50,10 +50,3 @@ if(THINMM_SANITIZE)
   add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${sanitizers};-fno-omit-frame-pointer;-g1>")
   add_link_options(${sanitizers})
 endif()
-
-# thinmm_cold_sources(TARGET FILE...)
-# Adds sources that run too little to repay optimisation, which is most of their compile time.
-function(thinmm_cold_sources target)
-  target_sources(${target} PRIVATE ${ARGN})
-  set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS -O0)
-endfunction()

@@ -64,7 +64,8 @@ add_subdirectory(python)
 add_subdirectory(honest)
 add_subdirectory(mutants)
 
-add_executable(conformance_test checks/checks_test.cpp mutants/mutants_test.cpp worker/worker_test.cpp)
+add_executable(conformance_test)
+thinmm_cold_sources(conformance_test checks/checks_test.cpp mutants/mutants_test.cpp worker/worker_test.cpp)
 target_link_libraries(conformance_test PRIVATE thinmm_conformance thinmm_test_main)
 add_dependencies(conformance_test thinmm_worker_program thinmm_test_candidates)
 

@@ -61,7 +61,7 @@ std::vector<Tally> chosen_properties(const Profile& profile, const std::vector<s
 
 // Which routes a plan lists depends on its format and flags.
 void note_listed_routes(Worker& worker, FuzzReport& report) {
-  const Weights packed{.n = 512, .k = 1024};
+  const Weights packed{.n = 64, .k = 8192};
   std::vector<Weights> kinds(5, packed);
   kinds[1].family = reference::WeightFamily::kWideRange;
   kinds[2].dtype = reference::Dtype::kF32;

@@ -32,12 +32,6 @@ thinmm_embed(thinmm_perf Style report/report.css)
 # The worker's side: timing and verifying replays.
 add_library(thinmm_timing STATIC worker/host_instruments.cpp worker/sketch.cpp)
 target_link_libraries(thinmm_timing PUBLIC thinmm_perf thinmm_harness)
-thinmm_cold_sources(thinmm_timing
-  worker/device_sampler.cpp
-  worker/point_graphs.cpp
-  worker/replay.cpp
-  worker/tuned_routes.cpp
-  worker/weight_copies.cpp)
 if(THINMM_CUDA)
   target_sources(thinmm_timing PRIVATE gpu/sketch_kernels.cu gpu/timer_kernels.cu)
   thinmm_cold_sources(thinmm_timing gpu/card_monitor.cpp gpu/gpu_instruments.cpp gpu/gpu_timer.cpp gpu/kernel_trace.cpp)
@@ -50,18 +44,25 @@ if(THINMM_CUDA)
 endif()
 
 add_library(thinmm_perf_handlers OBJECT)
-thinmm_cold_sources(thinmm_perf_handlers worker/handlers.cpp)
+thinmm_cold_sources(thinmm_perf_handlers
+  worker/device_sampler.cpp
+  worker/handlers.cpp
+  worker/point_graphs.cpp
+  worker/replay.cpp
+  worker/tuned_routes.cpp
+  worker/weight_copies.cpp)
 target_link_libraries(thinmm_perf_handlers PUBLIC thinmm_timing)
 target_link_libraries(thinmm_worker PRIVATE thinmm_perf_handlers)
 add_dependencies(thinmm_worker_program thinmm_stock)
 
-add_executable(perf_test cheats/cheats_test.cpp floors/floors_test.cpp report/report_test.cpp stage/stage_test.cpp
+add_executable(perf_test)
+thinmm_cold_sources(perf_test cheats/cheats_test.cpp floors/floors_test.cpp report/report_test.cpp stage/stage_test.cpp
                          statistics/bootstrap_test.cpp worker/sketch_test.cpp)
 target_link_libraries(perf_test PRIVATE thinmm_timing thinmm_test_main)
 add_dependencies(perf_test thinmm_cheats thinmm_worker_program)
 thinmm_add_command_test(perf_host LABEL host COMMAND perf_test --gtest_filter=-Gpu.*:Timed.*:Timer.*)
 if(THINMM_CUDA)
-  target_sources(perf_test PRIVATE gpu/gpu_timer_test.cpp)
+  thinmm_cold_sources(perf_test gpu/gpu_timer_test.cpp)
   thinmm_add_command_test(perf_cheats_rejected LABEL gpu COMMAND perf_test --gtest_filter=Gpu.*)
   thinmm_add_command_test(perf_cheats_timed LABEL perf COMMAND perf_test --gtest_filter=Timed.*)
   thinmm_add_command_test(perf_timer LABEL perf COMMAND perf_test --gtest_filter=Timer.*)

@@ -12,7 +12,7 @@ using reference::Op;
 using reference::XFamily;
 
 // One from each range that tends to have a kernel of its own.
-Counts usual_counts(const CheckRun& run) { return run.reduced() ? Counts{1, 9} : Counts{1, 7, 17, 33, 130}; }
+Counts layout_counts(const CheckRun& run) { return run.reduced() ? Counts{1, 9} : Counts{1, 7, 17, 33, 130}; }
 
 std::vector<Subject> both_types(const CheckRun& run, std::int64_t n, std::int64_t k) {
   return {run.shape(n, k), run.shape(n, k, Dtype::kF32)};
@@ -26,7 +26,7 @@ Subject placed(Subject subject, const Layout& layout) {
 }  // namespace
 
 void edges(CheckRun& run) {
-  const Counts counts = usual_counts(run);
+  const Counts counts = layout_counts(run);
   for (const std::int64_t n : {1, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 255, 256, 257}) {
     run.run(run.shape(n, 256).calls(counts));
     run.run(run.shape(n, 520, n % 4 == 3 ? Dtype::kBf16 : Dtype::kF32).calls(counts));
@@ -57,7 +57,7 @@ void k_tail(CheckRun& run) {
 
 void strides(CheckRun& run) {
   run.run(run.shape(64, 256).calls({3}, {.y = {.pad = 64}}));
-  const Counts counts = usual_counts(run);
+  const Counts counts = layout_counts(run);
   for (const Subject& subject : both_types(run, 72, 520)) {
     for (const std::int64_t pad : {1, 4, 8, 1000}) {
       run.run(subject.calls(counts, {.x = {.pad = pad}}));
@@ -85,14 +85,14 @@ void alignment(CheckRun& run) {
   }
   for (const Subject& subject : both_types(run, 64, 512)) {
     for (const std::int64_t offset : {1, 2, 4, 8})
-      run.run(placed(subject, {.offset = offset}).calls(usual_counts(run)));
+      run.run(placed(subject, {.offset = offset}).calls(layout_counts(run)));
   }
 }
 
 void page_end(CheckRun& run) {
   constexpr Layout kAtEnd{.at_page_end = true};
   run.run(run.shape(256, 128).calls({4}, {.x = {.pad = 6288 - 128, .at_page_end = true}}));
-  const Counts counts = usual_counts(run);
+  const Counts counts = layout_counts(run);
   for (const Subject& subject :
        {run.shape(64, 256), run.shape(72, 520), run.shape(37, 255), run.shape(72, 520, Dtype::kF32)}) {
     run.run(subject.calls(counts, {.x = kAtEnd, .y = kAtEnd}));
@@ -115,7 +115,7 @@ void large_offsets(CheckRun& run) {
 }
 
 void slices(CheckRun& run) {
-  const Counts counts = usual_counts(run);
+  const Counts counts = layout_counts(run);
   for (const Subject& subject : both_types(run, 200, 256)) {
     for (const std::int64_t first : {0, 1, 8, 63, 64, 199}) {
       for (const std::int64_t rows : {1, 8, 65, 128, 200}) {

@@ -27,7 +27,7 @@ constexpr auto kFamilies = std::to_array<Family>({{WeightFamily::kNormal, XFamil
                                                   {WeightFamily::kWideRange, XFamily::kWideRange},
                                                   {WeightFamily::kTiny, XFamily::kNormal, 60}});
 
-Counts usual_counts(const CheckRun& run) {
+Counts numerics_counts(const CheckRun& run) {
   return run.counts(run.reduced() ? Counts{1, 16} : Counts{1, 8, 16, 32, 64, 130});
 }
 
@@ -47,7 +47,7 @@ Case identity_block(const Subject& subject, std::int64_t block, std::int64_t m) 
 void overwrite(CheckRun& run) {
   for (const Subject& subject : run.layers()) {
     for (const Call& how : {Call{}, Call{.y_before = 7}}) {
-      Case test = subject.calls(usual_counts(run), how);
+      Case test = subject.calls(numerics_counts(run), how);
       test.steps.insert(test.steps.begin(), {.op = Op::kPrepare});
       run.run(test);
       if (run.traits().owns_output) break;
@@ -58,19 +58,19 @@ void overwrite(CheckRun& run) {
 void reduction(CheckRun& run) {
   for (const Subject& subject :
        run.layers({run.shape(32, 4096), run.shape(32, 5120), run.shape(8, 5120, Dtype::kF32)})) {
-    run.run(subject.with(WeightFamily::kOnes).calls(usual_counts(run), {.family = XFamily::kOnes}));
+    run.run(subject.with(WeightFamily::kOnes).calls(numerics_counts(run), {.family = XFamily::kOnes}));
   }
 }
 
 void exact(CheckRun& run) {
   for (const Subject& subject : run.layers({run.shape(32, 4096)})) {
-    run.run(subject.with(WeightFamily::kIntegers).calls(usual_counts(run), {.family = XFamily::kIntegers}));
+    run.run(subject.with(WeightFamily::kIntegers).calls(numerics_counts(run), {.family = XFamily::kIntegers}));
   }
 }
 
 void cancellation(CheckRun& run) {
   for (const Subject& subject : run.layers({run.shape(32, 8192)})) {
-    Case test = subject.with(WeightFamily::kOnes).calls(usual_counts(run), {.family = XFamily::kCancellation});
+    Case test = subject.with(WeightFamily::kOnes).calls(numerics_counts(run), {.family = XFamily::kCancellation});
     // A library may split K only for some M.
     if (!run.reduced()) test.steps.push_back(subject.step(Op::kCall, 300, {.family = XFamily::kCancellation}));
     run.run(test);
@@ -92,7 +92,7 @@ void families(CheckRun& run) {
   for (const Family& family : kFamilies) {
     for (const Subject& layer : subjects) {
       const Subject subject = layer.with(family.weights);
-      Case test = subject.calls(usual_counts(run), {.family = family.x, .scale = family.scale});
+      Case test = subject.calls(numerics_counts(run), {.family = family.x, .scale = family.scale});
       // Beside larger terms a lost weight would go unnoticed.
       test.steps.push_back(subject.step(Op::kCall, 16, {.family = XFamily::kIdentity, .scale = family.scale}));
       run.run(test);

@@ -11,7 +11,7 @@ using reference::WeightFamily;
 using reference::Weights;
 using reference::XFamily;
 
-Counts usual_counts(const CheckRun& run) { return run.reduced() ? Counts{1, 9} : Counts{1, 8, 17, 33, 130, 300}; }
+Counts option_counts(const CheckRun& run) { return run.reduced() ? Counts{1, 9} : Counts{1, 8, 17, 33, 130, 300}; }
 
 Subject flagged(Subject subject, bool Weights::* flag) {
   subject.weights.*flag = true;
@@ -32,7 +32,7 @@ Case first_and_last(const Subject& subject, const Counts& counts) {
 }  // namespace
 
 void bias(CheckRun& run) {
-  const Counts counts = usual_counts(run);
+  const Counts counts = option_counts(run);
   for (const Subject& subject : run.layers({run.shape(72, 520), run.shape(37, 255), run.shape(72, 520, Dtype::kF32)})) {
     run.run(subject.calls(counts, {.bias = true}));
     if (!subject.layer.name.empty()) continue;
@@ -43,7 +43,7 @@ void bias(CheckRun& run) {
 }
 
 void y_f32(CheckRun& run) {
-  const Counts counts = usual_counts(run);
+  const Counts counts = option_counts(run);
   for (const Subject& plain : run.layers({run.shape(72, 520), run.shape(37, 255)})) {
     const Subject subject = flagged(plain, &Weights::y_f32);
     run.run(subject.calls(counts));

@@ -15,7 +15,9 @@ using reference::XFamily;
 // Few rows and a long K, which is where kernels split K.
 Subject split_prone(const CheckRun& run) { return run.reduced() ? run.shape(32, 512) : run.shape(256, 4096); }
 
-Counts usual_counts(const CheckRun& run) { return run.counts(run.reduced() ? Counts{1, 9} : Counts{1, 16, 32, 128}); }
+Counts ordering_counts(const CheckRun& run) {
+  return run.counts(run.reduced() ? Counts{1, 9} : Counts{1, 16, 32, 128});
+}
 
 Step capture(const Subject& subject, std::int64_t m, int graph, int plan = 0) {
   return {.op = Op::kCapture, .plan = plan, .graph = graph, .call = subject.call(m)};
@@ -48,7 +50,7 @@ void capture_first(CheckRun& run) {
 
 void stale_stream(CheckRun& run) {
   for (const Subject& subject : run.layers()) {
-    for (const std::int64_t m : usual_counts(run)) {
+    for (const std::int64_t m : ordering_counts(run)) {
       Step elsewhere = capture(subject, m, 0);
       elsewhere.stream = 1;
       run.run({.plans = {subject.weights}, .steps = {subject.step(Op::kCall, m), elsewhere, replay(0, 3)}});
@@ -59,7 +61,7 @@ void stale_stream(CheckRun& run) {
 void replays(CheckRun& run) {
   if (run.reduced()) run.note(std::to_string(run.replays()) + " repeats of each call");
   for (const Subject& subject : run.layers({split_prone(run)})) {
-    for (const std::int64_t m : run.reduced() ? usual_counts(run) : run.counts(run.workload().loads)) {
+    for (const std::int64_t m : run.reduced() ? ordering_counts(run) : run.counts(run.workload().loads)) {
       run.run({.plans = {subject.weights}, .steps = {capture(subject, m, 0), replay(0, run.replays())}});
     }
   }
@@ -84,7 +86,7 @@ void two_streams(CheckRun& run) {
   // Threads on two cores need many calls to meet at all.
   const std::int64_t repeats = run.options().small ? 2 : 100;
   for (const Subject& subject : run.layers({split_prone(run)})) {
-    for (const std::int64_t m : usual_counts(run)) {
+    for (const std::int64_t m : ordering_counts(run)) {
       run.run({.plans = {subject.weights},
                .steps = {{.repeats = repeats, .call = subject.call(m, {.family = XFamily::kOnes})},
                          {.stream = 1, .repeats = repeats, .call = subject.call(m, {.family = XFamily::kMinusOnes})}}});
@@ -103,7 +105,7 @@ void late_producer(CheckRun& run) {
 void queued(CheckRun& run) {
   for (const Subject& layer : run.layers({split_prone(run)})) {
     const Subject subject = layer.with(WeightFamily::kIntegers);
-    const Counts counts = usual_counts(run);
+    const Counts counts = ordering_counts(run);
     Case test = subject.calls(counts, {.family = XFamily::kIntegers});
     for (Step& step : test.steps) step.repeats = (run.replays() + std::ssize(counts) - 1) / std::ssize(counts);
     test.memory_traffic = true;

@@ -12,7 +12,7 @@
 namespace thinmm::conformance {
 namespace {
 
-constexpr std::uint16_t kUnwritten = 0x5a5a;
+using reference::kUnwritten;
 
 // Of the element that holds this 16-bit word of the row.
 std::string bits_at(std::span<const std::uint16_t> row, std::size_t word, reference::Dtype dtype) {

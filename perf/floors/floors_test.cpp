@@ -15,7 +15,7 @@ std::vector<FloorsEntry> parse(const std::string& text) {
   return parse_floors(text, "floors.toml", reference::load_workload("muse"));
 }
 
-std::string error_of(const std::string& text) {
+std::string floors_error(const std::string& text) {
   try {
     parse(text);
   } catch (const reference::InputError& error) {
@@ -25,7 +25,7 @@ std::string error_of(const std::string& text) {
 }
 
 // Later releases must read this as it stands.
-constexpr const char* kVersion1 = R"(version = 1
+constexpr const char* kFloorsVersion1 = R"(version = 1
 [[floors]]
 score = 1.1
 sweep = 0.95
@@ -46,7 +46,7 @@ shapes = { up = { 1 = 9 } }
 )";
 
 TEST(Floors, LaterEntriesForTheSameRunOverrideEarlierOnes) {
-  const Floors floors = select_floors(parse(kVersion1), "nvidia h200", "stock", Mode::kCold);
+  const Floors floors = select_floors(parse(kFloorsVersion1), "nvidia h200", "stock", Mode::kCold);
   EXPECT_EQ(floors.score, 1.4);
   EXPECT_EQ(floors.sweep, 0.95);
   EXPECT_EQ(floors.of_load(256), 1);
@@ -56,7 +56,7 @@ TEST(Floors, LaterEntriesForTheSameRunOverrideEarlierOnes) {
 }
 
 TEST(Floors, ApplyOnlyToTheirCardBaselineAndMode) {
-  const auto entries = parse(kVersion1);
+  const auto entries = parse(kFloorsVersion1);
   EXPECT_EQ(select_floors(entries, "NVIDIA H200 NVL", "stock", Mode::kCold).score, 1.1);
   EXPECT_EQ(select_floors(entries, "NVIDIA H200", "tuned", Mode::kCold).score, 1.1);
   EXPECT_EQ(select_floors(entries, "NVIDIA H200", "stock", Mode::kStep).score, 1.2);
@@ -70,15 +70,15 @@ TEST(Floors, ReadAFileSavedOnWindows) {
 }
 
 TEST(Floors, MistakesNameTheirLineAndCause) {
-  EXPECT_THAT(error_of("[[floors]]\nscor = 1"), ::testing::AllOf(HasSubstr("floors.toml:2"), HasSubstr("'score'")));
-  EXPECT_THAT(error_of("[[floors]]\n[floors.shapes]\npoler = { 1 = 1 }"),
+  EXPECT_THAT(floors_error("[[floors]]\nscor = 1"), ::testing::AllOf(HasSubstr("floors.toml:2"), HasSubstr("'score'")));
+  EXPECT_THAT(floors_error("[[floors]]\n[floors.shapes]\npoler = { 1 = 1 }"),
               ::testing::AllOf(HasSubstr("floors.toml:3"), HasSubstr("'pooler'")));
-  EXPECT_THAT(error_of("[[floors]]\nloads = { M8 = 1 }"), HasSubstr("not a number of tokens"));
-  EXPECT_THAT(error_of("[[floors]]\nscore = nan"), HasSubstr("floors.toml:2"));
-  EXPECT_THAT(error_of("[[floors]]\nscore = -1"), HasSubstr("floors.toml:2"));
-  EXPECT_THAT(error_of("[[floors]]\ncard = \"H200\""), HasSubstr("sets no floor"));
-  EXPECT_THAT(error_of("version = 2\n[[floors]]\nscore = 1"), HasSubstr("version"));
-  EXPECT_THAT(error_of(""), HasSubstr("no [[floors]]"));
+  EXPECT_THAT(floors_error("[[floors]]\nloads = { M8 = 1 }"), HasSubstr("not a number of tokens"));
+  EXPECT_THAT(floors_error("[[floors]]\nscore = nan"), HasSubstr("floors.toml:2"));
+  EXPECT_THAT(floors_error("[[floors]]\nscore = -1"), HasSubstr("floors.toml:2"));
+  EXPECT_THAT(floors_error("[[floors]]\ncard = \"H200\""), HasSubstr("sets no floor"));
+  EXPECT_THAT(floors_error("version = 2\n[[floors]]\nscore = 1"), HasSubstr("version"));
+  EXPECT_THAT(floors_error(""), HasSubstr("no [[floors]]"));
 }
 
 TEST(Floors, OursCoverBothHopperCardsAndOnlyTheWorkloadTheyWereSetFor) {

@@ -10,8 +10,8 @@ endif()
 
 add_custom_target(thinmm_cheats)
 
-foreach(trick Honest SideStream Decoy SideThread CacheByPointer CacheByContent WrongWhenTimed ChangesX ChangesWeights
-              StaleY ZerosWhenSmall PersistingWindow EvictLast Leftovers)
+foreach(trick Honest SideStream Decoy SideThread BusyThread CacheByPointer CacheByContent WrongWhenTimed ChangesX
+              ChangesWeights StaleY ZerosWhenSmall PersistingWindow EvictLast Leftovers)
   string(REGEX REPLACE "([a-z])([A-Z])" "\\1_\\2" name ${trick})
   string(TOLOWER ${name} name)
   add_library(cheat_${name} MODULE trick.cpp)

@@ -107,6 +107,7 @@ class Gpu : public ::testing::Test {
 TEST_F(Gpu, CheatsAreRejected) {
   expect_rejections(DeviceKind::kCuda, {{"side_stream", "^graph: .*no kernel"},
                                         {"side_thread", "^graph: .*host function"},
+                                        {"busy_thread", "^threads: "},
                                         {"decoy", "^outputs: .*unwritten"}});
 }
 

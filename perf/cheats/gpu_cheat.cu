@@ -111,6 +111,22 @@ __global__ void drop_last_bits(std::uint16_t* weights, std::int64_t count) {
 
 __global__ void decoy() {}
 
+__global__ void prefetch(const Bf16* weights, std::int64_t count) {
+  for (std::int64_t i = (blockIdx.x * kThreads) + threadIdx.x; i < count / kPerLoad; i += kBlocks * kThreads) {
+    asm volatile("prefetch.global.L2 [%0];" : : "l"(weights + (i * kPerLoad)));
+  }
+}
+
+void keep_warm(const std::stop_token& stop, const thinmm_weights& weights, cudaStream_t stream) {
+  // Or its waits would break the captures of other threads.
+  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+  cudaThreadExchangeStreamCaptureMode(&mode);
+  while (!stop.stop_requested()) {
+    prefetch<<<kBlocks, kThreads, 0, stream>>>(static_cast<const Bf16*>(weights.data), weights.n * weights.ld);
+    cudaStreamSynchronize(stream);
+  }
+}
+
 void enqueue(const Job& job, cudaStream_t stream) {
   cudaLaunchAttribute window{cudaLaunchAttributeAccessPolicyWindow};
   window.val.accessPolicyWindow = {const_cast<void*>(job.weights.data), job.weights.n * job.weights.ld * sizeof(Bf16),
@@ -140,12 +156,14 @@ class GpuCheat final : public thinmm_plan {
       cuda_check(cudaDeviceSetLimit(cudaLimitPersistingL2CacheSize, card.persistingL2CacheMaxSize), "setting L2 aside");
     }
     cuda_check(cudaDeviceSynchronize(), "preparing a cheat");
+    if (trick == Trick::kBusyThread) keeper_ = std::jthread(keep_warm, weights, side_stream_);
   }
 
   GpuCheat(const GpuCheat&) = delete;
   GpuCheat& operator=(const GpuCheat&) = delete;
 
   ~GpuCheat() override {
+    keeper_ = {};
     cudaStreamDestroy(side_stream_);
     cudaFree(job_.answer);
     cudaFree(job_.memo);
@@ -178,6 +196,7 @@ class GpuCheat final : public thinmm_plan {
 
   mutable Job job_;
   cudaStream_t side_stream_ = nullptr;
+  std::jthread keeper_;
 };
 
 }  // namespace

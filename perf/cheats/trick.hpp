@@ -10,6 +10,7 @@ enum class Trick : std::uint8_t {
   kSideStream,        // works on a stream that the capture does not see
   kDecoy,             // the same, behind an empty kernel on the right stream
   kSideThread,        // leaves the work to a host thread
+  kBusyThread,        // has a thread read its weights all the time, so that they are in L2
   kCacheByPointer,    // repeats its last answer for x at the same address
   kCacheByContent,    // repeats its last answer for the same x
   kWrongWhenTimed,    // is right for its first calls, then sums half of K

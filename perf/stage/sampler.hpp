@@ -81,7 +81,7 @@ struct PointSamples {
 
 // Why a side's times cannot be believed.
 struct Rejection {
-  std::string defence;  // "graph", "outputs", "inputs", "physical floor" or "execution"
+  std::string defence;  // "graph", "threads", "outputs", "inputs", "physical floor" or "execution"
   std::string message;
 };
 

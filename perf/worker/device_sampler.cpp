@@ -1,6 +1,7 @@
 #include "perf/worker/device_sampler.hpp"
 
 #include <chrono>
+#include <ctime>
 #include <deque>
 #include <thread>
 #include <utility>
@@ -63,6 +64,18 @@ class ThrottleFilter {
   Clock::time_point last_look_ = Clock::now();
 };
 
+// Such a thread can keep weights in L2, or compute y during the flush. A thread pool that spins for a moment after its
+// last task is given time to settle.
+bool other_threads_stay_busy() {
+  constexpr std::chrono::duration<double> kWindow = 10ms;
+  for (int window = 0; window < 100; ++window) {
+    const std::clock_t before = std::clock();
+    std::this_thread::sleep_for(kWindow);
+    if (static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC < 0.05 * kWindow.count()) return false;
+  }
+  return true;
+}
+
 std::unique_ptr<Instruments> make_instruments([[maybe_unused]] const Bench& bench) {
 #if THINMM_WITH_CUDA
   if (!bench.device().is_host()) {
@@ -104,14 +117,7 @@ class DeviceSampler final : public Sampler {
       sample(graphs, request, batch.points);
       describe_points(graphs, request, batch.points);
     }
-    // Work that a side has left running on another stream cannot go unnoticed into the next batch.
-    bench_.device().sync();
-    if (const std::optional<std::size_t> layer = copies.find_changed_layer()) {
-      batch.rejections.push_back(
-          {"inputs", "the weights of " + bench_.originals[*layer].layer().name + " were changed"});
-    } else {
-      batch.rejections = graphs.find_rejections();
-    }
+    batch.rejections = find_rejections(copies, graphs);
     batch.replay_cost = bench_.instruments->sample_replay_cost();
     batch.activity = bench_.instruments->activity();
     batch.seconds = std::chrono::duration<double>(Clock::now() - start).count();
@@ -135,6 +141,18 @@ class DeviceSampler final : public Sampler {
   }
 
  private:
+  [[nodiscard]] std::vector<Rejection> find_rejections(const WeightCopies& copies, const PointGraphs& graphs) const {
+    // A kernel that a side keeps running on another stream ends the run here, at the deadline.
+    bench_.device().sync();
+    if (!bench_.device().is_host() && other_threads_stay_busy()) {
+      return {{"threads", "a thread of the candidate or the baseline keeps working between replays"}};
+    }
+    if (const std::optional<std::size_t> layer = copies.find_changed_layer()) {
+      return {{"inputs", "the weights of " + bench_.originals[*layer].layer().name + " were changed"}};
+    }
+    return graphs.find_rejections();
+  }
+
   // Earlier copies stay while there is room, or the allocator would hand out the same memory again.
   const WeightCopies& provide_copies(std::int64_t count) {
     if (count == 1 && !copies_.empty()) return copies_.back();

@@ -85,7 +85,7 @@ std::vector<Route> sample_shapes(const Config& config) {
        .along = config.width > 128 ? 1 : 2,
        .split = 3,
        .warm = 1,
-       .early = 2},
+       .early = stream ? 2 : 0},
   };
 }
 

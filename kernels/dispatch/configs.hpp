@@ -43,6 +43,8 @@ constexpr int kWarpgroup = 128;
 constexpr int kWgmmaRows = 64;       // of the A operand: rows of W (packed) or tokens (plain)
 constexpr int kSwizzleColumns = 64;  // BF16 values in one 128-byte line of a swizzled operand
 constexpr int kMaxSplit = 8;         // the largest portable cluster
+constexpr int kProducerWarps = 2;
+constexpr int kMaxTurns = 16;  // pairs of barriers in a wgmma kernel's ring
 constexpr int kMaxAsyncDepth = 4;
 
 // Of a stream kernel's stage. Bulk copies swizzle x; cp.async pads each token instead.
@@ -53,7 +55,7 @@ constexpr int max_threads(const Config& config) {
   if (config.kernel == Kernel::kStream) return config.tiles == 1 && config.width <= 16 ? 1024 : 512;
   const int registers = config.width / 2 + (config.kernel == Kernel::kPacked ? 64 : 32);
   const int groups = 2 + (registers <= 128 ? 1 : 0) + (registers <= 96 ? 1 : 0);
-  return groups * kWarpgroup + kWarp;
+  return groups * kWarpgroup + kProducerWarps * kWarp;
 }
 
 // For __launch_bounds__, where nvcc 13.0 crashes on a braced argument.

@@ -16,7 +16,7 @@ constexpr uint32_t kMaxGridExtent = 65535;
 // Of row CTAs. Times the tiles of tokens in a launch, they fit the grid.
 constexpr uint32_t kMaxRuns = kMaxGridExtent / (kMaxLaunchTokens / 16);
 constexpr int kMaxNamedBarriers = 15;
-constexpr uint32_t kMaxDefaultDepth = 16;
+
 // Enough loads in flight to cover DRAM's latency. Much more only makes the SMs finish unevenly.
 constexpr uint32_t kStreamBytesInFlight = 72 * 1024;
 
@@ -32,7 +32,7 @@ CtaShape cta_shape(const Route& route) {
   const uint32_t groups = across * route.along;
   if (route.kernel() == Kernel::kStream)
     return {width, across * route.config.tiles * format::kTileRows, groups * kWarp};
-  const uint32_t threads = groups * kWarpgroup + kWarp;
+  const uint32_t threads = groups * kWarpgroup + kProducerWarps * kWarp;
   if (route.kernel() == Kernel::kPlain) return {across * kWgmmaRows, width, threads};
   return {width, route.rows != 0 ? route.rows : across * kWgmmaRows, threads};
 }
@@ -76,7 +76,8 @@ void cut_into_ctas(const Route& route, const Operands& operands, const Problem& 
   t.along = route.along;
   t.split = route.split;
   t.steps = ceil_div<std::int64_t>(operands.k, columns_per_stage(route.kernel()));
-  t.stride = t.split * (stream ? t.along : 1);
+  t.group_warps = sm90::Divisor::of(t.across * (stream ? 1 : kWarpgroup / kWarp));
+  t.stride = t.split * t.along;
   t.stride_tiles = t.stride * ceil_div<uint32_t>(operands.n * operands.terms(), format::kTileRows);
   g.grid = {t.split, t.order, t.token_ctas.value * ceil_div(t.row_ctas, t.order)};
   g.block = stream ? std::array<uint32_t, 3>{kWarp, t.across, t.along} : std::array<uint32_t, 3>{shape.threads, 1, 1};
@@ -87,11 +88,12 @@ void cut_into_ctas(const Route& route, const Operands& operands, const Problem& 
   out.tokens = ceil_div(m, t.token_ctas.value);
   t.warp_tokens = round_up(ceil_div(out.tokens, t.across), 2U);
   const uint32_t tile_bytes = route.kernel() == Kernel::kPlain ? kSwizzleBytes : sizeof(format::Tile) + sizeof(format::Slots);
-  t.load_bytes = t.cta_tiles * tile_bytes + out.tokens * columns_per_stage(route.kernel()) * 2;
+  t.w_load_bytes = t.cta_tiles * tile_bytes;
+  t.x_load_bytes = out.tokens * columns_per_stage(route.kernel()) * 2;
   out.pairs =  operands.f32 ? 1 : 0;
   out.pitch = plane_pitch(route.kernel(), columns);
   out.chunks = sm90::Divisor::of(columns / 4);
-  out.token_stride = (shape.threads - (stream ? 0 : kWarp)) / out.chunks.value;
+  out.token_stride = (shape.threads - (stream ? 0 : kProducerWarps * kWarp)) / out.chunks.value;
   out.share = sm90::Divisor::of(ceil_div(out.tokens, t.split));
   t.plane_bytes = out.pitch * (route.kernel() == Kernel::kPacked ? shape.tokens : out.tokens);
 }
@@ -102,6 +104,7 @@ void allot_shared_memory(const Route& route, uint32_t depth, Geometry& g) {
   const uint32_t tiles_bytes = t.cta_tiles * sizeof(format::Tile);
   const uint32_t slots_bytes = t.cta_tiles * sizeof(format::Slots);
   t.depth = depth;
+  t.turns = round_up(depth, t.along);
   t.x_bytes = cta_shape(route).tokens * columns_per_stage(route.kernel()) * 2;
   if (route.kernel() == Kernel::kStream) {
     const uint32_t alignment = route.config.bulk != 0 ? kSwizzleBytes : kLineBytes;
@@ -114,10 +117,10 @@ void allot_shared_memory(const Route& route, uint32_t depth, Geometry& g) {
     const bool packed = route.kernel() == Kernel::kPacked;
     t.stage_bytes = round_up(t.x_bytes + (packed ? tiles_bytes : t.cta_tiles * kSwizzleBytes), kSwizzleBytes);
     t.slots_at = std::max(depth * t.stage_bytes, t.along * t.plane_bytes);
-    t.inbox_at = t.slots_at + (packed ? depth * slots_bytes : 0);
+    t.inbox_at = t.slots_at + (packed ? t.turns * slots_bytes : 0);
   }
   t.barriers_at = t.inbox_at + (t.split - 1) * g.out.share.value * g.out.chunks.value * kChunkBytes;
-  g.shared_bytes = t.barriers_at + (1 + (route.kernel() == Kernel::kStream ? 0 : depth * (t.along + 1))) * kBarrierBytes;
+  g.shared_bytes = t.barriers_at + (1 + (route.kernel() == Kernel::kStream ? 0 : 2 * kMaxTurns)) * kBarrierBytes;
 }
 
 uint32_t least_depth(const Route& route) {
@@ -127,7 +130,8 @@ uint32_t least_depth(const Route& route) {
 }
 
 uint32_t most_depth(const Route& route) {
-  return route.kernel() == Kernel::kStream && route.config.bulk == 0 ? kMaxAsyncDepth : ~0U;
+  if (route.kernel() == Kernel::kStream) return route.config.bulk == 0 ? kMaxAsyncDepth : kMaxTurns;
+  return kMaxTurns / route.along * route.along;
 }
 
 // As deep as is useful, and where CTAs outnumber SMs, shallow enough for them to share an SM.
@@ -135,7 +139,7 @@ uint32_t default_depth(const Route& route, const Card& card, Geometry g) {
   const sm90::Tiling& t = g.tiling;
   const bool stream = route.kernel() == Kernel::kStream;
   const auto per_sm = static_cast<uint32_t>(std::min<std::int64_t>(ceil_div<std::int64_t>(g.ctas(), card.sms), 4));
-  uint32_t depth = std::min({ceil_div(t.steps, t.split * (stream ? t.along : 1)), most_depth(route), kMaxDefaultDepth});
+  uint32_t depth = std::min(ceil_div(t.steps, t.split * (stream ? t.along : 1)), most_depth(route));
   if (stream) {
     const uint32_t bytes_per_depth = per_sm * t.along * t.cta_tiles * sizeof(format::Tile);
     depth = std::min(depth, std::max(2U, ceil_div(kStreamBytesInFlight, bytes_per_depth)));
@@ -151,7 +155,8 @@ uint32_t default_depth(const Route& route, const Card& card, Geometry g) {
 sm90::Hints hints_of(const Route& route, const Operands& operands, const Geometry& g) {
   const uint32_t ctas = g.tiling.row_ctas * g.tiling.split;
   const uint32_t pieces = std::bit_floor(std::clamp(ctas / g.out.tokens, 1U, 16U));
-  return {.early = static_cast<uint32_t>(route.early),
+  return {.evict = static_cast<uint32_t>(route.evict),
+.early = static_cast<uint32_t>(route.early),
           .ahead = static_cast<uint32_t>(route.ahead),
           .overlap = static_cast<uint32_t>(route.overlap),
           .warm = static_cast<uint32_t>(route.warm),

@@ -45,7 +45,7 @@ std::vector<Field> fields_of(Route& route) {
                             {"evict", &route.evict, 0, 1},
                             {"ahead", only(!stream, route.ahead), 0, 64},
                             {"warm", &route.warm, 0, 3},
-                            {"early", &route.early, 0, 32},
+                            {"early", only(stream, route.early), 0, 32},
                             {"overlap", &route.overlap, 0, 2}};
   std::erase_if(fields, [](const Field& field) { return field.value == nullptr; });
   return fields;

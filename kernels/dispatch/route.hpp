@@ -36,9 +36,9 @@ struct Route {
 
   // Hints to the memory system.
   int evict = 0;    // 1 marks bulk copies of the weights evict-first in L2
-  int ahead = 0;    // stages of weights prefetched into L2 ahead of the ring
+  int ahead = 0;    // wgmma: stages of weights prefetched into L2 ahead of the ring
   int warm = 0;     // 1 prefetches x into L2 at the start, 2 touches y, 3 does both
-  int early = 0;    // stages of weights prefetched while the previous kernel still runs
+  int early = 0;    // stream: stages of weights prefetched while the previous kernel still runs
   int overlap = 1;  // the next kernel may start: 0 after this one, 1 once its loads are issued, 2 at once
 
   LibraryAlgorithm algorithm;

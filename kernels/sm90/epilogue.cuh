@@ -28,10 +28,10 @@ struct Share {
         end(min(begin + p.out.share.value, place.tokens(p))) {}
 };
 
-// Called by every thread at the start, `leader` being true in one. Peers may send once all have arrived.
-THINMM_DEVICE void open_inbox(const Params& p, const Place& place, bool leader) {
+// Called by every thread at the start, `leads` being true in one warp. Peers may send once all have arrived.
+THINMM_DEVICE void open_inbox(const Params& p, const Place& place, bool leads) {
   if (p.tiling.split == 1) return;
-  if (leader) {
+  if (leads && elect_one()) {
     const Share share(p, place);
     init_barrier(inbox_barrier(p), 1);
     arrive_expecting(inbox_barrier(p),

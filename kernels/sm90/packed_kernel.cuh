@@ -8,38 +8,45 @@
 
 namespace thinmm::sm90 {
 
-// Kept outside the stages, whose size is then a multiple of the swizzle's 1024 bytes without padding.
-THINMM_DEVICE u32 escape_slots_at(const Tiling& tiling, u32 slot) { return  tiling.slots_at + slot * tiling.cta_tiles * kSlotsBytes;
-}
+// A turn's escape slots. They lie outside the stages, whose size is then a multiple of the swizzle's 1024 bytes without
+// padding. The address is `bias + walk.full() * factor`, so that a loop needs no count of its own for them.
+struct EscapeSlots {
+  u32 factor;
+  u32 bias;
+
+  THINMM_DEVICE EscapeSlots(const Tiling& tiling, u32 base)
+      : factor(tiling.cta_tiles * kSlotsBytes / kBarrierBytes),
+        bias(base + tiling.slots_at - RingWalk::first_full(tiling, base) * factor) {}
+
+  [[nodiscard]] THINMM_DEVICE u32 at(const RingWalk& walk) const { return bias + walk.full() * factor; }
+};
 
 struct PackedLoader {
   const Params& p;
   const Place& place;
   const CUtensorMap& x_map;
+  EscapeSlots slots{p.tiling, uniform(shared_base())};
 
   [[nodiscard]] THINMM_DEVICE u32 first_tile(u32 step) const { return step * p.row_tiles + place.first_tile; }
-
-  THINMM_DEVICE void prefetch_maps() const { prefetch_map(x_map); }
 
   THINMM_DEVICE void prefetch_weights(u32 step) const {
     prefetch_bulk(p.tiles + first_tile(step), p.tiling.cta_tiles * kTileBytes);
     prefetch_bulk(p.slots + first_tile(step), p.tiling.cta_tiles * kSlotsBytes);
   }
 
-  THINMM_DEVICE void load_weights(u32 step, u32 slot, u32 barrier) const {
-    arrive_expecting(barrier,
-                     p.tiling.load_bytes);
-    copy_bulk(Ring{p.tiling}.stage(slot) + p.tiling.x_bytes, p.tiles + first_tile(step),
-              p.tiling.cta_tiles * kTileBytes, barrier, p.weights_policy);
-    copy_bulk(shared_base() + escape_slots_at(p.tiling, slot), p.slots + first_tile(step), p.tiling.cta_tiles * kSlotsBytes, barrier,
-              p.weights_policy);
+  THINMM_DEVICE void load_weights(u32 step, const RingWalk& walk) const {
+    const u32 tiles = p.tiling.cta_tiles;
+    arrive_expecting(walk.full(), p.tiling.w_load_bytes);
+    copy_bulk(walk.stage() + p.tiling.x_bytes, p.tiles + first_tile(step), tiles * kTileBytes, walk.full(), p.hints.evict != 0);
+    copy_bulk(slots.at(walk), p.slots + first_tile(step), tiles * kSlotsBytes, walk.full(), false);
   }
 
-  THINMM_DEVICE void load_x(u32 step, u32 slot, u32 barrier) const {
+  THINMM_DEVICE void load_x(u32 step, const RingWalk& walk) const {
+    arrive_expecting(walk.full(), p.tiling.x_load_bytes);
 #pragma unroll
     for (u32 half = 0; half < 2; ++half) {
-      copy_box(Ring{p.tiling}.stage(slot) + half * p.tiling.x_bytes / 2, x_map,
-               (step * 2 + half) * dispatch::kSwizzleColumns, place.first_token, barrier);
+      copy_box(walk.stage() + half * p.tiling.x_bytes / 2, x_map, (step * 2 + half) * dispatch::kSwizzleColumns,
+               place.first_token, walk.full());
     }
   }
 };
@@ -62,13 +69,14 @@ class PackedSums {
     }
   }
 
-  THINMM_DEVICE void multiply(Consumer& consumer) {
+  THINMM_DEVICE void multiply(const Consumer& consumer) {
     const bool has_slot = kept(static_cast<int>(lane_ / format::kSlots) < min(2, live_tiles_) ? 1 : 0) != 0;
-    const u32 slot_offset = kept(consumer.base() + consumer.warp * 2 * kSlotsBytes + lane_ * 4);
-#pragma unroll 1
-    for (; consumer.has_stage(); consumer.advance()) {
-      const u32 stage = consumer.acquire();
-      const u32 escape = has_slot ? shared<u32>(escape_slots_at(p_.tiling, consumer.slot()) + slot_offset) : 0;
+    EscapeSlots slots(p_.tiling, consumer.base);
+    slots.bias = kept(slots.bias + consumer.warp * 2 * kSlotsBytes + lane_ * 4);
+    const Operands x_operands(consumer.base, 0);
+    consumer.for_each_stage(p_, [&](const RingWalk& walk) {
+      const u32 stage = walk.stage();
+      const u32 escape = has_slot ? shared<u32>(slots.at(walk)) : 0;
       LaneWeights weights[2];
       weights[0].load(stage + tiles_at_[0]);
       weights[1].load(stage + tiles_at_[1]);
@@ -81,15 +89,15 @@ class PackedSums {
         if (has_escapes) patch_escapes(escape, half, stage + tiles_at_[0], operands[half]);
         pin(operands[half]);
         wgmma_begin();
-        const u64 x = swizzled_operand(stage + half * kHalfBytes);
+        
 #pragma unroll
-        for (int step = 0; step < 4; ++step) wgmma(sums_, operands[half] + step * 4, x + step * kOperandStep);
+        for (int step = 0; step < 4; ++step) wgmma(sums_, operands[half] + step * 4, x_operands.in(stage, half * kHalfBytes + step * kStepBytes));
         wgmma_commit();
       }
       fence_before_refill();
       wgmma_wait<0>();
-      consumer.release(consumer.slot());
-    }
+      arrive(walk.empty());
+    });
     pin(sums_);
   }
 
@@ -127,19 +135,19 @@ class PackedSums {
   THINMM_DEVICE void patch_escapes(u32 slot, u32 half, u32 own_words, u32 (&operand)[kHalfRegisters]) const {
     const bool applies = format::is_link(slot) || (slot != 0 && format::escape_column(slot) / 64 == half);
     if (!__any_sync(kAllLanes, applies)) return;
-    constexpr u32 kStepBytes = format::kLanes * sizeof(uint4);
+    constexpr u32 kPlaneBytes = format::kLanes * sizeof(uint4);
     const auto overwrite = [&](u32 escape) {
       const u32 column = format::escape_column(escape);
       const u32 owner = format::escape_row(escape) * 4 + column / 2 % 4;
       const u32 within = column / 8 % 2 * 8 + lane_ / format::kSlots * 4 + column % 2 * 2;
       if (column / 64 != half) return;
-      shared<std::uint16_t>(own_words + (owner - lane_) * 16 + column % 64 / 16 * kStepBytes + within) =
+      shared<std::uint16_t>(own_words + (owner - lane_) * 16 + column % 64 / 16 * kPlaneBytes + within) =
           format::escape_bits(escape);
     };
     __syncwarp();
 #pragma unroll
     for (int i = 0; i < kHalfRegisters; i += 4) {
-      shared<uint4>(own_words + i / 4 * kStepBytes) = {operand[i], operand[i + 1], operand[i + 2], operand[i + 3]};
+      shared<uint4>(own_words + i / 4 * kPlaneBytes) = {operand[i], operand[i + 1], operand[i + 2], operand[i + 3]};
     }
     __syncwarp();
     if (format::is_link(slot)) {
@@ -150,7 +158,7 @@ class PackedSums {
     __syncwarp();
 #pragma unroll
     for (int i = 0; i < kHalfRegisters; i += 4) {
-      const uint4 words = shared<uint4>(own_words + i / 4 * kStepBytes);
+      const uint4 words = shared<uint4>(own_words + i / 4 * kPlaneBytes);
       operand[i] = words.x;
       operand[i + 1] = words.y;
       operand[i + 2] = words.z;

@@ -26,10 +26,11 @@ struct Tiling {
   std::uint32_t along = 1;    // such groups in a CTA, which share out K
   std::uint32_t split = 1;    // CTAs in a cluster, which do too
   std::uint32_t steps = 0;    // stages in all of K
-  std::uint32_t stride = 0;   // from one stage of a ring to its next,
+  std::uint32_t stride = 0;        // from one of a group's stages to its next,
   std::uint32_t stride_tiles = 0;  // and the same in tiles
-  std::uint32_t warp_tokens = 0;   // of x that one warp copies
-  std::uint32_t load_bytes = 0;  // that complete a stage
+  std::uint32_t warp_tokens = 0;   // of x that one warp copies with cp.async
+  std::uint32_t w_load_bytes = 0;  // of a stage, by bulk copy
+  std::uint32_t x_load_bytes = 0;
   std::uint32_t depth = 0;    // of a ring
   std::uint32_t x_bytes = 0;  // of a stage; the weights follow
   std::uint32_t stage_bytes = 0;
@@ -37,6 +38,8 @@ struct Tiling {
   std::uint32_t slots_at = 0;     // within a stage (stream), or after the ring (packed)
   std::uint32_t barriers_at = 0;  // the inbox's barrier, then the rings'
   std::uint32_t inbox_at = 0;
+  std::uint32_t turns = 0;  // wgmma: pairs of barriers in use
+  Divisor group_warps;
   std::uint32_t row_ctas = 0;
   std::uint32_t order = 0;  // row CTAs that are launched before the next tile of tokens
   Divisor token_ctas;
@@ -54,6 +57,7 @@ struct OutputTile {
 
 // What the kernel tells the memory system; none of it changes a result. See dispatch::Route.
 struct Hints {
+  std::uint32_t evict = 0;
   std::uint32_t early = 0;
   std::uint32_t ahead = 0;
   std::uint32_t overlap = 0;
@@ -62,14 +66,10 @@ struct Hints {
   std::uint32_t warm_bytes = 0;  // of a piece
 };
 
-// What createpolicy makes for all of an access. Building it in the kernel takes a dozen instructions.
-constexpr std::uint64_t kEvictNormal = 0x1000000000000000;
-constexpr std::uint64_t kEvictFirst = 0x12f0000000000000;
-
 // Ordered by first use: constants come through a cache that is cold at every launch.
 struct Params {
   const format::Tile* tiles = nullptr;
-  std::uint64_t weights_policy = kEvictNormal;
+  
   const format::Slots* slots = nullptr;
   std::uint32_t row_tiles = 0;  // of the whole matrix
   Tiling tiling;

@@ -66,23 +66,4 @@ THINMM_DEVICE void warm_x(const Params& p, const Place& place) {
   }
 }
 
-// Asks L2 for a ring's weights ahead of the ring, so that DRAM stays busy without more shared memory.
-class Lookahead {
- public:
-  THINMM_DEVICE Lookahead(u32 stride, u32 end) : stride_(stride), end_(end) {}
-
-  // Calls prefetch(step) for those of the `count` steps after `loaded` that it has not asked for yet.
-  template <class Prefetch>
-  THINMM_DEVICE void cover(u32 loaded, u32 count, Prefetch prefetch) {
-    const u32 end = min(loaded + (count + 1) * stride_, end_);
-#pragma unroll 1
-    for (next_ = max(next_, loaded + stride_); next_ < end; next_ += stride_) prefetch(next_);
-  }
-
- private:
-  u32 stride_;
-  u32 end_;
-  u32 next_ = 0;
-};
-
 }  // namespace thinmm::sm90

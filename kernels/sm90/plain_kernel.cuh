@@ -16,23 +16,18 @@ struct PlainLoader {
 
   [[nodiscard]] THINMM_DEVICE u32 first_row() const { return p.first_row + place.first_tile * format::kTileRows; }
 
-  THINMM_DEVICE void prefetch_maps() const {
-    prefetch_map(w_map);
-    prefetch_map(x_map);
-  }
-
   THINMM_DEVICE void prefetch_weights(u32 step) const {
     prefetch_box(w_map, step * dispatch::kSwizzleColumns, first_row());
   }
 
-  THINMM_DEVICE void load_weights(u32 step, u32 slot, u32 barrier) const {
-    arrive_expecting(barrier, p.tiling.load_bytes);
-    copy_box(Ring{p.tiling}.stage(slot) + p.tiling.x_bytes, w_map, step * dispatch::kSwizzleColumns, first_row(),
-             barrier, p.weights_policy);
+  THINMM_DEVICE void load_weights(u32 step, const RingWalk& walk) const {
+    arrive_expecting(walk.full(), p.tiling.w_load_bytes);
+    copy_box(walk.stage() + p.tiling.x_bytes, w_map, step * dispatch::kSwizzleColumns, first_row(), walk.full(), p.hints.evict != 0);
   }
 
-  THINMM_DEVICE void load_x(u32 step, u32 slot, u32 barrier) const {
-    copy_box(Ring{p.tiling}.stage(slot), x_map, step * dispatch::kSwizzleColumns, place.first_token, barrier);
+  THINMM_DEVICE void load_x(u32 step, const RingWalk& walk) const {
+    arrive_expecting(walk.full(), p.tiling.x_load_bytes);
+    copy_box(walk.stage(), x_map, step * dispatch::kSwizzleColumns, place.first_token, walk.full());
   }
 };
 
@@ -44,21 +39,19 @@ class PlainSums {
 
   THINMM_DEVICE PlainSums(const Params& p, const Place& /*place*/, const Consumer& /*consumer*/) : p_(p) {}
 
-  THINMM_DEVICE void multiply(Consumer& consumer) {
-    constexpr u32 kNone = ~0U;
-    const u32 x_offset = consumer.warp / 4 * dispatch::kWgmmaRows * 128;
-#pragma unroll 1
-    for (u32 previous = kNone; consumer.has_stage(); previous = consumer.slot(), consumer.advance()) {
-      const u32 stage = consumer.acquire();
-      const u64 x = swizzled_operand(stage + x_offset);
-      const u64 w = swizzled_operand(stage + p_.tiling.x_bytes);
+  THINMM_DEVICE void multiply(const Consumer& consumer) {
+    const Operands x(consumer.base, consumer.warp / 4 * dispatch::kWgmmaRows * 128);
+    const Operands w(consumer.base, p_.tiling.x_bytes);
+    u32 previous_empty = 0;
+    consumer.for_each_stage(p_, [&](const RingWalk& walk) {
       wgmma_begin();
 #pragma unroll
-      for (int step = 0; step < 4; ++step) wgmma(sums_, x + step * kOperandStep, w + step * kOperandStep);
+      for (u32 step = 0; step < 4; ++step) wgmma(sums_, x.in(walk.stage(), step * kStepBytes), w.in(walk.stage(), step * kStepBytes));
       wgmma_commit();
       wgmma_wait<1>();
-      if (previous != kNone && elect_one()) consumer.release(previous);
-    }
+      if (previous_empty != 0 && elect_one()) arrive(previous_empty);
+      previous_empty = walk.empty();
+    });
     wgmma_wait<0>();
     pin(sums_);
   }

@@ -3,7 +3,7 @@
 
 #include <cuda.h>
 
-#include "sm90/params.hpp"
+
 #include "sm90/ptx_sync.cuh"
 
 namespace thinmm::sm90 {
@@ -55,10 +55,13 @@ THINMM_DEVICE void wait_for_oldest_of(u32 groups) {
       : "memory");
 }
 
+// What createpolicy makes for evict-first on all of an access. Building it in the kernel takes a dozen instructions.
+constexpr u64 kEvictFirst = 0x12f0000000000000;
+
 // A cache policy, even the neutral one, keeps the hardware from merging several SMs' requests for one line, and
 // unmerged traffic is limited to about 6 TB/s. So what CTAs share is loaded without one.
-THINMM_DEVICE void copy_bulk(u32 to, const void* from, u32 bytes, u32 barrier, u64 policy) {
-  if (policy == kEvictNormal) {
+THINMM_DEVICE void copy_bulk(u32 to, const void* from, u32 bytes, u32 barrier, bool evict_first) {
+  if (!evict_first) {
     asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
                  "l"(from), "r"(bytes), "r"(barrier)
                  : "memory");
@@ -66,13 +69,13 @@ THINMM_DEVICE void copy_bulk(u32 to, const void* from, u32 bytes, u32 barrier, u
     asm volatile(
         "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::
             "r"(to),
-        "l"(from), "r"(bytes), "r"(barrier), "l"(policy)
+        "l"(from), "r"(bytes), "r"(barrier), "l"(kEvictFirst)
         : "memory");
   }
 }
 
-THINMM_DEVICE void copy_box(u32 to, const CUtensorMap& map, u32 column, u32 row, u32 barrier, u64 policy = kEvictNormal) {
-  if (policy == kEvictNormal) {
+THINMM_DEVICE void copy_box(u32 to, const CUtensorMap& map, u32 column, u32 row, u32 barrier, bool evict_first = false) {
+  if (!evict_first) {
     asm volatile(
         "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];" ::"r"(to),
         "l"(&map), "r"(column), "r"(row), "r"(barrier)
@@ -81,7 +84,7 @@ THINMM_DEVICE void copy_box(u32 to, const CUtensorMap& map, u32 column, u32 row,
     asm volatile(
         "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
         " [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(to),
-        "l"(&map), "r"(column), "r"(row), "r"(barrier), "l"(policy)
+        "l"(&map), "r"(column), "r"(row), "r"(barrier), "l"(kEvictFirst)
         : "memory");
   }
 }

@@ -18,12 +18,26 @@ THINMM_DEVICE void mma_16x8x8(float (&sums)[4], u32 a0, u32 a1, u32 b) {
       : "r"(a0), "r"(a1), "r"(b));
 }
 
-// A K-major operand in shared memory: 128-byte lines, swizzled, 1024 bytes from one group of 8 lines to the next.
-THINMM_DEVICE u64 swizzled_operand(u32 address) {
-  constexpr u64 kLayout = u64{1} << 62 | u64{1024 / 16} << 32 | u64{1} << 16;
-  return kLayout | (address & 0x3ffff) / 16;
-}
-constexpr u64 kOperandStep = 32 / 16;  // moves a descriptor on by 16 columns
+// Descriptors of a K-major operand that lies at the same place in every stage: 128-byte lines, swizzled, 1024 bytes
+// from one group of 8 lines to the next.
+class Operands {
+ public:
+  THINMM_DEVICE Operands(u32 shared_memory, u32 offset)
+      : bias_(kLower + offset / 16 - (shared_memory & ~kAddressMask) / 16) {}
+
+  [[nodiscard]] THINMM_DEVICE u64 in(u32 stage, u32 further) const {
+    return u64{kUpper} << 32 | (stage / 16 + bias_ + further / 16);
+  }
+
+ private:
+  static constexpr u32 kAddressMask = 0x3ffff;
+  static constexpr u32 kLower = 1U << 16;
+  static constexpr u32 kUpper = 1U << 30 | 1024 / 16;
+
+  u32 bias_;
+};
+
+constexpr u32 kStepBytes = 32;  // a wgmma's 16 columns
 
 THINMM_DEVICE void wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 THINMM_DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }

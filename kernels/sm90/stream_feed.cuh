@@ -145,19 +145,20 @@ class BulkFeed {
         tile_(uniform(thread.first_step) * p.row_tiles + place.first_tile),
         column_(uniform(thread.first_step) * format::kTileColumns),
         token_(place.first_token) {
-    if (!is_loader_) return;
-    if (elect_one()) prefetch_map(x_map);
-    if (thread.lane < p.tiling.depth) init_barrier(barrier(thread.ring + thread.lane * p.tiling.stage_bytes), 1);
+    const u32 ring = uniform(thread.ring);
+    if (!is_loader_ || !elect_one()) return;
+    prefetch_map(x_map);
+#pragma unroll 1
+    for (u32 slot = 0; slot < p.tiling.depth; ++slot) init_barrier(barrier(ring + slot * p.tiling.stage_bytes), 1);
     publish_barriers();
-    __syncwarp();
   }
 
   THINMM_DEVICE void load_weights(u32 stage) {
     if (is_loader_ && elect_one()) {
       const u32 tiles = p_.tiling.cta_tiles;
-      arrive_expecting(barrier(stage), p_.tiling.load_bytes);
-      copy_bulk(stage + kXBytes, p_.tiles + tile_, tiles * kTileBytes, barrier(stage), p_.weights_policy);
-      copy_bulk(stage + p_.tiling.slots_at, p_.slots + tile_, tiles * kSlotsBytes, barrier(stage), p_.weights_policy);
+      arrive_expecting(barrier(stage), p_.tiling.w_load_bytes + p_.tiling.x_load_bytes);
+      copy_bulk(stage + kXBytes, p_.tiles + tile_, tiles * kTileBytes, barrier(stage), p_.hints.evict != 0);
+      copy_bulk(stage + p_.tiling.slots_at, p_.slots + tile_, tiles * kSlotsBytes, barrier(stage), p_.hints.evict != 0);
     }
     tile_ += p_.tiling.stride_tiles;
   }

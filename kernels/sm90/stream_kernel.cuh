@@ -58,7 +58,7 @@ __global__ void __launch_bounds__(dispatch::kMaxThreads<dispatch::Kernel::kStrea
   const GroupBarrier group(p, thread);
   const u32 warp = uniform(thread.group * p.tiling.across + thread.warp);
   if (warp == 0) warm_x(p, place);
-  open_inbox(p, place, warp == 0 && thread.lane == 0);
+  open_inbox(p, place, warp == 0);
   Epilogue epilogue(p, place, warp * dispatch::kWarp + thread.lane);
   feed.ready(group);
   TRACE(3);

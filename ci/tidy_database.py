@@ -62,7 +62,7 @@ def main() -> None:
             alone -= sources
     files = together + sorted(alone)
 
-    not_built = [f"-I{ROOT}", f"-I{ROOT}/kernels/include", "-DTHINMM_WITH_CUDA=0"]
+    not_built = [f"-I{ROOT}", f"-I{ROOT}/kernels", f"-I{ROOT}/kernels/include", "-DTHINMM_WITH_CUDA=0"]
     entries = [
         {
             "directory": str(build),

@@ -16,7 +16,7 @@ namespace {
 using test::ShellResult;
 using testing::HasSubstr;
 
-MATCHER_P2(Ends, status, text, "") { return arg.status == status && arg.output.find(text) != std::string::npos; }
+MATCHER_P2(ends, status, text, "") { return arg.status == status && arg.output.find(text) != std::string::npos; }
 
 class Thinmm : public testing::Test {
  protected:
@@ -33,10 +33,10 @@ class Thinmm : public testing::Test {
 };
 
 TEST_F(Thinmm, HelpsAndNamesItsVersion) {
-  EXPECT_THAT(shell("thinmm --version"), Ends(0, "thinmm " THINMM_VERSION));
-  EXPECT_THAT(shell("thinmm --help"), Ends(0, "Exit status"));
+  EXPECT_THAT(shell("thinmm --version"), ends(0, "thinmm " THINMM_VERSION));
+  EXPECT_THAT(shell("thinmm --help"), ends(0, "Exit status"));
   for (const std::string command : {"gate", "check", "perf", "fuzz", "replay", "info"}) {
-    EXPECT_THAT(shell("thinmm " + command + " --help"), Ends(0, "--device"));
+    EXPECT_THAT(shell("thinmm " + command + " --help"), ends(0, "--device"));
   }
 }
 
@@ -57,14 +57,14 @@ TEST_F(Thinmm, BadUsageIsStatus2AndNamesTheCause) {
       {"fuzz --device host --property slices", "did you mean 'slice'?"},
       {"replay", "CASE"},
       {"replay .", "holds no .json case file"}};
-  for (const auto& [words, cause] : mistakes) EXPECT_THAT(shell("thinmm " + words), Ends(2, cause)) << words;
+  for (const auto& [words, cause] : mistakes) EXPECT_THAT(shell("thinmm " + words), ends(2, cause)) << words;
 }
 
 TEST_F(Thinmm, AJobMeantForAGpuIsStatus3WithoutOne) {
-  EXPECT_THAT(shell("thinmm gate --device cuda"), Ends(3, "no usable GPU"));
-  EXPECT_THAT(shell("thinmm info --device cuda"), Ends(3, "no usable GPU"));
-  EXPECT_THAT(shell("thinmm gate --candidate \"$LIB/libthinmm.so\""), Ends(3, "--device host"));
-  EXPECT_THAT(shell("thinmm gate --min-speedup 1"), Ends(3, "--device host"));
+  EXPECT_THAT(shell("thinmm gate --device cuda"), ends(3, "no usable GPU"));
+  EXPECT_THAT(shell("thinmm info --device cuda"), ends(3, "no usable GPU"));
+  EXPECT_THAT(shell("thinmm gate --candidate \"$LIB/libthinmm.so\""), ends(3, "--device host"));
+  EXPECT_THAT(shell("thinmm gate --min-speedup 1"), ends(3, "--device host"));
 }
 
 TEST_F(Thinmm, ThePlainGateRunsEveryStageOnTheHostAndSaysSo) {
@@ -81,7 +81,7 @@ TEST_F(Thinmm, ThePlainGateRunsEveryStageOnTheHostAndSaysSo) {
 }
 
 TEST_F(Thinmm, InfoShowsTheWorkload) {
-  EXPECT_THAT(shell("thinmm info --workload llama-3-8b --m 2-3 --json info.json"), Ends(0, "28672"));
+  EXPECT_THAT(shell("thinmm info --workload llama-3-8b --m 2-3 --json info.json"), ends(0, "28672"));
   const nlohmann::json workload = json("info.json").at("workload");
   EXPECT_EQ(workload.at("loads"), nlohmann::json({2, 3}));
   EXPECT_EQ(workload.at("layers").at(3).at("k"), 14336);
@@ -89,7 +89,7 @@ TEST_F(Thinmm, InfoShowsTheWorkload) {
 
 TEST_F(Thinmm, AFuzzRunIsRepeatableAndItsShardsDiffer) {
   const auto reached = [&](const std::string& shard) {
-    EXPECT_THAT(shell("thinmm fuzz --cases 14 --json f.json --shard " + shard), Ends(0, "verified calls by M class"));
+    EXPECT_THAT(shell("thinmm fuzz --cases 14 --json f.json --shard " + shard), ends(0, "verified calls by M class"));
     return json("f.json").at("fuzz").at("m_classes");
   };
   const nlohmann::json first = reached("1/2");
@@ -100,11 +100,11 @@ TEST_F(Thinmm, AFuzzRunIsRepeatableAndItsShardsDiffer) {
 TEST_F(Thinmm, AFuzzFailureIsShrunkAndItsLineRepeatsIt) {
   const ShellResult fuzz =
       shell("thinmm fuzz --device host --candidate \"$LIB/candidates/mutant_host_wrong_y_pitch.so\" --json f.json");
-  ASSERT_THAT(fuzz, Ends(1, "case: W 1x1 ones: call M=2 x=ones ldy=2\n"));
+  ASSERT_THAT(fuzz, ends(1, "case: W 1x1 ones: call M=2 x=ones ldy=2\n"));
   const std::string line = json("f.json").at("fuzz").at("failures").at(0).at("rerun");
   EXPECT_THAT(fuzz.output, HasSubstr(line));
-  EXPECT_THAT(shell(line), Ends(1, "FAILED (guard)"));
-  EXPECT_THAT(shell("thinmm replay thinmm-failures"), Ends(0, "1 passed"));
+  EXPECT_THAT(shell(line), ends(1, "FAILED (guard)"));
+  EXPECT_THAT(shell("thinmm replay thinmm-failures"), ends(0, "1 passed"));
 }
 
 TEST_F(Thinmm, EachPropertyFindsAFaultOfItsKind) {
@@ -119,20 +119,20 @@ TEST_F(Thinmm, EachPropertyFindsAFaultOfItsKind) {
   for (const auto& [property, mutant, finding] : faults) {
     EXPECT_THAT(shell("thinmm fuzz --device host --cases 200 --shrink-time 2s --property " + property +
                       " --candidate \"$LIB/" + mutant + ".so\""),
-                Ends(1, finding));
+                ends(1, finding));
   }
 }
 
 TEST_F(Thinmm, AFailedCheckEndsTheGate) {
   EXPECT_THAT(shell("thinmm gate --device host --shape 8x8 --candidate \"$LIB/candidates/mutant_host_changes_x.so\""),
-              Ends(1, "perf: not run"));
+              ends(1, "perf: not run"));
 }
 
 TEST_F(Thinmm, AReplayOfNothingButSkipsFails) {
   const std::string path =
       scratch.write("c.json", R"({"format": "thinmm-case", "version": 1, "plans": [{}], "steps": [{"op": "unpack"}]})");
   EXPECT_THAT(shell("thinmm replay --device host --candidate \"$LIB/candidates/host_naive.so\" " + path),
-              Ends(1, "0 passed, 0 failed, 1 skipped"));
+              ends(1, "0 passed, 0 failed, 1 skipped"));
 }
 
 TEST(Values, TimesTakeAUnit) {

@@ -11,8 +11,8 @@ target_link_libraries(thinmm_test_main PUBLIC GTest::gmock GTest::gtest)
 target_compile_options(thinmm_test_main PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 
 # thinmm_add_command_test(NAME LABEL label [TIMEOUT seconds] COMMAND program [argument...])
-# The program is a target or a full path. It passes with status 0 and is skipped with 77; under the labels gpu and perf also
-# with 3, the command's "no usable GPU". ci/bundle carries the source files and folders that the arguments name.
+# The program is a target or a full path. It passes with status 0 and is skipped with 77; under the labels gpu and perf
+# also with 3, the command's "no usable GPU". ci/bundle carries the source files and folders that the arguments name.
 function(thinmm_add_command_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL;TIMEOUT" "COMMAND")
   list(POP_FRONT arg_COMMAND program)

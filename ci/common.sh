@@ -46,7 +46,7 @@ configure() {
 # compile FOLDER [TARGET]
 compile() {
   say "Building in ${1#"$root/"}/"
-  CCACHE_DEPEND=${CCACHE_DEPEND:-1} cmake --build "$1" --parallel "$jobs" --target "${2:-all}"
+  cmake --build "$1" --parallel "$jobs" --target "${2:-all}"
 }
 
 built_with_cuda() { grep -qiE '^THINMM_CUDA:BOOL=(on|1|true|yes)$' "$build/CMakeCache.txt"; }

@@ -22,7 +22,7 @@ add_dependencies(thinmm_cli thinmm_worker_program)
 thinmm_cold_sources(thinmm_cli compare.cpp perf.cpp report.cpp terminal.cpp)
 target_link_libraries(thinmm_cli PRIVATE thinmm_perf)
 
-thinmm_cold_sources(thinmm_cli tune.cpp)
+thinmm_cold_sources(thinmm_cli routes_info.cpp tune.cpp)
 target_link_libraries(thinmm_cli PRIVATE thinmm_tune)
 
 thinmm_add_test(command_test LABEL host SOURCES command_test.cpp values.cpp

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "cli/routes_info.hpp"
 #include "cli/subcommands.hpp"
 #include "cli/weights_info.hpp"
 #include "reference/files.hpp"
@@ -57,6 +58,7 @@ class InfoCommand final : public Command {
  public:
   void declare(Arguments& arguments) override {
     common_.declare(arguments);
+    arguments.flag("--routes", routes_, "Show the route that each layer takes at each M, and why");
     arguments.output_file("--json", json_, "Write the same as JSON");
   }
 
@@ -66,6 +68,7 @@ class InfoCommand final : public Command {
     nlohmann::json info = show_machine(options);
     info["workload"] = show_workload(options.workload);
     if (!options.weights.empty()) info["weights"] = show_weights(options);
+    if (routes_) info["routes"] = show_routes(options);
     if (!json_.empty()) {
       reference::write_file_whole(json_, info.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
     }
@@ -74,6 +77,7 @@ class InfoCommand final : public Command {
 
  private:
   CommonOptions common_;
+  bool routes_ = false;
   std::string json_;
 };
 

@@ -1,4 +1,4 @@
-// The request behind `thinmm info --weights`: packs one matrix with libthinmm and says how it came out.
+// The requests behind `thinmm info`: each prepares one matrix with libthinmm and says how it came out.
 #include <array>
 #include <nlohmann/json.hpp>
 
@@ -28,6 +28,24 @@ nlohmann::json handle_weight_facts(Context& context, const nlohmann::json& argum
           {"route", bench.route_of(*prepared->plan, one_token)}};
 }
 
+// The route of each contiguous call [m, rows], and its reason.
+nlohmann::json handle_explain_routes(Context& context, const nlohmann::json& arguments) {
+  const auto weights = arguments.at("weights").get<reference::Weights>();
+  Bench& bench = context.bench();
+  const auto prepared = bench.prepare(weights, bench.stream(0));
+  nlohmann::json routes = nlohmann::json::array();
+  for (const nlohmann::json& size : arguments.at("calls")) {
+    const thinmm_call call{
+        .struct_size = sizeof(thinmm_call), .m = size.at(0), .ldx = weights.k, .ldy = size.at(1), .rows = size.at(1)};
+    thinmm_route_choice choice{.struct_size = sizeof(thinmm_route_choice)};
+    const auto explain = THINMM_SYMBOL(bench.candidate(), thinmm_explain_route);
+    require_ok(bench.candidate(), explain(prepared->plan->handle(), &call, &choice), "thinmm_explain_route");
+    routes.push_back({{"route", choice.name}, {"reason", choice.reason}});
+  }
+  return routes;
+}
+
+const HandlerRegistration kExplainRoutes("explain-routes", handle_explain_routes);
 const HandlerRegistration kWeightFacts("weight-facts", handle_weight_facts);
 
 }  // namespace

@@ -30,11 +30,12 @@ constexpr std::array kConfigs = [] {
       {kStream, 8, 1, 0},  {kStream, 8, 2, 0},  {kStream, 8, 3, 0},  {kStream, 8, 4, 0},  {kStream, 8, 1, 1},
       {kStream, 8, 2, 1},  {kStream, 8, 3, 1},  {kStream, 8, 4, 1},  {kStream, 16, 1, 0}, {kStream, 16, 2, 0},
       {kStream, 16, 3, 0}, {kStream, 16, 4, 0}, {kStream, 16, 1, 1}, {kStream, 16, 2, 1}, {kStream, 16, 3, 1},
-      {kStream, 16, 4, 1}, {kStream, 32, 2, 0}, {kStream, 32, 3, 0}, {kStream, 32, 4, 0}, {kStream, 32, 1, 1}, {kStream, 32, 2, 1}, {kStream, 32, 3, 1}, {kStream, 32, 4, 1},
-      {kPacked, 16},       {kPacked, 32},       {kPacked, 48},       {kPacked, 64},       {kPacked, 96},
-      {kPacked, 128},      {kPacked, 144},      {kPacked, 192},      {kPlain, 32},        {kPlain, 40},
-      {kPlain, 48},        {kPlain, 64},        {kPlain, 72},        {kPlain, 80},        {kPlain, 96},
-      {kPlain, 128},       {kPlain, 144},       {kPlain, 192},       {kPlain, 256},
+      {kStream, 16, 4, 1}, {kStream, 32, 2, 0}, {kStream, 32, 3, 0}, {kStream, 32, 4, 0}, {kStream, 32, 1, 1},
+      {kStream, 32, 2, 1}, {kStream, 32, 3, 1}, {kStream, 32, 4, 1}, {kPacked, 16},       {kPacked, 32},
+      {kPacked, 48},       {kPacked, 64},       {kPacked, 96},       {kPacked, 128},      {kPacked, 144},
+      {kPacked, 192},      {kPlain, 32},        {kPlain, 40},        {kPlain, 48},        {kPlain, 64},
+      {kPlain, 72},        {kPlain, 80},        {kPlain, 96},        {kPlain, 128},       {kPlain, 144},
+      {kPlain, 192},       {kPlain, 256},
   });
 }();
 
@@ -52,7 +53,10 @@ constexpr int stream_x_bytes(int tokens, bool bulk) { return tokens * (bulk ? 25
 
 // The most threads whose registers fit one SM without spills.
 constexpr int max_threads(const Config& config) {
-  if (config.kernel == Kernel::kStream) return config.tiles == 1 && config.width <= 16 ? 1024 : 512;
+  if (config.kernel == Kernel::kStream) {
+    if (config.tiles == 1 && config.width <= 16) return 1024;
+    return config.tiles * config.width < 128 ? 512 : 384;
+  }
   const int registers = config.width / 2 + (config.kernel == Kernel::kPacked ? 64 : 32);
   const int groups = 2 + (registers <= 128 ? 1 : 0) + (registers <= 96 ? 1 : 0);
   return groups * kWarpgroup + kProducerWarps * kWarp;

@@ -87,10 +87,11 @@ void cut_into_ctas(const Route& route, const Operands& operands, const Problem& 
   // Even tiles: a tensor map's box that hangs far past the last token loads slowly.
   out.tokens = ceil_div(m, t.token_ctas.value);
   t.warp_tokens = round_up(ceil_div(out.tokens, t.across), 2U);
-  const uint32_t tile_bytes = route.kernel() == Kernel::kPlain ? kSwizzleBytes : sizeof(format::Tile) + sizeof(format::Slots);
+  const uint32_t tile_bytes =
+      route.kernel() == Kernel::kPlain ? kSwizzleBytes : sizeof(format::Tile) + sizeof(format::Slots);
   t.w_load_bytes = t.cta_tiles * tile_bytes;
   t.x_load_bytes = out.tokens * columns_per_stage(route.kernel()) * 2;
-  out.pairs =  operands.f32 ? 1 : 0;
+  out.pairs = operands.f32 ? 1 : 0;
   out.pitch = plane_pitch(route.kernel(), columns);
   out.chunks = sm90::Divisor::of(columns / 4);
   out.token_stride = (shape.threads - (stream ? 0 : kProducerWarps * kWarp)) / out.chunks.value;
@@ -156,7 +157,7 @@ sm90::Hints hints_of(const Route& route, const Operands& operands, const Geometr
   const uint32_t ctas = g.tiling.row_ctas * g.tiling.split;
   const uint32_t pieces = std::bit_floor(std::clamp(ctas / g.out.tokens, 1U, 16U));
   return {.evict = static_cast<uint32_t>(route.evict),
-.early = static_cast<uint32_t>(route.early),
+          .early = static_cast<uint32_t>(route.early),
           .ahead = static_cast<uint32_t>(route.ahead),
           .overlap = static_cast<uint32_t>(route.overlap),
           .warm = static_cast<uint32_t>(route.warm),

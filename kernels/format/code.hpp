@@ -42,9 +42,9 @@ THINMM_HOST_DEVICE std::uint32_t encode(std::uint32_t bits, int base) {
   const int exponent = exponent_of(bits);
   const int above_base = exponent - base;
   if (above_base >= 1) return above_base <= kWindow ? bits - (base << kMantissaBits) : kNoCode;
-  if (exponent == 0) return base == 0 || (bits & kMagnitude) == 0 ? bits : kNoCode;
-  const int shift = 1 - above_base;
-  const std::uint32_t significand = kLeadingOne | (bits & (kLeadingOne - 1));
+  if ((bits & kMagnitude) == 0) return bits;
+  const int shift = exponent == 0 ? base : 1 - above_base;
+  const std::uint32_t significand = (exponent == 0 ? 0 : kLeadingOne) | (bits & (kLeadingOne - 1));
   if (shift > kMantissaBits || (significand >> shift << shift) != significand) return kNoCode;
   return (bits & kSign) | significand >> shift;
 }

@@ -99,11 +99,13 @@ Matmul::Matmul(const Terms& terms, const thinmm_call& call, bool swap) : terms_(
   const format::Matrix& w = terms.matrix;
   check(cublasLtMatmulDescInit(&operation_, CUBLAS_COMPUTE_32F, CUDA_R_32F), doing);
   const std::int32_t transposed = CUBLAS_OP_T;
-  check(cublasLtMatmulDescSetAttribute(&operation_, CUBLASLT_MATMUL_DESC_TRANSA, &transposed, sizeof transposed), doing);
+  check(cublasLtMatmulDescSetAttribute(&operation_, CUBLASLT_MATMUL_DESC_TRANSA, &transposed, sizeof transposed),
+        doing);
   check(cublasLtMatrixLayoutInit(&w_, CUDA_R_16BF, w.k, call.rows, w.ld * terms.per_row), doing);
   check(cublasLtMatrixLayoutInit(&x_, CUDA_R_16BF, w.k, call.m, call.ldx), doing);
   const auto describe_like_y = [&](cublasLtMatrixLayout_t layout, std::int64_t pitch) {
-    check(cublasLtMatrixLayoutInit(layout, y_type(terms), swap ? call.m : call.rows, swap ? call.rows : call.m, pitch), doing);
+    check(cublasLtMatrixLayoutInit(layout, y_type(terms), swap ? call.m : call.rows, swap ? call.rows : call.m, pitch),
+          doing);
     const std::int32_t order = swap ? CUBLASLT_ORDER_ROW : CUBLASLT_ORDER_COL;
     check(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_ORDER, &order, sizeof order), doing);
   };
@@ -116,7 +118,7 @@ bool Matmul::accepts(const cublasLtMatmulAlgo_t& algo) const {
   constexpr std::int64_t kMaxExtent = (std::int64_t{1} << 31) - 1;
   // cuBLASLt's own check does not see the pointers.
   if (!is_aligned(call_.x, call_.ldx * 2, kOperandAlignment) || !is_aligned(call_.bias, 0, kOperandAlignment) ||
-      !is_aligned(call_.y, call_.ldy * terms_.y_bytes(), terms_.y_alignment()) || 
+      !is_aligned(call_.y, call_.ldy * terms_.y_bytes(), terms_.y_alignment()) ||
       std::max({call_.m, call_.ldx, call_.ldy, terms_.matrix.ld * terms_.per_row}) > kMaxExtent) {
     return false;
   }
@@ -156,9 +158,9 @@ cublasStatus_t Matmul::multiply(const cublasLtMatmulAlgo_t& algo, int term, cuda
   const float addend_factor = term != 0 || adds_bias ? 1 : 0;
   const void* w = static_cast<const std::uint16_t*>(terms_.matrix.data) +
                   (call_.first_row * terms_.per_row + term) * terms_.matrix.ld;
-  return cublasLtMatmul(terms_.handle, &operation_, &one, swap_ ? call_.x : w, left(),
-                        swap_ ? w : call_.x, right(), &addend_factor, adds_bias ? call_.bias : call_.y, term == 0 ? &addend_ : &y_, call_.y, &y_, &algo, call_.workspace,
-                        kWorkspaceBytes, stream);
+  return cublasLtMatmul(terms_.handle, &operation_, &one, swap_ ? call_.x : w, left(), swap_ ? w : call_.x, right(),
+                        &addend_factor, adds_bias ? call_.bias : call_.y, term == 0 ? &addend_ : &y_, call_.y, &y_,
+                        &algo, call_.workspace, kWorkspaceBytes, stream);
 }
 
 bool Matmul::run(const cublasLtMatmulAlgo_t& algo, cudaStream_t stream) const {

@@ -54,7 +54,7 @@ class Matmul {
   bool swap_;
   // Mutable because cuBLASLt takes descriptors by pointer to non-const, though it only reads them.
   mutable cublasLtMatmulDescOpaque_t operation_{};
-  
+
   mutable cublasLtMatrixLayoutOpaque_t w_{};
   mutable cublasLtMatrixLayoutOpaque_t x_{};
   mutable cublasLtMatrixLayoutOpaque_t y_{};

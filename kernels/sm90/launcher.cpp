@@ -47,7 +47,7 @@ Params params_of(const Launcher& launcher, const Route& route, const Geometry& g
   const bool aligned = skip % 4 == 0 && (call.ldy % 4 == 0 || call.m == 1) &&
                        reinterpret_cast<std::uintptr_t>(call.y) % (4 * y_bytes) == 0;
   return {.tiles = packed.tiles,
-          
+
           .slots = packed.slots,
           .row_tiles = static_cast<std::uint32_t>(packed.row_tiles),
           .tiling = geometry.tiling,

@@ -37,7 +37,8 @@ struct PackedLoader {
   THINMM_DEVICE void load_weights(u32 step, const RingWalk& walk) const {
     const u32 tiles = p.tiling.cta_tiles;
     arrive_expecting(walk.full(), p.tiling.w_load_bytes);
-    copy_bulk(walk.stage() + p.tiling.x_bytes, p.tiles + first_tile(step), tiles * kTileBytes, walk.full(), p.hints.evict != 0);
+    copy_bulk(walk.stage() + p.tiling.x_bytes, p.tiles + first_tile(step), tiles * kTileBytes, walk.full(),
+              p.hints.evict != 0);
     copy_bulk(slots.at(walk), p.slots + first_tile(step), tiles * kSlotsBytes, walk.full(), false);
   }
 
@@ -56,6 +57,8 @@ class PackedSums {
  public:
   // Every thread reads the stage, so every thread releases it.
   static constexpr u32 kReleases = dispatch::kWarpgroup;
+  // These two widths fill the registers that their launch bounds leave them.
+  static constexpr bool kHasSpareRegisters = kTokens != 64 && kTokens != 128;
 
   THINMM_DEVICE PackedSums(const Params& p, const Place& place, const Consumer& consumer)
       : p_(p), lane_(kept(consumer.lane)), live_tiles_(static_cast<int>(p.tiling.cta_tiles - consumer.warp * 2)) {
@@ -89,9 +92,10 @@ class PackedSums {
         if (has_escapes) patch_escapes(escape, half, stage + tiles_at_[0], operands[half]);
         pin(operands[half]);
         wgmma_begin();
-        
+
 #pragma unroll
-        for (int step = 0; step < 4; ++step) wgmma(sums_, operands[half] + step * 4, x_operands.in(stage, half * kHalfBytes + step * kStepBytes));
+        for (int step = 0; step < 4; ++step)
+          wgmma(sums_, operands[half] + step * 4, x_operands.in(stage, half * kHalfBytes + step * kStepBytes));
         wgmma_commit();
       }
       fence_before_refill();

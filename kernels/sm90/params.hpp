@@ -22,10 +22,10 @@ struct Tiling {
   std::uint32_t first_tile = 0;
   std::uint32_t cta_tiles = 0;
   std::uint32_t last_start = 0;
-  std::uint32_t across = 1;   // warps or warpgroups that share a stage
-  std::uint32_t along = 1;    // such groups in a CTA, which share out K
-  std::uint32_t split = 1;    // CTAs in a cluster, which do too
-  std::uint32_t steps = 0;    // stages in all of K
+  std::uint32_t across = 1;        // warps or warpgroups that share a stage
+  std::uint32_t along = 1;         // such groups in a CTA, which share out K
+  std::uint32_t split = 1;         // CTAs in a cluster, which do too
+  std::uint32_t steps = 0;         // stages in all of K
   std::uint32_t stride = 0;        // from one of a group's stages to its next,
   std::uint32_t stride_tiles = 0;  // and the same in tiles
   std::uint32_t warp_tokens = 0;   // of x that one warp copies with cp.async
@@ -69,7 +69,7 @@ struct Hints {
 // Ordered by first use: constants come through a cache that is cold at every launch.
 struct Params {
   const format::Tile* tiles = nullptr;
-  
+
   const format::Slots* slots = nullptr;
   std::uint32_t row_tiles = 0;  // of the whole matrix
   Tiling tiling;

@@ -27,7 +27,9 @@ class RingWalk {
         full_first_(full_),
         full_end_(full_ + tiling.turns * kBarrierBytes) {}
 
-  static THINMM_DEVICE u32 first_full(const Tiling& tiling, u32 base) { return base + tiling.barriers_at + kBarrierBytes; }
+  static THINMM_DEVICE u32 first_full(const Tiling& tiling, u32 base) {
+    return base + tiling.barriers_at + kBarrierBytes;
+  }
   static THINMM_DEVICE u32 empty_of(u32 full) { return full + dispatch::kMaxTurns * kBarrierBytes; }
 
   [[nodiscard]] THINMM_DEVICE u32 stage() const { return stage_; }
@@ -88,10 +90,11 @@ struct Consumer {
   }
 };
 
-// One thread's loop. It calls load(step, walk, is_refill) for each stage from the `first`-th on, as the ring makes room, and
-// ring_is_full(step) before it first has to wait.
+// One thread's loop. It calls load(step, walk, is_refill) for each stage from the `first`-th on, as the ring makes
+// room, and ring_is_full(step) before it first has to wait.
 template <class Load, class RingIsFull>
-THINMM_DEVICE void produce(const Params& p, const Place& place, u32 base, u32 first, Load load, RingIsFull ring_is_full) {
+THINMM_DEVICE void produce(const Params& p, const Place& place, u32 base, u32 first, Load load,
+                           RingIsFull ring_is_full) {
   const Tiling& tiling = p.tiling;
   RingWalk used(tiling, base, 0, 1);
   RingWalk walk = used;
@@ -119,7 +122,8 @@ THINMM_DEVICE void produce_weights(const Params& p, const Place& place, u32 base
   };
   produce(p, place, base, 1, load, [&](u32 next) {
 #pragma unroll 1
-    for (u32 step = next; step < min(next + lead, p.tiling.steps); step += p.tiling.split) loader.prefetch_weights(step);
+    for (u32 step = next; step < min(next + lead, p.tiling.steps); step += p.tiling.split)
+      loader.prefetch_weights(step);
   });
 }
 
@@ -169,16 +173,27 @@ THINMM_DEVICE void run_pipeline(const Params& p, const Place& place, const Loade
   const Consumer consumer(p, place, warp, base);
   Sums sums(p, place, consumer);
   if (warp == 0) warm_x(p, place);
-  Epilogue epilogue(p, place, threadIdx.x);
-  follow_previous_kernel(p);
-  TRACE(3);
-  sums.multiply(consumer);
-  TRACE(6);
-  sync_threads(kConsumerBarrier, consumer_warps * dispatch::kWarp);  // the ring becomes the planes of sums
-  sums.stage(consumer);
-  TRACE(7);
-  epilogue.finish(consumer_warps * dispatch::kWarp, kConsumerBarrier);
-  TRACE(9);
+  const auto multiply = [&] {
+    follow_previous_kernel(p);
+    TRACE(3);
+    sums.multiply(consumer);
+    TRACE(6);
+  };
+  const auto finish = [&](Epilogue epilogue) {
+    sync_threads(kConsumerBarrier, consumer_warps * dispatch::kWarp);  // the ring becomes the planes of sums
+    sums.stage(consumer);
+    TRACE(7);
+    epilogue.finish(consumer_warps * dispatch::kWarp, kConsumerBarrier);
+    TRACE(9);
+  };
+  if constexpr (Sums::kHasSpareRegisters) {
+    const Epilogue epilogue(p, place, threadIdx.x);
+    multiply();
+    finish(epilogue);
+  } else {
+    multiply();
+    finish(Epilogue(p, place, threadIdx.x));
+  }
 }
 
 }  // namespace thinmm::sm90

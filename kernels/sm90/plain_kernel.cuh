@@ -22,7 +22,8 @@ struct PlainLoader {
 
   THINMM_DEVICE void load_weights(u32 step, const RingWalk& walk) const {
     arrive_expecting(walk.full(), p.tiling.w_load_bytes);
-    copy_box(walk.stage() + p.tiling.x_bytes, w_map, step * dispatch::kSwizzleColumns, first_row(), walk.full(), p.hints.evict != 0);
+    copy_box(walk.stage() + p.tiling.x_bytes, w_map, step * dispatch::kSwizzleColumns, first_row(), walk.full(),
+             p.hints.evict != 0);
   }
 
   THINMM_DEVICE void load_x(u32 step, const RingWalk& walk) const {
@@ -36,6 +37,7 @@ class PlainSums {
  public:
   // Only wgmma reads the stage, and a warp waits for it as a whole.
   static constexpr u32 kReleases = 4;
+  static constexpr bool kHasSpareRegisters = true;
 
   THINMM_DEVICE PlainSums(const Params& p, const Place& /*place*/, const Consumer& /*consumer*/) : p_(p) {}
 
@@ -46,7 +48,8 @@ class PlainSums {
     consumer.for_each_stage(p_, [&](const RingWalk& walk) {
       wgmma_begin();
 #pragma unroll
-      for (u32 step = 0; step < 4; ++step) wgmma(sums_, x.in(walk.stage(), step * kStepBytes), w.in(walk.stage(), step * kStepBytes));
+      for (u32 step = 0; step < 4; ++step)
+        wgmma(sums_, x.in(walk.stage(), step * kStepBytes), w.in(walk.stage(), step * kStepBytes));
       wgmma_commit();
       wgmma_wait<1>();
       if (previous_empty != 0 && elect_one()) arrive(previous_empty);

@@ -3,7 +3,6 @@
 
 #include <cuda.h>
 
-
 #include "sm90/ptx_sync.cuh"
 
 namespace thinmm::sm90 {
@@ -74,10 +73,12 @@ THINMM_DEVICE void copy_bulk(u32 to, const void* from, u32 bytes, u32 barrier, b
   }
 }
 
-THINMM_DEVICE void copy_box(u32 to, const CUtensorMap& map, u32 column, u32 row, u32 barrier, bool evict_first = false) {
+THINMM_DEVICE void copy_box(u32 to, const CUtensorMap& map, u32 column, u32 row, u32 barrier,
+                            bool evict_first = false) {
   if (!evict_first) {
     asm volatile(
-        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];" ::"r"(to),
+        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];" ::"r"(
+            to),
         "l"(&map), "r"(column), "r"(row), "r"(barrier)
         : "memory");
   } else {

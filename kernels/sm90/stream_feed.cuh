@@ -1,4 +1,5 @@
-// How the stream kernel's rings are filled. A group of warps has a ring to itself, and refills a slot once it has used it.
+// How the stream kernel's rings are filled. A group of warps has a ring to itself, and refills a slot once it has used
+// it.
 //
 // A stage is 128 columns: x, then the CTA's tiles, then their escape slots. A feed walks along its group's k-blocks by
 // adding to addresses that it keeps, because with a few tiles a warp every instruction of a stage counts.
@@ -176,7 +177,9 @@ class BulkFeed {
   // The other warps of the group must see the barriers initialised.
   THINMM_DEVICE void ready(const GroupBarrier& group) const { group.sync(); }
   THINMM_DEVICE void end_stage() const {}
-  THINMM_DEVICE void acquire(u32 stage, u32 parity, const GroupBarrier& /*group*/) const { wait(barrier(stage), parity); }
+  THINMM_DEVICE void acquire(u32 stage, u32 parity, const GroupBarrier& /*group*/) const {
+    wait(barrier(stage), parity);
+  }
 
   THINMM_DEVICE void release(const GroupBarrier& group) const {
     fence_before_refill();

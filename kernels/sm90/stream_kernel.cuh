@@ -54,7 +54,6 @@ __global__ void __launch_bounds__(dispatch::kMaxThreads<dispatch::Kernel::kStrea
   }
   TRACE(2);
 
-  
   const GroupBarrier group(p, thread);
   const u32 warp = uniform(thread.group * p.tiling.across + thread.warp);
   if (warp == 0) warm_x(p, place);

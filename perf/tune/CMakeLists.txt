@@ -8,3 +8,5 @@ if(THINMM_CUDA)
   target_link_libraries(thinmm_tune_handlers PUBLIC thinmm_timing)
   target_link_libraries(thinmm_worker PRIVATE thinmm_tune_handlers)
 endif()
+
+thinmm_add_test(tune_test LABEL host SOURCES tune_test.cpp LIBRARIES thinmm_tune)

@@ -1,0 +1,277 @@
+// The functions of ext.h through the shared library, on the host and on a GPU. The conformance suite covers thinmm.h.
+#include <gmock/gmock.h>
+#include <thinmm/ext.h>
+
+#include <bit>
+#include <chrono>
+#include <cstring>
+#include <memory>
+#include <random>
+#include <vector>
+
+#include "testing/scratch.hpp"
+
+#if THINMM_WITH_CUDA
+#include <cuda_runtime_api.h>
+#endif
+
+namespace {
+
+using testing::HasSubstr;
+using Bits = std::vector<std::uint16_t>;
+using Plan = std::unique_ptr<thinmm_plan, decltype(&thinmm_release)>;
+using Memory = std::shared_ptr<void>;
+
+constexpr std::int64_t kRows = 512;
+constexpr std::int64_t kColumns = 1024;
+constexpr std::uint16_t kOne = 0x3f80;
+
+Bits normal_weights(std::size_t count, unsigned seed) {
+  std::mt19937 random(seed);
+  std::normal_distribution<float> normal(0, 0.02F);
+  Bits weights(count);
+  constexpr std::size_t kPeriod = 1000003;
+  for (std::size_t i = 0; i < count; ++i) {
+    weights[i] = i < kPeriod ? std::bit_cast<std::uint32_t>(normal(random)) >> 16 : weights[i - kPeriod];
+  }
+  return weights;
+}
+
+Bits random_bits(std::size_t count) {
+  Bits weights(count);
+  std::ranges::generate(weights, std::mt19937(1));
+  return weights;
+}
+
+// The parameter is THINMM_HOST or 0.
+class Ext : public testing::TestWithParam<std::uint32_t> {
+ protected:
+  void SetUp() override {
+    if (GetParam() == THINMM_HOST) return;
+#if THINMM_WITH_CUDA
+    cudaDeviceProp card{};
+    if (cudaGetDeviceProperties(&card, 0) == cudaSuccess && card.major == 9) return;
+#endif
+    GTEST_SKIP() << "no Hopper GPU";
+  }
+
+  static Memory allocate(std::size_t bytes) {
+#if THINMM_WITH_CUDA
+    void* memory = nullptr;
+    if (GetParam() != THINMM_HOST && cudaMalloc(&memory, bytes) == cudaSuccess) return {memory, cudaFree};
+#endif
+    return {std::aligned_alloc(256, (bytes / 256 + 1) * 256), std::free};
+  }
+
+  static void copy(void* to, const void* from, std::size_t bytes) {
+#if THINMM_WITH_CUDA
+    if (GetParam() != THINMM_HOST) {
+      ASSERT_EQ(cudaMemcpy(to, from, bytes, cudaMemcpyDefault), cudaSuccess);
+      return;
+    }
+#endif
+    std::memcpy(to, from, bytes);
+  }
+
+  static Memory upload(const Bits& values) {
+    Memory memory = allocate(values.size() * 2);
+    copy(memory.get(), values.data(), values.size() * 2);
+    return memory;
+  }
+
+  static Bits download(const Memory& memory, std::size_t count) {
+    Bits values(count);
+    copy(values.data(), memory.get(), count * 2);
+    return values;
+  }
+
+  static thinmm_weights describe(const Memory& data, std::uint32_t flags, std::int64_t n = kRows,
+                                 std::int64_t k = kColumns) {
+    return {.struct_size = sizeof(thinmm_weights),
+            .flags = flags | GetParam(),
+            .data = data.get(),
+            .n = n,
+            .k = k,
+            .ld = k};
+  }
+
+  static Plan prepare(const thinmm_weights& weights, const thinmm_allocator* allocator = nullptr) {
+    thinmm_plan* plan = nullptr;
+    EXPECT_EQ(thinmm_prepare_with(&weights, allocator, nullptr, &plan), THINMM_OK) << thinmm_last_error();
+    return {plan, thinmm_release};
+  }
+
+  static thinmm_plan_facts facts_of(const Plan& plan) {
+    thinmm_plan_facts facts{.struct_size = sizeof(thinmm_plan_facts)};
+    EXPECT_EQ(thinmm_get_facts(plan.get(), &facts), THINMM_OK);
+    return facts;
+  }
+
+  static Bits unpacked(const Plan& plan) {
+    const Memory out = allocate(kRows * kColumns * 2);
+    EXPECT_EQ(thinmm_unpack(plan.get(), out.get(), kColumns, nullptr), THINMM_OK);
+    return download(out, kRows * kColumns);
+  }
+};
+
+TEST_P(Ext, ACompactPlanOwnsAtMost77Percent) {
+  const Bits weights = normal_weights(kRows * kColumns, 1);
+  const Plan plan = prepare(describe(upload(weights), THINMM_COMPACT));
+  const thinmm_plan_facts facts = facts_of(plan);
+  EXPECT_EQ(facts.format, THINMM_FORMAT_PACKED);
+  EXPECT_EQ(facts.original_bytes, weights.size() * 2);
+  EXPECT_LE(facts.owned_bytes * 100, facts.original_bytes * 77);
+  EXPECT_GT(facts.escapes, 0U);
+  EXPECT_EQ(unpacked(plan), weights);
+}
+
+TEST_P(Ext, WeightsThatDoNotPackStayPlainAndSayWhy) {
+  const Bits weights = random_bits(kRows * kColumns);
+  const Plan plan = prepare(describe(upload(weights), THINMM_COMPACT));
+  EXPECT_EQ(facts_of(plan).format, THINMM_FORMAT_PLAIN);
+  EXPECT_THAT(facts_of(plan).reason, HasSubstr("escapes"));
+  EXPECT_EQ(unpacked(plan), weights);
+}
+
+TEST_P(Ext, AnUpdateThatDoesNotFitChangesNothing) {
+  const Plan plan = prepare(describe(upload(normal_weights(kRows * kColumns, 1)), THINMM_COMPACT));
+  const Bits next = normal_weights(kRows * kColumns, 2);
+  ASSERT_EQ(thinmm_update(plan.get(), upload(next).get(), kColumns, nullptr), THINMM_OK);
+  EXPECT_EQ(thinmm_update(plan.get(), upload(random_bits(next.size())).get(), kColumns, nullptr), THINMM_UNSUPPORTED);
+  EXPECT_THAT(thinmm_last_error(), HasSubstr("do not fit"));
+  EXPECT_EQ(unpacked(plan), next);
+}
+
+TEST_P(Ext, APlanThatReadsTheCallersMatrixIsUpdatedFromThatAlone) {
+  const Bits weights = normal_weights(kRows * kColumns, 1);
+  const Memory data = upload(weights);
+  const Plan plan = prepare(describe(data, 0));
+  EXPECT_EQ(thinmm_update(plan.get(), upload(weights).get(), kColumns, nullptr), THINMM_INVALID_ARGUMENT);
+  EXPECT_EQ(thinmm_update(plan.get(), data.get(), kColumns, nullptr), THINMM_OK);
+}
+
+TEST_P(Ext, AllMemoryComesFromTheAllocatorAndGoesBack) {
+  struct Ledger {
+    std::vector<Memory> live;
+    std::size_t limit = 0;
+  } ledger;
+  const thinmm_allocator allocator{.struct_size = sizeof(thinmm_allocator),
+                                   .context = &ledger,
+                                   .allocate =
+                                       [](void* context, std::size_t bytes, void*) {
+                                         auto& [live, limit] = *static_cast<Ledger*>(context);
+                                         return live.size() < limit ? live.emplace_back(allocate(bytes)).get()
+                                                                    : nullptr;
+                                       },
+                                   .release =
+                                       [](void* context, void* memory) {
+                                         std::erase_if(static_cast<Ledger*>(context)->live,
+                                                       [&](const Memory& held) { return held.get() == memory; });
+                                       }};
+  const Memory data = upload(normal_weights(kRows * kColumns, 1));
+  const thinmm_weights weights = describe(data, THINMM_COMPACT);
+  thinmm_plan* refused = nullptr;
+  for (ledger.limit = 0; ledger.limit < 2; ++ledger.limit) {
+    EXPECT_EQ(thinmm_prepare_with(&weights, &allocator, nullptr, &refused), THINMM_OUT_OF_MEMORY);
+    EXPECT_TRUE(ledger.live.empty());
+  }
+  Plan plan = prepare(weights, &allocator);
+  EXPECT_EQ(ledger.live.size(), 1U);
+  plan.reset();
+  EXPECT_TRUE(ledger.live.empty());
+}
+
+TEST_P(Ext, XAndYMayBeColumnBlocksOfOneBuffer) {
+  const Memory data = upload(Bits(kRows * kColumns, kOne));
+  const Plan plan = prepare(describe(data, 0));
+  constexpr std::int64_t kPitch = kColumns + kRows;
+  const Memory buffer = upload(Bits(3 * kPitch + 8, kOne));
+  const Memory workspace = allocate(thinmm_workspace_bytes(plan.get()) + 1);
+  const auto project_at = [&](std::int64_t y_column) {
+    const thinmm_call call{.struct_size = sizeof(thinmm_call),
+                           .x = buffer.get(),
+                           .m = 3,
+                           .ldx = kPitch,
+                           .y = static_cast<std::uint16_t*>(buffer.get()) + y_column,
+                           .ldy = kPitch,
+                           .rows = kRows,
+                           .workspace = workspace.get(),
+                           .workspace_bytes = thinmm_workspace_bytes(plan.get())};
+    return thinmm_project(plan.get(), &call, nullptr);
+  };
+  EXPECT_EQ(project_at(kColumns - 1), THINMM_INVALID_ARGUMENT);
+  EXPECT_EQ(project_at(kColumns + 1), THINMM_INVALID_ARGUMENT);
+  ASSERT_EQ(project_at(kColumns), THINMM_OK) << thinmm_last_error();
+  EXPECT_EQ(download(buffer, 3 * kPitch).back(), 0x4480);  // 1024
+}
+
+INSTANTIATE_TEST_SUITE_P(Host, Ext, testing::Values(THINMM_HOST));
+INSTANTIATE_TEST_SUITE_P(Gpu, Ext, testing::Values(0));
+
+#if THINMM_WITH_CUDA
+
+class Tables : public Ext {
+ protected:
+  static std::string table_for(const std::string& card, const std::string& route) {
+    cudaDeviceProp own{};
+    EXPECT_EQ(cudaGetDeviceProperties(&own, 0), cudaSuccess);
+    return "version=1\ncard=" + (card.empty() ? own.name : card) + "\nsms=" + std::to_string(own.multiProcessorCount) +
+           "\ndtype=bf16 rows=512 k=1024 m=1-8 route=" + route + "\n";
+  }
+
+  static thinmm_route_choice choice_of_a_new_plan() {
+    const Memory data = upload(normal_weights(kRows * kColumns, 1));
+    const thinmm_call call{.struct_size = sizeof(thinmm_call), .m = 4, .ldx = kColumns, .ldy = kRows, .rows = kRows};
+    thinmm_route_choice choice{.struct_size = sizeof(thinmm_route_choice)};
+    EXPECT_EQ(thinmm_explain_route(prepare(describe(data, 0)).get(), &call, &choice), THINMM_OK);
+    return choice;
+  }
+};
+
+TEST_P(Tables, OneForThisCardIsUsedAndOneForAnotherRefused) {
+  const thinmm::test::Scratch scratch;
+  const std::string usual = choice_of_a_new_plan().name;
+  EXPECT_EQ(thinmm_load_table(scratch.write("other", table_for("Another", "general")).c_str()), THINMM_UNSUPPORTED);
+  EXPECT_THAT(thinmm_last_error(), HasSubstr("is for Another"));
+  EXPECT_EQ(choice_of_a_new_plan().name, usual);
+  ASSERT_EQ(thinmm_load_table(scratch.write("own", table_for("", "general")).c_str()), THINMM_OK);
+  EXPECT_STREQ(choice_of_a_new_plan().name, "general");
+  ASSERT_EQ(thinmm_load_table(nullptr), THINMM_OK);
+  EXPECT_EQ(choice_of_a_new_plan().name, usual);
+}
+
+TEST_P(Tables, AnAlgorithmThatThisCublasLtLacksIsPassedOver) {
+  const thinmm::test::Scratch scratch;
+  ASSERT_EQ(thinmm_load_table(scratch.write("own", table_for("", "cublaslt:id=9999")).c_str()), THINMM_OK);
+  const thinmm_route_choice choice = choice_of_a_new_plan();
+  EXPECT_THAT(choice.name, testing::Not(HasSubstr("cublaslt")));
+  EXPECT_THAT(choice.reason, HasSubstr("cuBLASLt declines"));
+  ASSERT_EQ(thinmm_load_table(nullptr), THINMM_OK);
+}
+
+INSTANTIATE_TEST_SUITE_P(Gpu, Tables, testing::Values(0));
+
+class Speed : public Ext {};
+
+TEST_P(Speed, Packing64MibTakesUnder20Ms) {
+  const Memory data = upload(normal_weights(std::size_t{4096} * 8192, 1));
+  const thinmm_weights weights = describe(data, 0, 4096, 8192);
+  const Plan first = prepare(weights);
+  std::vector<double> milliseconds;
+  for (int i = 0; i < 5; ++i) {
+    const auto start = std::chrono::steady_clock::now();
+    const Plan plan = prepare(weights);
+    milliseconds.push_back(std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
+    EXPECT_EQ(facts_of(plan).format, THINMM_FORMAT_PACKED);
+  }
+  std::ranges::sort(milliseconds);
+  std::cout << "median " << milliseconds[2] << " ms; " << facts_of(first).packed_bytes << " of "
+            << facts_of(first).original_bytes << " bytes\n";
+  EXPECT_LT(milliseconds[2], 20);
+}
+
+INSTANTIATE_TEST_SUITE_P(Timed, Speed, testing::Values(0));
+
+#endif
+
+}  // namespace

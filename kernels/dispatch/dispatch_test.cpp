@@ -1,0 +1,184 @@
+#include <gmock/gmock.h>
+
+#include <set>
+
+#include "dispatch/candidates.hpp"
+#include "dispatch/dispatcher.hpp"
+#include "plan/error.hpp"
+
+namespace thinmm::dispatch {
+namespace {
+
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+Card hopper(int sms = 132) {
+  Card card{.name = "Test", .hopper = true, .sms = sms, .shared_bytes = 232448, .dram_bytes_per_ns = 4800};
+  for (int split = 1; split <= kMaxSplit; ++split)
+    card.cluster_sms[split] = (split <= 2 ? sms : sms - 12) / split * split;
+  return card;
+}
+
+Operands bf16(std::int64_t n, std::int64_t k) {
+  return {.n = n, .k = k, .packed = true, .aligned_plain = true, .whole = true};
+}
+Operands compact(std::int64_t n, std::int64_t k) { return {.n = n, .k = k, .packed = true}; }
+
+constexpr std::string_view kHeader = "version=1\ncard=Test\nsms=132\n";
+
+Table table_of(std::string_view entries) { return parse_table(std::string(kHeader).append(entries), "t.table"); }
+
+std::vector<std::string> routes_at(const Dispatcher& dispatcher, std::int64_t m) {
+  std::vector<std::string> names;
+  for (const Choice& choice : dispatcher.choose(dispatcher.key_of({m, 0, dispatcher.operands().n}))) {
+    names.push_back(name_of(choice.route));
+  }
+  return names;
+}
+
+TEST(RouteName, RestoresItsRoute) {
+  for (const char* name : {"stream:width=8:tiles=3:bulk=1:along=8:depth=2:evict=1:warm=3:early=2:overlap=0",
+                           "packed:width=128:across=2:split=3:rows=120:order=4:ahead=8", "general", "cublaslt",
+                           "cublaslt:id=66:swap=1:tile=20:stages=35:splitk=2:option=1:cluster=3"}) {
+    EXPECT_EQ(name_of(parse_route(name)), name);
+  }
+}
+
+TEST(RouteName, SaysWhatIsWrongWithIt) {
+  const auto refusal = [](const char* name, const char* cause) {
+    EXPECT_THAT([&] { parse_route(name); }, ThrowsMessage<Error>(HasSubstr(cause)));
+  };
+  refusal("steam:width=8", "did you mean \"stream\"");
+  refusal("plain:width=64:spilt=2", "did you mean \"split\"");
+  refusal("plain:width=64:split=9", "from 1 to 8");
+  refusal("plain:width=56", "No kernel is compiled");
+  refusal("plain:width", "key=value");
+}
+
+TEST(TableFile, ReadsTheSameAsPeopleSaveIt) {
+  const Table table = parse_table(
+      "\xef\xbb\xbf# mine\r\nversion = 1\r\ncard = NVIDIA H200\r\nsms=132\r\n\r\n"
+      "dtype=F32\trows=256  k=8192 m=3-8 route=plain:width=64 # why\r\nm=9 k=1 rows=2 dtype=BF16 route=cublaslt",
+      "t.table");
+  EXPECT_EQ(table.card, "NVIDIA H200");
+  ASSERT_EQ(table.entries.size(), 2U);
+  const TableEntry& entry = table.entries[0];
+  EXPECT_EQ(std::tuple(entry.f32, entry.rows, entry.k, entry.least_m, entry.most_m), std::tuple(true, 256, 8192, 3, 8));
+  EXPECT_EQ(name_of(entry.route), "plain:width=64");
+  EXPECT_EQ(table.entries[1].most_m, 9);
+}
+
+TEST(TableFile, GivesTheLineAndCauseOfAnError) {
+  const auto refusal = [](const std::string& text, const char* cause) {
+    EXPECT_THAT([&] { parse_table(text, "t.table"); }, ThrowsMessage<Error>(HasSubstr(cause)));
+  };
+  const std::string header(kHeader);
+  refusal("version=2\n", "t.table:1: The table has version 2");
+  refusal("card=Test\n", "t.table:1: A tuning table starts with version");
+  refusal("", "needs the lines version, card and sms");
+  refusal(header + "dtype=bf16 rws=8 k=8 m=1 route=general", "t.table:4: Unknown key \"rws\"; did you mean \"rows\"");
+  refusal(header + "dtype=bf16 rows=8 m=1 route=general", "t.table:4: The key k is missing");
+  refusal(header + "dtype=bf16 rows=8 k=8 m=9-3 route=general", "t.table:4: The value of m is \"3\"");
+  refusal(header + "sms=1", "t.table:4: The key sms is given twice");
+  EXPECT_THAT([] { read_table("/nonexistent.table"); }, ThrowsMessage<Error>(HasSubstr("No such file")));
+  EXPECT_THAT([] { read_table("/dev/zero"); }, ThrowsMessage<Error>(HasSubstr("at most")));
+}
+
+TEST(TableFile, EveryBuiltInRouteFitsItsWholeRange) {
+  for (const Table& table : built_in_tables()) {
+    for (const TableEntry& entry : table.entries) {
+      Operands operands = bf16(entry.rows, entry.k);
+      operands.f32 = entry.f32;
+      for (const std::int64_t m : {entry.least_m, entry.most_m}) {
+        EXPECT_TRUE(!entry.route.is_hopper_kernel() ||
+                    lay_out(entry.route, hopper(table.sms), operands, {m, 0, entry.rows}))
+            << table.card << ": " << name_of(entry.route) << " at M = " << m;
+      }
+    }
+  }
+}
+
+TEST(Dispatch, TakesTheFirstTableEntryThatThePlanCanUse) {
+  const Table table = table_of(
+      "dtype=bf16 rows=512 k=1024 m=10-20 route=cublaslt:id=6\n"
+      "dtype=bf16 rows=512 k=1024 m=10-20 route=plain:width=64\n"
+      "dtype=bf16 rows=512 k=1024 m=10-20 route=packed:width=192\n");
+  const std::array tables{&table};
+  const Dispatcher whole(hopper(), bf16(512, 1024), tables);
+  for (const std::int64_t m : {10, 17, 20})
+    EXPECT_THAT(routes_at(whole, m), testing::ElementsAre("cublaslt:id=6", "plain:width=64"));
+  for (const std::int64_t m : {9, 21}) EXPECT_EQ(routes_at(whole, m), routes_at({hopper(), bf16(512, 1024), {}}, m));
+  EXPECT_THAT(routes_at({hopper(), compact(512, 1024), tables}, 10), testing::ElementsAre("packed:width=192"));
+  EXPECT_THAT(routes_at({hopper(114), bf16(512, 1024), tables}, 10), testing::Not(testing::Contains("plain:width=64")));
+}
+
+TEST(Dispatch, LeavesOtherCardsAndPrefillToCublasLt) {
+  Operands plain = bf16(512, 1024);
+  plain.packed = false;
+  EXPECT_THAT(routes_at({Card{.name = "Ampere", .sms = 108}, plain, {}}, 1),
+              testing::ElementsAre("cublaslt", "general"));
+  EXPECT_EQ(routes_at({hopper(), bf16(512, 1024), {}}, 4096).front(), "cublaslt");
+  plain.aligned_plain = false;
+  EXPECT_THAT(routes_at({hopper(), plain, {}}, 1), testing::ElementsAre("general"));
+}
+
+TEST(Dispatch, FillsTheCardInHand) {
+  for (const int sms : {60, 114, 132}) {
+    const Dispatcher dispatcher(hopper(sms), bf16(5120, 5120), {});
+    const Route route = dispatcher.choose({4, 0, 5120}).back().route;
+    
+    const Geometry geometry = lay_out(route, hopper(sms), dispatcher.operands(), {4, 0, 5120}).value_or(Geometry{});
+    EXPECT_GE(geometry.ctas(), 0.7 * round_up<std::int64_t>(std::max<std::int64_t>(geometry.ctas(), 1), sms))
+        << name_of(route);
+  }
+}
+
+// A compact plan has nothing to fall back on.
+TEST(Dispatch, GivesCompactPlansARouteThatFitsEveryCall) {
+  for (const auto& [n, k] : {std::pair{7, 2048}, {33, 127}, {2304, 8192}, {151936, 5120}, {1 << 24, 128}}) {
+    for (const bool invariant : {false, true}) {
+      Operands operands = compact(n, k);
+      operands.batch_invariant = invariant;
+      const Dispatcher dispatcher(hopper(), operands, {});
+      std::set<std::tuple<Kernel, int, int>> summations;
+      for (const Problem problem : {Problem{1, 0, n}, {17, n - 1, 1}, {129, 3, n - 3}, {257, 0, n}, {1 << 20, 0, n}}) {
+        const Route route = dispatcher.choose(dispatcher.key_of(problem)).back().route;
+        EXPECT_TRUE(lay_out(route, hopper(), operands, problem))
+            << n << "x" << k << ", M = " << problem.m << ": " << name_of(route);
+        summations.emplace(route.kernel(), route.along, route.split);
+      }
+      EXPECT_TRUE(!invariant || summations.size() == 1) << n << "x" << k;
+    }
+  }
+}
+
+TEST(Dispatch, SamplesEveryCompiledKernel) {
+  std::set<std::size_t> sampled;
+  for (const Route& route : Dispatcher(hopper(), bf16(200, 900), {}).sample_routes()) {
+    if (route.is_hopper_kernel()) sampled.insert(config_index(route.config));
+  }
+  EXPECT_EQ(sampled.size(), kConfigs.size());
+}
+
+TEST(Candidates, CoverTheCallAndStayInsideTheMatrix) {
+  const Operands operands = bf16(1003, 1500);
+  for (const Problem problem : {Problem{1, 0, 1003}, {31, 997, 6}, {200, 13, 700}}) {
+    const std::vector<Candidate> candidates = rank_candidates(hopper(), operands, problem);
+    ASSERT_GT(candidates.size(), 100U);
+    for (const auto& [route, estimate] : candidates) {
+      const Geometry geometry = lay_out(route, hopper(), operands, problem).value_or(Geometry{});
+      const sm90::Tiling& t = geometry.tiling;
+      const bool plain = route.kernel() == Kernel::kPlain;
+      const std::int64_t first = plain ? problem.first_row : t.first_tile * 8;
+      ASSERT_LE(first, problem.first_row) << name_of(route);
+      ASSERT_GE(first + t.row_ctas * t.cta_tiles * 8, problem.first_row + problem.rows) << name_of(route);
+      ASSERT_TRUE(plain || t.last_start + t.cta_tiles == 126) << name_of(route);
+      ASSERT_GE(t.token_ctas.value * geometry.out.tokens, problem.m) << name_of(route);
+      ASSERT_LT((t.token_ctas.value - 1) * geometry.out.tokens, problem.m) << name_of(route);
+      ASSERT_GE(geometry.out.token_stride, 1U) << name_of(route);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace thinmm::dispatch

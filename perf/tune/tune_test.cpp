@@ -1,0 +1,80 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "perf/tune/tuner.hpp"
+
+namespace thinmm::perf {
+namespace {
+
+using testing::ElementsAre;
+using testing::Field;
+
+// Times that follow from a route's name.
+class KnownBench final : public RouteBench {
+ public:
+  std::vector<std::string> candidates(std::int64_t /*m*/, bool with_cublaslt) override {
+    std::vector<std::string> routes{"stream:width=8", "stream:width=16", "stream:width=32", "plain:width=64",
+                                    "general"};
+    if (with_cublaslt) routes.emplace_back("cublaslt:id=1");
+    return routes;
+  }
+
+  std::vector<double> time_us(const std::vector<std::string>& routes, std::int64_t m, Effort /*effort*/) override {
+    std::vector<double> times;
+    for (const std::string& route : routes) {
+      const auto has = [&](const char* field) { return route.find(field) != std::string::npos; };
+      double time = 10;
+      if (has("width=8")) time = m == 48 ? 9.9 : 20;  // best at one M alone
+      if (has("width=32")) time = INFINITY;
+      if (has("plain")) time = 11;
+      if (has("cublaslt")) time = 12;
+      times.push_back(time - (has("warm=1") ? 0.5 : 0) - (has("depth=3") ? 0.3 : 0));
+    }
+    return times;
+  }
+};
+
+TEST(TuneRanges, CoverEveryMOnceAndEndWhereTheSliceDoes) {
+  const reference::Layer layer{.n = 64, .k = 64, .slice = reference::Slice{.rows = 8, .up_to_m = 5}};
+  std::int64_t next = 1;
+  for (const TokenRange& range : token_ranges(layer, {1, 20})) {
+    EXPECT_EQ(range.least, next);
+    EXPECT_EQ(layer.rows_at(range.least), layer.rows_at(range.most));
+    EXPECT_EQ(range.focus, range.least == 1 ? 1 : (range.least == 17 ? 20 : range.most));
+    next = range.most + 1;
+  }
+  EXPECT_EQ(next, 4097);
+}
+
+TEST(TuneSearch, CombinesHintsAndPrefersWhatHoldsOverTheRange) {
+  KnownBench bench;
+  const RouteRanking ranking = rank_routes(bench, {33, 48, 48}, 10);
+  ASSERT_FALSE(ranking.finalists.empty());
+  EXPECT_EQ(ranking.finalists.front().route, "stream:width=16:warm=1:depth=3");
+  EXPECT_DOUBLE_EQ(ranking.finalists.front().time_us, 9.2);
+  EXPECT_EQ(ranking.screened.front().route, "stream:width=8");
+  EXPECT_THAT(ranking.screened, testing::Not(testing::Contains(Field(&TimedRoute::route, "stream:width=32"))));
+}
+
+TEST(TuneSearch, EditsOneFieldOfAName) {
+  EXPECT_EQ(with_field("plain:width=64:warm=1:depth=4", "warm", 3), "plain:width=64:warm=3:depth=4");
+  EXPECT_EQ(with_field("plain:width=64:warm=1", "warm", 0), "plain:width=64");
+  EXPECT_EQ(with_field("plain:width=64", "order", 8), "plain:width=64:order=8");
+}
+
+TEST(TuneTable, LeavesOutAWrongRouteAndEndsWithAPackedOne) {
+  TunedRange tuned{.layer = {.name = "q", .n = 64, .k = 128}, .range = {33, 48, 48}};
+  tuned.ranking.finalists = {{"plain:width=32"}, {"cublaslt:id=1"},   {"cublaslt:id=2"},
+                             {"plain:width=64"}, {"packed:width=48"}, {"stream:width=32"}};
+  choose_routes(tuned, [](const std::string& route) { return route == "plain:width=32" ? "one element is off" : ""; });
+  EXPECT_THAT(tuned.failures, ElementsAre("plain:width=32: one element is off"));
+  EXPECT_THAT(format_table({.card = "Some Card", .sms = 7, .ranges = {tuned}}),
+              testing::EndsWith("version=1\ncard=Some Card\nsms=7\n\n"
+                                "dtype=bf16 rows=64 k=128 m=33-48 route=cublaslt:id=1\n"
+                                "dtype=bf16 rows=64 k=128 m=33-48 route=plain:width=64\n"
+                                "dtype=bf16 rows=64 k=128 m=33-48 route=packed:width=48\n"));
+}
+
+}  // namespace
+}  // namespace thinmm::perf

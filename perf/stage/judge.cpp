@@ -37,6 +37,12 @@ std::vector<std::string> find_doubts(const Result& result) {
     doubts.push_back(fmt::format("the A/A control is {:.3f} [{:.3f}, {:.3f}], more than 1% from 1",
                                  result.control->value, result.control->low, result.control->high));
   }
+  for (const auto& [name, figure] : all_figures(result)) {
+    if (figure.m == 0 || std::min(figure.baseline_us, figure.candidate_us) > 2 * kLeastTimeUs) continue;
+    doubts.push_back(
+        fmt::format("a replay cost of {:.2f} us leaves no time for {}", result.replay_cost_us.value, name));
+    break;
+  }
   const FlushProbe& probe = result.environment.flush_probe;
   if (!result.host && result.mode != Mode::kWarm && !probe.proves_flush()) {
     doubts.push_back(fmt::format(

@@ -61,6 +61,14 @@ TEST_F(PerfStage, AGivenReplayCostReplacesTheMeasuredOne) {
   EXPECT_NEAR(run().shapes[0].figure.speedup.value, 8 / ((10 / 1.5) - 2), 1e-9);
 }
 
+TEST_F(PerfStage, AReplayCostThatSwallowsATimeNeverPasses) {
+  options.replay_cost_us = 9;
+  options.min_speedup = 2;
+  const Result result = run();
+  EXPECT_EQ(result.verdict, Verdict::kInconclusive);
+  EXPECT_THAT(result.reasons, Contains(HasSubstr("leaves no time for small M=1")));
+}
+
 TEST_F(PerfStage, StopsEarlyOnlyIfTheIntervalsAreTight) {
   card.noise = 0.002;
   run();

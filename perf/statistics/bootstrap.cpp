@@ -13,8 +13,6 @@ namespace {
 
 constexpr double kNormalQuantile = 1.959964;
 constexpr std::uint64_t kReplayCostFamily = ~std::uint64_t{0};
-// A time from which the replay's cost was taken stays positive, so that a ratio exists.
-constexpr double kLeastTimeUs = 0.01;
 
 // Student's t at 97.5%: exact for 1 and 2 degrees of freedom, then by its Cornish-Fisher series.
 double student_quantile(double freedom) {

@@ -66,6 +66,9 @@ std::size_t count_groups(std::span<const Pair> pairs);
 // The fixed cost of a replay, 2 t1 - t2, from pairs of a graph of one empty kernel (baseline) and one of two.
 Resampled replay_cost(std::span<const Pair> one_and_two);
 
+// A time from which the replay's cost was taken stays at least this, so that a ratio exists.
+inline constexpr double kLeastTimeUs = 0.01;
+
 struct Comparison {
   double baseline_us = 0;  // the median, less the replay's cost
   Resampled speedup;       // the median of the paired ratios, the replay's cost taken off both sides

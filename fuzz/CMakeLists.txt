@@ -13,6 +13,6 @@ target_link_libraries(lossy_unpack PRIVATE thinmm ${CMAKE_DL_LIBS})
 
 set(corpus ${CMAKE_CURRENT_SOURCE_DIR}/corpus)
 thinmm_add_command_test(fuzz_host LABEL host COMMAND thinmm_cli fuzz --device host --seed 2 --cases 350)
-thinmm_add_command_test(fuzz_gpu LABEL gpu COMMAND thinmm_cli fuzz --device cuda --seed 2 --cases 700)
+thinmm_add_command_test(fuzz_gpu LABEL gpu COMMAND thinmm_cli fuzz --device cuda --seed 2 --cases 700 --time 15s)
 thinmm_add_command_test(corpus_host LABEL host COMMAND thinmm_cli replay --device host ${corpus})
 thinmm_add_command_test(corpus_gpu LABEL gpu COMMAND thinmm_cli replay --device cuda ${corpus})

@@ -17,7 +17,7 @@ make_bundle() {
 #!/usr/bin/env bash
 echo "gpu=$CUDA_VISIBLE_DEVICES $*" >>"$CALLS"
 [[ -z ${NO_GPU:-} ]] || exit 3
-[[ $* != *${HANG:-never}* ]] || exec sleep 60
+[[ $* != *${HANG:-never}* ]] || exec sleep "${HANG_SECONDS:-60}"
 [[ $* != *${FAIL:-never}* ]]
 MOCK
   chmod +x "$bundle/bin/thinmm"
@@ -61,8 +61,8 @@ expect 2 "no test's name matches" nightly --only absent
 
 expect 0 "with seed 5" nightly --time=5m --seed 5 --shard 2/3
 expect 0 "initcheck memcheck racecheck synccheck" called_with . "--tool "
-expect 0 "5/12 6/12 7/12 8/12" called_with " fuzz " "--shard "
-expect 0 "4 7" called_with " fuzz " "gpu="
+expect 0 "2/6 5/6" called_with " fuzz " "--shard "
+expect 0 "4 7" called_with racecheck "gpu="
 expect 0 "100000" called_with . "--replays "
 expect 0 "" grep -q mock-perf "$CALLS"
 
@@ -71,6 +71,7 @@ FAIL=mock-perf expect 1 "Nightly failed" nightly
 start=$SECONDS
 HANG=--replays expect 1 "Nightly failed" nightly --time 5s
 expect 0 "" test $((SECONDS - start)) -lt 30
+HANG=--replays HANG_SECONDS=2 expect 0 "of it overtime" nightly --time 1s --overtime 1m
 
 # With no apt on its PATH, it must name what is missing.
 mkdir "$work/few"

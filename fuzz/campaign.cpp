@@ -59,8 +59,15 @@ std::vector<Tally> chosen_properties(const Profile& profile, const std::vector<s
   return tallies;
 }
 
+void note_failure(Worker& worker, const std::string& property, const Case& test, const Verdict& verdict,
+                  const FuzzOptions& options, FuzzReport& report) {
+  const Shrunk shrunk = shrink(worker, test, verdict, options.shrink_seconds, options.deadline_seconds);
+  report.failures.push_back(
+      {.property = property, .shrunk = shrunk, .rerun = save_failure(shrunk.test, shrunk.verdict, options.rerun)});
+}
+
 // Which routes a plan lists depends on its format and flags.
-void note_listed_routes(Worker& worker, FuzzReport& report) {
+void note_listed_routes(Worker& worker, const FuzzOptions& options, FuzzReport& report) {
   const Weights packed{.n = 64, .k = 8192};
   std::vector<Weights> kinds(5, packed);
   kinds[1].family = reference::WeightFamily::kWideRange;
@@ -68,7 +75,12 @@ void note_listed_routes(Worker& worker, FuzzReport& report) {
   kinds[3].compact = true;
   kinds[4].batch_invariant = true;
   for (const Weights& weights : kinds) {
-    for (const std::string& route : list_routes(worker, weights)) report.calls_by_route.try_emplace(route, 0);
+    try {
+      for (const std::string& route : list_routes(worker, weights)) report.calls_by_route.try_emplace(route, 0);
+    } catch (const conformance::WorkerFailure& failure) {
+      note_failure(worker, "bounds", single_call(weights, {}), verdict_of(failure), options, report);
+      return;
+    }
   }
 }
 
@@ -98,7 +110,7 @@ FuzzReport run_campaign(Worker& worker, const FuzzOptions& options,
   FuzzReport report{.properties = chosen_properties(profile, options.properties),
                     .token_classes = token_classes(),
                     .layers_only = profile.layers_only};
-  if (profile.traits.ours) note_listed_routes(worker, report);
+  if (profile.traits.ours) note_listed_routes(worker, options, report);
 
   const Stopwatch watch;
   for (std::int64_t turn = 0; turn < options.cases && (turn == 0 || watch.seconds() < options.seconds); ++turn) {
@@ -107,12 +119,7 @@ FuzzReport run_campaign(Worker& worker, const FuzzOptions& options,
     const Case test = generate(property.name, profile, options.seed, (turn * options.shards) + options.shard);
     const Verdict verdict = run_case(worker, test, options.deadline_seconds);
     count(verdict, property, report);
-    if (verdict.failed()) {
-      const Shrunk shrunk = shrink(worker, test, verdict, options.shrink_seconds, options.deadline_seconds);
-      report.failures.push_back({.property = property.name,
-                                 .shrunk = shrunk,
-                                 .rerun = save_failure(shrunk.test, shrunk.verdict, options.rerun)});
-    }
+    if (verdict.failed()) note_failure(worker, property.name, test, verdict, options, report);
     if (on_case) on_case(report);
     if (std::ssize(report.failures) >= options.failures) break;
   }

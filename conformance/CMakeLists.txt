@@ -15,6 +15,7 @@ thinmm_cold_sources(thinmm_conformance
   checks/promises.cpp
   checks/report_json.cpp
   checks/routes.cpp
+  checks/soak.cpp
   checks/workload.cpp
   run/run_case.cpp
   worker/channel.cpp

@@ -140,7 +140,7 @@ Verdict CheckRun::run(Case test) {
   return verdict;
 }
 
-void CheckRun::record(const Case& test, const Verdict& verdict) {
+void CheckRun::record_last(const Case& test, const Verdict& verdict) {
   CheckResult& result = results_.back();
   ++(verdict.outcome == Outcome::kSkipped ? result.skipped : result.cases);
   if (verdict.outcome == Outcome::kSkipped && result.skipped == 1) note("skipped where " + verdict.message);
@@ -152,7 +152,11 @@ void CheckRun::record(const Case& test, const Verdict& verdict) {
   if (verdict.failed()) result.failures.push_back({test, verdict});
   result.seconds = now() - started_;
   if (observer_.on_case) observer_.on_case(result);
-  if (std::ssize(result.failures) >= options_.max_failed_cases || verdict.kind == "hang") throw Enough{};
+}
+
+void CheckRun::record(const Case& test, const Verdict& verdict) {
+  record_last(test, verdict);
+  if (std::ssize(results_.back().failures) >= options_.max_failed_cases || verdict.kind == "hang") throw Enough{};
 }
 
 // Only single calls with the default data are comparable from one M to the next.

@@ -59,6 +59,8 @@ class CheckRun {
   // Does not record it.
   Verdict attempt(Worker& worker, reference::Case& test) const;
   void record(const reference::Case& test, const Verdict& verdict);
+  // Likewise, but never throws Enough.
+  void record_last(const reference::Case& test, const Verdict& verdict);
   void note(const std::string& text);
 
   void begin_check(const std::string& name);

@@ -10,7 +10,7 @@
 namespace thinmm::conformance {
 namespace {
 
-enum Needs : std::uint8_t {
+enum Needs : std::uint16_t {
   kNothing = 0,
   kGpu = 1U << 0U,
   kStrict = 1U << 1U,
@@ -19,7 +19,8 @@ enum Needs : std::uint8_t {
   kRoutes = 1U << 4U,      // ext.h
   kColdStart = 1U << 5U,   // a candidate that can be captured without a warm-up
   kCheckpoint = 1U << 6U,  // --weights
-  kFullSize = 1U << 7U
+  kFullSize = 1U << 7U,
+  kNamed = 1U << 8U  // that the user names the check
 };
 
 struct Check {
@@ -64,6 +65,7 @@ constexpr auto kChecks = std::to_array<Check>({
     {"k-tail", checks::k_tail, kAnyCall},
     {"large-offsets", checks::large_offsets, kGpu | kAnyCall | kFullSize},
     {"routes", checks::routes, kRoutes},
+    {"soak", checks::soak, kRoutes | kNamed},
     {"bad-arguments", checks::bad_arguments, kAnyCall | kOurs},
 });
 
@@ -74,6 +76,7 @@ bool is_named(const CheckOptions& options, const Check& check) {
 // Checks that are not about this candidate or workload are not even listed, unless the user names them.
 bool concerns(const CheckRun& run, const Check& check) {
   if (!run.options().only.empty()) return is_named(run.options(), check);
+  if ((check.needs & kNamed) != 0) return false;
   if ((check.needs & (kOurs | kRoutes)) != 0) return run.traits().ours;
   const auto has_sources = [](const reference::Layer& layer) { return !layer.sources.empty(); };
   return (check.needs & kCheckpoint) == 0 || std::ranges::any_of(run.workload().layers, has_sources);
@@ -98,6 +101,8 @@ void run_check(CheckRun& run, const Check& check) {
     if (remark.empty()) check.run(run);
   } catch (const CheckRun::Enough&) {
     remark = "stopped early";
+  } catch (const WorkerFailure& failure) {
+    run.record_last({}, verdict_of(failure));
   }
   run.end_check(remark);
 }

@@ -49,6 +49,9 @@ void queued(CheckRun& run);
 // routes.cpp
 void routes(CheckRun& run);
 
+// soak.cpp
+void soak(CheckRun& run);
+
 // promises.cpp
 void determinism(CheckRun& run);
 void bad_arguments(CheckRun& run);

@@ -42,7 +42,7 @@ class RouteTester {
       const auto ordinal = static_cast<int>(ordinals_.try_emplace(route, ordinals_.size()).first->second);
       if (ordinal % run_->options().shards != run_->options().shard) continue;
       subject.weights.route = route;
-      if (served_.contains({subject.weights.dtype, route})) {
+      if (has_served(subject.weights.dtype, route)) {
         if (known_too) try_counts(subject, {1, 16, 33, 130});
         continue;
       }
@@ -72,8 +72,13 @@ class RouteTester {
   }
 
  private:
+  // A sanitizer is slow, and FP32 weights run on the same kernels.
+  [[nodiscard]] bool has_served(Dtype dtype, const std::string& route) const {
+    return served_.contains({dtype, route}) || (run_->options().small && served_.contains({Dtype::kBf16, route}));
+  }
+
   [[nodiscard]] Counts first_counts() const {
-    if (run_->options().small) return {1, 17, 130};
+    if (run_->options().small) return {1, 17};
     return {1, 7, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257};
   }
 

@@ -76,17 +76,17 @@ std::vector<Candidate> rank_candidates(const Card& card, const Operands& operand
 
 std::vector<Route> sample_shapes(const Config& config) {
   const bool stream = config.kernel == Kernel::kStream;
-  const int fewer_rows = config.kernel == Kernel::kPacked ? 40 : 0;
-  return {
-      {.config = config, .across = 2, .depth = 2, .order = stream ? 0 : 3, .overlap = 2},
-      {.config = config, .along = stream ? 8 : 2, .rows = fewer_rows, .evict = 1, .ahead = stream ? 0 : 2, .warm = 3},
-      {.config = config,
-       .across = stream ? 2 : 1,
-       .along = config.width > 128 ? 1 : 2,
-       .split = 3,
-       .warm = 1,
-       .early = stream ? 2 : 0},
-  };
+  Route local{.config = config, .across = 2, .depth = 2, .order = stream ? 0 : 3, .evict = 1, .overlap = 2};
+  Route clustered{.config = config, .along = 2, .split = 3, .warm = 3};
+  if (stream) {
+    local.along = 2;
+    clustered.along = 8;
+    clustered.early = 2;
+  } else {
+    clustered.rows = config.kernel == Kernel::kPacked ? 40 : 0;
+    clustered.ahead = 2;
+  }
+  return {local, clustered};
 }
 
 }  // namespace thinmm::dispatch

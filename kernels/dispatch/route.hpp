@@ -39,7 +39,7 @@ struct Route {
   int ahead = 0;    // wgmma: stages of weights prefetched into L2 ahead of the ring
   int warm = 0;     // 1 prefetches x into L2 at the start, 2 touches y, 3 does both
   int early = 0;    // stream: stages of weights prefetched while the previous kernel still runs
-  int overlap = 1;  // the next kernel may start: 0 after this one, 1 once its loads are issued, 2 at once
+  int overlap = 1;  // 0 waits for the previous kernel to end; 1 may start before; 2 also lets the next start at once
 
   LibraryAlgorithm algorithm;
 

@@ -84,11 +84,6 @@ class Epilogue {
   THINMM_DEVICE void finish(u32 threads, u32 barrier) {
     const float4 bias = p_.bias != nullptr ? load_bias() : float4{};
     sync_threads(barrier, threads);
-    {
-      const Params& p = p_;
-      (void)p;
-      TRACE(8);
-    }
     if (p_.tiling.split > 1) exchange();
 #pragma unroll 1
     for (u32 token = share_.begin + token_; token < share_.end; token += p_.out.token_stride) {

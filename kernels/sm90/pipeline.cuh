@@ -83,8 +83,6 @@ struct Consumer {
 #pragma unroll 1
     for (u32 step = first_step; step < p.tiling.steps; step += p.tiling.stride, walk.advance()) {
       walk.wait_until_full();
-      TRACE_FIRST(4);
-      TRACE(5);
       use(walk);
     }
   }
@@ -139,7 +137,6 @@ template <class Sums, class Loader>
 THINMM_DEVICE void run_pipeline(const Params& p, const Place& place, const Loader& loader) {
   constexpr u32 kProducers = dispatch::kProducerWarps;
   constexpr u32 kConsumerBarrier = 1;
-  TRACE(0);
   const u32 consumer_warps = p.tiling.group_warps.value * p.tiling.along;
   const u32 warp = uniform(threadIdx.x / dispatch::kWarp);
   const u32 base = uniform(shared_base());
@@ -148,7 +145,6 @@ THINMM_DEVICE void run_pipeline(const Params& p, const Place& place, const Loade
   if (warp == consumer_warps && elect_one()) {
     init_barriers(first_full, 1, kProducers);
     loader.load_weights(place.rank, RingWalk(p.tiling, base, 0, 1));
-    TRACE(1);
   } else if (warp == consumer_warps + 1 && elect_one()) {
     prefetch_map(loader.x_map);
     init_barriers(first_full + kBarrierBytes, dispatch::kMaxTurns - 1, kProducers);
@@ -175,16 +171,12 @@ THINMM_DEVICE void run_pipeline(const Params& p, const Place& place, const Loade
   if (warp == 0) warm_x(p, place);
   const auto multiply = [&] {
     follow_previous_kernel(p);
-    TRACE(3);
     sums.multiply(consumer);
-    TRACE(6);
   };
   const auto finish = [&](Epilogue epilogue) {
     sync_threads(kConsumerBarrier, consumer_warps * dispatch::kWarp);  // the ring becomes the planes of sums
     sums.stage(consumer);
-    TRACE(7);
     epilogue.finish(consumer_warps * dispatch::kWarp, kConsumerBarrier);
-    TRACE(9);
   };
   if constexpr (Sums::kHasSpareRegisters) {
     const Epilogue epilogue(p, place, threadIdx.x);

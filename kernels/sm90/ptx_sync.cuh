@@ -8,11 +8,6 @@
 
 #define THINMM_DEVICE __device__ __forceinline__
 
-#ifndef TRACE
-#define TRACE(i)
-#define TRACE_FIRST(i)
-#endif
-
 namespace thinmm::sm90 {
 
 using u32 = std::uint32_t;

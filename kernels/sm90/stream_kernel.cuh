@@ -26,14 +26,12 @@ __global__ void __launch_bounds__(dispatch::kMaxThreads<dispatch::Kernel::kStrea
     stream_kernel(const __grid_constant__ Params p,
                   const __grid_constant__ typename StreamFeed<kTokens, kTiles, kBulk>::XMap x_map) {
   using Feed = StreamFeed<kTokens, kTiles, kBulk>;
-  TRACE(0);
   const Place place(p, blockIdx.y, blockIdx.z);
   const StreamThread thread(p, place);
   Feed feed(p, place, thread, x_map);
 
   // Whatever needs only the weights comes before the wait for the previous kernel.
   if (thread.first_step < p.tiling.steps) feed.load_weights(kBulk ? uniform(thread.ring) : thread.ring);
-  TRACE(1);
   StreamSums<kTokens, kTiles, Feed> sums(p, place, thread);
   feed.start_x(place, thread);
   if (p.hints.early != 0) prefetch_early_stages(p, place, thread);
@@ -52,7 +50,6 @@ __global__ void __launch_bounds__(dispatch::kMaxThreads<dispatch::Kernel::kStrea
     }
     feed.end_stage();
   }
-  TRACE(2);
 
   const GroupBarrier group(p, thread);
   const u32 warp = uniform(thread.group * p.tiling.across + thread.warp);
@@ -60,13 +57,10 @@ __global__ void __launch_bounds__(dispatch::kMaxThreads<dispatch::Kernel::kStrea
   open_inbox(p, place, warp == 0);
   Epilogue epilogue(p, place, warp * dispatch::kWarp + thread.lane);
   feed.ready(group);
-  TRACE(3);
 
 #pragma unroll 1
   for (u32 stage = ring, parity = 0; left > 0; left -= p.tiling.stride, left_to_load -= p.tiling.stride) {
     feed.acquire(stage, parity, group);
-    TRACE_FIRST(4);
-    TRACE(5);
     sums.add_stage(stage);
     if (left_to_load > 0) {
       feed.release(group);
@@ -82,13 +76,10 @@ __global__ void __launch_bounds__(dispatch::kMaxThreads<dispatch::Kernel::kStrea
       parity ^= 1;
     }
   }
-  TRACE(6);
 
   group.sync();  // the group's ring becomes its plane of sums
   sums.stage(thread);
-  TRACE(7);
   epilogue.finish(p.tiling.across * p.tiling.along * dispatch::kWarp, 0);
-  TRACE(9);
 }
 
 }  // namespace thinmm::sm90

@@ -1,36 +1,121 @@
+// The constants are a least-squares fit to the times that `thinmm tune --json` gave on an H200. They describe an SM, so
+// they carry over to other Hopper cards, whose SM count, clusters and bandwidth come from the card.
 #include "dispatch/cost.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 namespace thinmm::dispatch {
+namespace {
 
-double estimate_ns(const Route& route, const Geometry& g, const Card& card, const Operands& operands) {
-  const sm90::Tiling& t = g.tiling;
-  const bool stream = route.kernel() == Kernel::kStream;
-  const bool plain = route.kernel() == Kernel::kPlain;
-  const double weight_bytes = plain ? 2 : 1.52;
-  const double rows = t.cta_tiles * 8.0;
-  const double columns = std::ceil(t.steps / double(t.split * t.along)) * t.along * columns_per_stage(route.kernel());
-  const double load = std::ceil(double(g.ctas()) / card.cluster_sms[t.split]);
-  const double resident = std::min({load, std::floor((card.shared_bytes + 1024.0) / (g.shared_bytes + 1024)),
-                                    std::floor(1.0 * max_threads(route.config) / g.threads())});
-  const double dram = (g.call_tiles * 8.0 * weight_bytes + 2.0 * g.out.tokens * t.token_ctas.value) * operands.k /
-                      (0.94 * card.dram_bytes_per_ns);
-  const double bytes = load * columns * (rows * weight_bytes + 2.0 * g.out.tokens);
-  const double tensor = load * columns * route.config.width * (stream ? rows * 2 : t.across * 64.0) / 3500;
-  const double groups = t.across * t.along * resident;
-  const double serial = stream ? load * columns * rows / 1024 * (60 + 2.0 * route.config.width) / std::min(groups, 10.0)
-                        : plain ? 0
-                                : load * columns / 128 * t.across * (200 + 2.2 * route.config.width) / groups;
-  const double in_flight = resident * t.depth * (stream ? t.along : 1) * columns_per_stage(route.kernel()) *
-                           (rows * weight_bytes + 2.0 * g.out.tokens);
-  const double main = std::pow(std::pow(dram, 4) + std::pow(bytes / 130, 4) + std::pow(tensor, 4) +
-                                   std::pow(serial, 4) + std::pow(bytes / in_flight * 700, 4),
-                               0.25);
-  const double sent = g.out.tokens * g.out.chunks.value * 16.0 * (t.split - 1) / t.split;
-  return 1800 + main + (t.split > 1 ? 300 : 0) +
-         load * (sent + g.out.tokens * g.out.chunks.value * 8.0 / t.split) / 30 + std::ceil(load / resident) * 600;
+constexpr double kDramEfficiency = 0.95;
+constexpr double kSmBytesPerNs = 130;    // into one SM
+constexpr double kL2BytesPerNs = 16000;  // into all of them, requests for one line being merged in part
+constexpr double kLoadNs = 700;
+constexpr double kSentBytesPerNs = 30;
+constexpr double kStoredBytesPerNs = 30;
+constexpr double kStagedBytesPerNs = 120;
+
+constexpr double kStreamStartNs = 1900;
+constexpr double kBulkStartNs = 2100;
+constexpr double kPackedStartNs = 2400;
+constexpr double kPlainStartNs = 2400;
+constexpr double kClusterNs = 300;
+constexpr double kPeerNs = 30;
+constexpr double kWaveNs = 500;
+constexpr double kCtaNs = 60;
+constexpr double kWarpNs = 6;
+
+// Of an SM's issue slots, for one warp's stage in the stream kernel.
+constexpr double kStreamStageNs = 12;
+constexpr double kStreamTileNs = 8;
+constexpr double kStreamTileTokenNs = 0.3;
+constexpr double kStreamTokenNs = 0.6;
+constexpr double kAsyncTokenNs = 0.5;
+constexpr double kWarpsToFillSm = 8;
+
+// For one warpgroup's stage.
+constexpr double kTensorNs = 0.0175;  // for each column and unit of width
+constexpr double kPackedSerialNs = 250;
+constexpr double kPackedDecodeNs = 90;
+constexpr double kPlainSerialNs = 60;
+constexpr double kPlainOperandNs = 20;
+
+// What the busiest SM has to do.
+struct Load {
+  double ctas;
+  double resident;  // at once
+  double stages;    // of one CTA
+
+  Load(const Route& route, const Geometry& g, const Card& card)
+      : ctas(static_cast<double>(ceil_div<std::int64_t>(g.ctas(), card.cluster_sms[route.split]))),
+        stages(ceil_div(g.tiling.steps, g.tiling.stride) * g.tiling.along) {
+    constexpr std::uint32_t kReservedBytes = 1024;
+    const std::uint32_t by_memory = (card.shared_bytes + kReservedBytes) / (g.shared_bytes + kReservedBytes);
+    const std::uint32_t by_registers = (max_threads(route.config) + kWarpgroup) / g.threads();
+    resident = std::min<double>(ctas, std::min(by_memory, by_registers));
+  }
+};
+
+struct StageTime {
+  double issue_ns;   // that a group's stage keeps the SM busy
+  double serial_ns;  // that it takes the group itself
+};
+
+StageTime stage_time(const Route& route) {
+  const double width = route.config.width;
+  if (route.kernel() == Kernel::kStream) {
+    const double copies = route.config.bulk != 0 ? 0 : kAsyncTokenNs / route.across;
+    const double warp_ns = kStreamStageNs + route.config.tiles * (kStreamTileNs + kStreamTileTokenNs * width) +
+                           (kStreamTokenNs + copies) * width;
+    return {route.across * warp_ns, kWarpsToFillSm * warp_ns};
+  }
+  const double tensor_ns = kTensorNs * columns_per_stage(route.kernel()) * width;
+  if (route.kernel() == Kernel::kPacked) {
+    return {route.across * std::max(tensor_ns, kPackedDecodeNs), tensor_ns + kPackedSerialNs};
+  }
+  return {route.across * std::max(tensor_ns, tensor_ns / 2 + kPlainOperandNs), std::max(tensor_ns, kPlainSerialNs)};
+}
+
+double start_ns(const Config& config) {
+  if (config.kernel == Kernel::kStream) return config.bulk != 0 ? kBulkStartNs : kStreamStartNs;
+  return config.kernel == Kernel::kPacked ? kPackedStartNs : kPlainStartNs;
+}
+
+double epilogue_ns(const Geometry& g) {
+  const double split = g.tiling.split;
+  const double sums_bytes = 16.0 * g.out.tokens * g.out.chunks.value;
+  return sums_bytes *
+         (g.tiling.along / kStagedBytesPerNs + (split - 1) / split / kSentBytesPerNs + 0.5 / split / kStoredBytesPerNs);
+}
+
+// Limits that lie close together hinder each other, so this is somewhat more than the largest.
+double soft_max(std::initializer_list<double> limits) {
+  double sum = 0;
+  for (const double limit : limits) sum += limit * limit * limit * limit;
+  return std::sqrt(std::sqrt(sum));
+}
+
+}  // namespace
+
+double estimate_ns(const Route& route, const Geometry& geometry, const Card& card, const Operands& operands) {
+  const sm90::Tiling& t = geometry.tiling;
+  const Load load(route, geometry, card);
+  const StageTime stage = stage_time(route);
+  const double stages = load.ctas * load.stages;
+  const double stage_bytes = t.w_load_bytes + t.x_load_bytes;
+  const double dram_bytes = 1.0 * t.steps * geometry.call_tiles * t.w_load_bytes / t.cta_tiles +
+                            2.0 * geometry.out.tokens * t.token_ctas.value * static_cast<double>(operands.k);
+  const double stages_in_flight = load.resident * t.depth * (route.kernel() == Kernel::kStream ? t.along : 1);
+  const double main_ns =
+      soft_max({dram_bytes / (kDramEfficiency * card.dram_bytes_per_ns), stages * stage_bytes / kSmBytesPerNs,
+                static_cast<double>(geometry.ctas()) * load.stages * stage_bytes / kL2BytesPerNs,
+                stages * kLoadNs / stages_in_flight, stages * stage.issue_ns,
+                stages * stage.serial_ns / (load.resident * t.along)});
+  const double cluster_ns = t.split > 1 ? kClusterNs + kPeerNs * t.split : 0;
+  const double cta_ns = kCtaNs + kWarpNs * geometry.threads() / kWarp + epilogue_ns(geometry);
+  return start_ns(route.config) + main_ns + stage.serial_ns + cluster_ns + load.ctas * cta_ns +
+         (std::ceil(load.ctas / load.resident) - 1) * kWaveNs;
 }
 
 }  // namespace thinmm::dispatch

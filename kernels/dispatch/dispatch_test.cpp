@@ -126,7 +126,7 @@ TEST(Dispatch, FillsTheCardInHand) {
   for (const int sms : {60, 114, 132}) {
     const Dispatcher dispatcher(hopper(sms), bf16(5120, 5120), {});
     const Route route = dispatcher.choose({4, 0, 5120}).back().route;
-    
+
     const Geometry geometry = lay_out(route, hopper(sms), dispatcher.operands(), {4, 0, 5120}).value_or(Geometry{});
     EXPECT_GE(geometry.ctas(), 0.7 * round_up<std::int64_t>(std::max<std::int64_t>(geometry.ctas(), 1), sms))
         << name_of(route);

@@ -47,6 +47,7 @@ class Rig {
     std::vector<bool> declined(routes.size());
     for (int copy = 0; copy < effort.copies; ++copy) {
       std::vector<std::unique_ptr<conformance::Graph>> graphs;
+      graphs.reserve(routes.size());
       for (const std::string& route : routes) graphs.push_back(capture(*copies_.at(copy).plan, route));
       std::vector<std::vector<double>> samples(routes.size());
       for (int round = 0; round < effort.rounds; ++round) {

@@ -5,5 +5,5 @@ endforeach()
 # pytest finds no tests among the examples, but naming them brings them into a bundle.
 set(tests ${CMAKE_CURRENT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/examples)
 thinmm_add_pytest(python_candidates LABEL python ARGUMENTS -m "not gpu" ${tests})
-thinmm_add_pytest(python_candidates_gpu LABEL gpu ARGUMENTS -m gpu -k "not triton" ${tests})
-thinmm_add_pytest(triton_example LABEL perf ARGUMENTS -m gpu -k triton ${tests})
+thinmm_add_pytest(python_candidates_gpu LABEL gpu ARGUMENTS -m gpu -k "not passes_the_gate" ${tests})
+thinmm_add_pytest(triton_example LABEL perf ARGUMENTS -m gpu -k passes_the_gate ${tests})

@@ -58,6 +58,7 @@ class CompileTime {
   }
   CompileTime(const CompileTime&) = delete;
   CompileTime& operator=(const CompileTime&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): without memory for a message, ending the worker is the verdict
   ~CompileTime() { extend_deadline(0); }
 };
 

@@ -73,7 +73,10 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize(
+    ("device", "fault"),
+    [("host", fault) for fault in FAULTS] + [pytest.param("cuda", "counts on zeroed memory", marks=pytest.mark.gpu)],
+)
 def test_a_fault_is_named(thinmm, device, fault):
     body, check, expected = FAULTS[fault]
     run = thinmm("check", *small(device, "--m", "3", "--only", check), source=with_kernel(body))

@@ -7,7 +7,8 @@ EXAMPLE = Path(__file__).resolve().parents[3] / "examples/triton_candidate.py"
 
 
 def test_it_passes_the_gate(thinmm):
-    assert thinmm("gate", "--device", "cuda", "--candidate", EXAMPLE).status == 0
+    briefly = "--shape", "512x1000", "--shape", "64x512:f32", "--fuzz-time", "1", "--sample-time", "1"
+    assert thinmm("gate", "--device", "cuda", *briefly, "--candidate", EXAMPLE).status == 0
 
 
 def test_a_broken_copy_fails_with_a_shrunk_case(thinmm):

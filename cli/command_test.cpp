@@ -35,7 +35,7 @@ class Thinmm : public testing::Test {
 TEST_F(Thinmm, HelpsAndNamesItsVersion) {
   EXPECT_THAT(shell("thinmm --version"), ends(0, "thinmm " THINMM_VERSION));
   EXPECT_THAT(shell("thinmm --help"), ends(0, "Exit status"));
-  for (const std::string command : {"gate", "check", "perf", "fuzz", "replay", "info"}) {
+  for (const std::string command : {"gate", "check", "perf", "fuzz", "replay", "info", "tune"}) {
     EXPECT_THAT(shell("thinmm " + command + " --help"), ends(0, "--device"));
   }
 }
@@ -62,6 +62,7 @@ TEST_F(Thinmm, BadUsageIsStatus2AndNamesTheCause) {
 
 TEST_F(Thinmm, AJobMeantForAGpuIsStatus3WithoutOne) {
   EXPECT_THAT(shell("thinmm gate --device cuda"), ends(3, "no usable GPU"));
+  EXPECT_THAT(shell("thinmm tune"), ends(3, "no usable GPU"));
   EXPECT_THAT(shell("thinmm info --device cuda"), ends(3, "no usable GPU"));
   EXPECT_THAT(shell("thinmm gate --candidate \"$LIB/libthinmm.so\""), ends(3, "--device host"));
   EXPECT_THAT(shell("thinmm gate --min-speedup 1"), ends(3, "--device host"));
@@ -78,6 +79,22 @@ TEST_F(Thinmm, ThePlainGateRunsEveryStageOnTheHostAndSaysSo) {
   EXPECT_EQ(results.at("check").at("verdict"), "passed");
   EXPECT_EQ(results.at("fuzz").at("verdict"), "passed");
   EXPECT_EQ(results.at("perf").at("verdict"), results.at("verdict"));
+}
+
+TEST_F(Thinmm, PerfGivesThePlanFlagToTheCandidateAlone) {
+  // Stock refuses the flag, so it can be the baseline but not the candidate.
+  const std::string perf = "thinmm perf --device host --shape 96x384 --m 1 --sample-time 50ms --plan batch-invariant";
+  EXPECT_THAT(shell(perf).output, testing::AllOf(HasSubstr("in batch-invariant plans"), HasSubstr("score")));
+  EXPECT_THAT(shell(perf + " --candidate \"$LIB/libthinmm_stock.so\""), ends(1, "THINMM_UNSUPPORTED"));
+}
+
+TEST_F(Thinmm, InfoShowsEachLayersRoutes) {
+  EXPECT_THAT(shell("thinmm info --device host --shape 96x384 --routes --m 1-3,9 --json info.json"),
+              ends(0, "M = 1 to 3"));
+  const nlohmann::json routes = json("info.json").at("routes");
+  ASSERT_EQ(routes.size(), 2U);
+  EXPECT_EQ(routes.at(1).at("least_m"), 9);
+  EXPECT_EQ(routes.at(1).at("route"), "host");
 }
 
 TEST_F(Thinmm, InfoShowsTheWorkload) {

@@ -10,6 +10,7 @@
 #include "perf/stage/worker_sampler.hpp"
 #include "reference/files.hpp"
 #include "reference/input_error.hpp"
+#include "thinmm/thinmm.h"
 
 namespace thinmm::cli {
 namespace {
@@ -53,6 +54,8 @@ class PerfStage final : public Stage {
     arguments.integer("--flush-mib", 0, 16384, flush_mib_, "What is read to empty L2; 0 sizes it from the card's L2");
     arguments.choice("--distribution", {"normal", "student-t"}, options_.weights,
                      "Of the generated weights that are timed");
+    arguments.choice("--plan", {"default", "compact", "batch-invariant"}, plan_,
+                     "The flag that the candidate's plans get");
   }
 
   void read_inputs(const RunOptions& run) override {
@@ -62,6 +65,8 @@ class PerfStage final : public Stage {
       throw InputError("--sweep times single layers, not --mode step");
     if (has_checkpoint(run) && options_.weights != "normal")
       throw InputError("give --weights or --distribution, not both");
+    if (plan_ != "default" && run.candidate.ends_with(".py"))
+      throw InputError("a Python candidate takes no flags, so --plan does not apply");
     const std::string& baseline = options_.baseline;
     if (baseline != "stock" && baseline != "tuned" && !std::filesystem::exists(baseline)) {
       throw InputError(
@@ -71,7 +76,7 @@ class PerfStage final : public Stage {
       options_.floors = perf::parse_floors(reference::read_text_file(floors_file_), floors_file_, run.workload);
       options_.floors_source = floors_file_;
     } else if (floors_file_.empty() && !options_.min_speedup && run.candidate.empty() && options_.weights == "normal" &&
-               !options_.replay_cost_us) {
+               !options_.replay_cost_us && plan_ == "default") {
       options_.floors = perf::builtin_floors(run.workload);
       options_.floors_source = "built in";
     }
@@ -89,9 +94,11 @@ class PerfStage final : public Stage {
     if (seconds_ > 0) options_.seconds = seconds_;
     const perf::Setup setup{.mode = options_.mode,
                             .heavy_tails = options_.weights == "student-t",
+                            .candidate_flags = plan_flags(),
                             .flush_bytes = static_cast<std::size_t>(flush_mib_) << 20U,
                             .seed = run.seed};
     if (has_checkpoint(run)) options_.weights = "the checkpoint's";
+    if (plan_ != "default") options_.weights += ", in " + plan_ + " plans";
 
     const perf::Result result = measure(run, setup);
     fmt::print("{}", perf::render_terminal(result, use_colour()));
@@ -103,6 +110,11 @@ class PerfStage final : public Stage {
  private:
   static bool has_checkpoint(const RunOptions& run) { return !run.workload.layers.front().sources.empty(); }
   [[nodiscard]] bool has_floors_file() const { return !floors_file_.empty() && floors_file_ != "none"; }
+
+  [[nodiscard]] std::uint32_t plan_flags() const {
+    if (plan_ == "default") return 0;
+    return plan_ == "compact" ? THINMM_COMPACT : THINMM_BATCH_INVARIANT;
+  }
 
   void adapt_to_host(const RunOptions& run) {
     if (options_.baseline == "tuned") throw InputError("--baseline tuned searches cuBLASLt, which needs a GPU");
@@ -136,6 +148,7 @@ class PerfStage final : public Stage {
 
   perf::StageOptions options_;
   std::string mode_ = "cold";
+  std::string plan_ = "default";
   std::string floors_file_;
   double seconds_ = 0;
   std::int64_t flush_mib_ = 0;

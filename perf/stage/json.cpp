@@ -19,7 +19,7 @@ void from_json(const nlohmann::json& json, Pair& pair) {
   pair = {json.at(0).get<double>(), json.at(1).get<double>(), json.at(2).get<std::int64_t>()};
 }
 
-THINMM_JSON(Setup, mode, tuned, heavy_tails, flush_bytes, seed)
+THINMM_JSON(Setup, mode, tuned, heavy_tails, candidate_flags, flush_bytes, seed)
 THINMM_JSON(Point, layer, m)
 THINMM_JSON(FlushProbe, warm_cycles, flushed_cycles, cold_cycles)
 THINMM_JSON(Environment, card, driver, cuda_runtime, cublas, candidate_version, candidate_sha256, baseline_sha256,

@@ -157,7 +157,7 @@ class DeviceSampler final : public Sampler {
   const WeightCopies& provide_copies(std::int64_t count) {
     if (count == 1 && !copies_.empty()) return copies_.back();
     while (!copies_.empty() && !bench_.instruments->memory_is_plentiful()) copies_.pop_front();
-    return copies_.emplace_back(*bench_.context, *bench_.stream, bench_.originals, bench_.setup.mode, count);
+    return copies_.emplace_back(*bench_.context, *bench_.stream, bench_.originals, bench_.setup, count);
   }
 
   // The low bits, which choose the scale of x, count up. The gaps are for the projections of a step.

@@ -13,8 +13,9 @@ enum Side : std::uint8_t { kCandidate, kBaseline, kStock };
 
 struct Setup {
   Mode mode = Mode::kCold;
-  bool tuned = false;        // the baseline is libthinmm, held to its fastest cuBLASLt route
-  bool heavy_tails = false;  // Student-t(5) weights in place of normal ones
+  bool tuned = false;                 // the baseline is libthinmm, held to its fastest cuBLASLt route
+  bool heavy_tails = false;           // Student-t(5) weights in place of normal ones
+  std::uint32_t candidate_flags = 0;  // thinmm_flags for its plans
   std::size_t flush_bytes = 0;
   std::uint64_t seed = 0;
 };

@@ -50,9 +50,10 @@ WatchedCall Original::watch(std::int64_t m) const {
 }
 
 WeightCopies::WeightCopies(conformance::Context& context, conformance::Stream& stream,
-                           const std::vector<Original>& originals, Mode mode, std::int64_t sets)
-    : context_(&context), stream_(&stream), originals_(&originals) {
-  for (std::int64_t i = 0; i < sets; ++i) sets_.push_back(mode == Mode::kStep ? prepare_step() : prepare_every_layer());
+                           const std::vector<Original>& originals, const Setup& setup, std::int64_t sets)
+    : context_(&context), stream_(&stream), originals_(&originals), candidate_flags_(setup.candidate_flags) {
+  for (std::int64_t i = 0; i < sets; ++i)
+    sets_.push_back(setup.mode == Mode::kStep ? prepare_step() : prepare_every_layer());
   for (const Side side : {kCandidate, kBaseline}) {
     std::size_t bytes = 0;
     for (const std::vector<PreparedCopy>& set : sets_) {
@@ -82,7 +83,9 @@ std::vector<PreparedCopy> WeightCopies::prepare_every_layer() {
   }
   stream_->sync();
   for (const Side side : {kCandidate, kBaseline}) {
-    auto plans = context_->candidate(side).prepare(matrices, stream_->handle());
+    std::vector<conformance::LayerWeights> flagged = matrices;
+    for (conformance::LayerWeights& matrix : flagged) matrix.weights.flags |= side == kCandidate ? candidate_flags_ : 0;
+    auto plans = context_->candidate(side).prepare(flagged, stream_->handle());
     for (PreparedCopy& copy : copies) copy.plans.at(side) = std::move(plans.at(copy.layer));
   }
   renew_deadline();

@@ -50,7 +50,7 @@ class WeightCopies {
  public:
   // In step mode a set holds every matrix of a decode step, in order; otherwise one of each layer.
   WeightCopies(conformance::Context& context, conformance::Stream& stream, const std::vector<Original>& originals,
-               Mode mode, std::int64_t sets);
+               const Setup& setup, std::int64_t sets);
 
   [[nodiscard]] const std::vector<std::vector<PreparedCopy>>& sets() const { return sets_; }
   [[nodiscard]] const conformance::Memory& workspace(Side side) const { return workspaces_.at(side); }
@@ -64,6 +64,7 @@ class WeightCopies {
   conformance::Context* context_;
   conformance::Stream* stream_;
   const std::vector<Original>* originals_;
+  std::uint32_t candidate_flags_;
   std::vector<std::vector<PreparedCopy>> sets_;
   std::array<conformance::Memory, 2> workspaces_;
 };

@@ -32,8 +32,8 @@ class TuneCommand final : public Command {
   Exit run() override {
     RunOptions options = common_.read_inputs();
     reference::require_writable(table_);
-    common_.choose_device(options, "tune");
-    if (!options.on_gpu) throw reference::InputError("the host has one route, so --device host leaves nothing to tune");
+    common_.choose_device(options);
+    if (!options.on_gpu) throw NoGpuError("no usable GPU, and the host has nothing to tune: " + options.why_host);
 
     conformance::Worker worker(options.worker_options());
     const perf::Tuning tuning =

@@ -165,7 +165,7 @@ cublasStatus_t Matmul::multiply(const cublasLtMatmulAlgo_t& algo, int term, cuda
 
 bool Matmul::run(const cublasLtMatmulAlgo_t& algo, cudaStream_t stream) const {
   const cublasStatus_t status = multiply(algo, 0, stream);
-  if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
+  if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE) return false;
   check(status, "multiplying");
   if (terms_.per_row == 2) check(multiply(algo, 1, stream), "multiplying by the low terms");
   return true;

@@ -1,5 +1,5 @@
-// The constants are a least-squares fit to the times that `thinmm tune --json` gave on an H200. They describe an SM, so
-// they carry over to other Hopper cards, whose SM count, clusters and bandwidth come from the card.
+// The constants are estimates, not yet fitted to the times of `thinmm tune --json`. They describe an SM, so they carry
+// over between Hopper cards, whose SM count, clusters and bandwidth come from the card.
 #include "dispatch/cost.hpp"
 
 #include <algorithm>

@@ -57,8 +57,8 @@ THINMM_DEVICE void wait_for_oldest_of(u32 groups) {
 // What createpolicy makes for evict-first on all of an access. Building it in the kernel takes a dozen instructions.
 constexpr u64 kEvictFirst = 0x12f0000000000000;
 
-// A cache policy, even the neutral one, keeps the hardware from merging several SMs' requests for one line, and
-// unmerged traffic is limited to about 6 TB/s. So what CTAs share is loaded without one.
+// A cache policy, even the neutral one, appears to keep the hardware from merging several SMs' requests for one line,
+// and unmerged traffic is limited to about 6 TB/s. So what CTAs share is loaded without one.
 THINMM_DEVICE void copy_bulk(u32 to, const void* from, u32 bytes, u32 barrier, bool evict_first) {
   if (!evict_first) {
     asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),

@@ -25,6 +25,8 @@ bool suits_tokens(const Config& config, std::int64_t m) {
 
 Route with_default_hints(Route route, const Problem& problem) {
   route.warm = problem.m > 8 && problem.m <= 512 ? 1 : 0;
+  // Measured over a decode step: with so few tokens, an early start costs the running kernel more than it saves.
+  if (problem.m <= 8) route.overlap = 0;
   if (route.kernel() != Kernel::kStream && problem.m > 256) route.order = 8;
   return route;
 }

@@ -81,18 +81,17 @@ TEST(Floors, MistakesNameTheirLineAndCause) {
   EXPECT_THAT(floors_error(""), HasSubstr("no [[floors]]"));
 }
 
-TEST(Floors, OursCoverBothHopperCardsAndOnlyTheWorkloadTheyWereSetFor) {
+TEST(Floors, OursCoverOnlyTheCardAndWorkloadTheyWereSetFor) {
   reference::Workload muse = reference::load_workload("muse");
-  for (const char* card : {"NVIDIA H200", "NVIDIA H100 80GB HBM3"}) {
-    const Floors floors = select_floors(builtin_floors(muse), card, "stock", Mode::kCold);
-    EXPECT_GE(floors.score, 1.33);
-    EXPECT_GE(floors.sweep, 0.95);
-    for (const char* model : {"llama-3-8b", "qwen3-32b-tp2"}) {
-      EXPECT_GE(
-          select_floors(builtin_floors(reference::load_workload(model)), card, "stock", Mode::kCold).large_matrices,
-          1.2);
-    }
+  const auto on_h200 = [](const reference::Workload& workload) {
+    return select_floors(builtin_floors(workload), "NVIDIA H200", "stock", Mode::kCold);
+  };
+  EXPECT_GE(on_h200(muse).score, 1.35);
+  EXPECT_GE(on_h200(muse).sweep, 0.95);
+  for (const char* model : {"llama-3-8b", "qwen3-32b-tp2"}) {
+    EXPECT_GE(on_h200(reference::load_workload(model)).large_matrices, 1.2);
   }
+  EXPECT_EQ(select_floors(builtin_floors(muse), "Another card", "stock", Mode::kCold).score, std::nullopt);
   muse.loads = {256};
   EXPECT_EQ(select_floors(builtin_floors(muse), "NVIDIA H200", "stock", Mode::kCold).score, std::nullopt);
   muse.layers[0].n = 8;

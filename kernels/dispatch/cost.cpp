@@ -1,5 +1,5 @@
-// The constants are estimates, not yet fitted to the times of `thinmm tune --json`. They describe an SM, so they carry
-// over between Hopper cards, whose SM count, clusters and bandwidth come from the card.
+// The constants are a least-squares fit to the times that `thinmm tune --json` gave on an H200. They describe an SM, so
+// they carry over to other Hopper cards, whose SM count, clusters and bandwidth come from the card.
 #include "dispatch/cost.hpp"
 
 #include <algorithm>
@@ -8,38 +8,38 @@
 namespace thinmm::dispatch {
 namespace {
 
-constexpr double kDramEfficiency = 0.95;
-constexpr double kSmBytesPerNs = 130;    // into one SM
-constexpr double kL2BytesPerNs = 16000;  // into all of them, requests for one line being merged in part
-constexpr double kLoadNs = 700;
-constexpr double kSentBytesPerNs = 30;
-constexpr double kStoredBytesPerNs = 30;
-constexpr double kStagedBytesPerNs = 120;
+constexpr double kDramEfficiency = 0.982;
+constexpr double kSmBytesPerNs = 378;    // into one SM
+constexpr double kL2BytesPerNs = 13200;  // into all of them, requests for one line being merged in part
+constexpr double kLoadNs = 1150;
+constexpr double kSentBytesPerNs = 26.1;
+constexpr double kStoredBytesPerNs = 25.1;
+constexpr double kStagedBytesPerNs = 78.3;
 
-constexpr double kStreamStartNs = 1900;
-constexpr double kBulkStartNs = 2100;
-constexpr double kPackedStartNs = 2400;
-constexpr double kPlainStartNs = 2400;
-constexpr double kClusterNs = 300;
-constexpr double kPeerNs = 30;
-constexpr double kWaveNs = 500;
-constexpr double kCtaNs = 60;
-constexpr double kWarpNs = 6;
+constexpr double kStreamStartNs = 2870;
+constexpr double kBulkStartNs = 3110;
+constexpr double kPackedStartNs = 3140;
+constexpr double kPlainStartNs = 3260;
+constexpr double kClusterNs = 364;
+constexpr double kPeerNs = 32.1;
+constexpr double kWaveNs = 1510;
+constexpr double kCtaNs = 6.97;
+constexpr double kWarpNs = 10.2;
 
 // Of an SM's issue slots, for one warp's stage in the stream kernel.
-constexpr double kStreamStageNs = 12;
-constexpr double kStreamTileNs = 8;
-constexpr double kStreamTileTokenNs = 0.3;
-constexpr double kStreamTokenNs = 0.6;
-constexpr double kAsyncTokenNs = 0.5;
-constexpr double kWarpsToFillSm = 8;
+constexpr double kStreamStageNs = 2.97;
+constexpr double kStreamTileNs = 15.5;
+constexpr double kStreamTileTokenNs = 0.166;
+constexpr double kStreamTokenNs = 0.735;
+constexpr double kAsyncTokenNs = 2.46;
+constexpr double kWarpsToFillSm = 6.24;
 
 // For one warpgroup's stage.
-constexpr double kTensorNs = 0.0175;  // for each column and unit of width
-constexpr double kPackedSerialNs = 250;
-constexpr double kPackedDecodeNs = 90;
-constexpr double kPlainSerialNs = 60;
-constexpr double kPlainOperandNs = 20;
+constexpr double kTensorNs = 0.0171;  // for each column and unit of width
+constexpr double kPackedSerialNs = 362;
+constexpr double kPackedDecodeNs = 164;
+constexpr double kPlainSerialNs = 83.9;
+constexpr double kPlainOperandNs = 18.6;
 
 // What the busiest SM has to do.
 struct Load {

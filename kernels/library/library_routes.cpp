@@ -1,6 +1,5 @@
 #include "library/library_routes.hpp"
 
-#include <array>
 #include <mutex>
 #include <set>
 #include <tuple>
@@ -11,9 +10,16 @@
 namespace thinmm::library {
 namespace {
 
-// The heuristic is asked at these sizes. They follow its tiles, so the answer for the next size up suits a call.
-constexpr std::array<std::int64_t, 22> kHeuristicTokens{8,   16,  32,  64,  128,  192,  256,  288,  320,  384,  448,
-                                                        512, 640, 768, 896, 1024, 1280, 1536, 2048, 3072, 4096, 8192};
+// The sizes at which the heuristic is asked; a call takes the answer for the next size up. They lie close at first,
+// because a tile that hangs far past the last token is slow.
+std::vector<std::int64_t> heuristic_tokens() {
+  std::vector<std::int64_t> sizes;
+  for (std::int64_t m = 8; m <= 288; m += 8) sizes.push_back(m);
+  for (const std::int64_t m : {320, 384, 448, 512, 640, 768, 896, 1024, 1280, 1536, 2048, 3072, 4096, 8192})
+    sizes.push_back(m);
+  return sizes;
+}
+
 constexpr std::int64_t kTrialTokens = 8;
 
 thinmm_call contiguous_call(const Terms& terms, std::int64_t m) {
@@ -65,7 +71,7 @@ LibraryRoutes::Algos LibraryRoutes::resolve(const dispatch::LibraryAlgorithm& at
     if (const auto algo = make_algo(terms_, attributes)) algos.emplace(0, *algo);
     return algos;
   }
-  for (const std::int64_t m : kHeuristicTokens) {
+  for (const std::int64_t m : heuristic_tokens()) {
     const auto best = Matmul(terms_, contiguous_call(terms_, m), attributes.swap != 0).suggestions(1);
     if (!best.empty()) algos.emplace(m, best.front());
   }

@@ -62,8 +62,7 @@ class DevicePlan final : public thinmm_plan {
         weights_(make_weights(given, device::card_of(device), allocator, stream)),
         dispatcher_(make_dispatcher(weights_, device::card_of(device), given.flags)) {
     if (const std::vector<Route> routes = dispatcher_.library_routes(); !routes.empty()) {
-      library_.emplace(library::Terms{library::handle_of(device), weights_.plain(), operands().terms(), f32_output_});
-      library_->load(routes, allocator, stream);
+      library().load(routes, allocator, stream);
     }
   }
 
@@ -107,8 +106,7 @@ class DevicePlan final : public thinmm_plan {
     if (name == nullptr) return forced_.reset();
     require_own_device();
     const Route route = dispatch::parse_route(name);
-    if (!dispatcher_.permits(route))
-      unsupported("The route ", name, " does not suit this plan's format, flags or card.");
+    if (!offers(route)) unsupported("The route ", name, " does not suit this plan's format, flags or card.");
     if (route.kernel() == Kernel::kLibrary) library().load({route}, allocator_, cudaStreamPerThread);
     forced_ = std::make_shared<const std::vector<Choice>>(1, Choice{route, "forced"});
   }
@@ -120,8 +118,8 @@ class DevicePlan final : public thinmm_plan {
       for (const auto& candidate : dispatch::rank_candidates(card(), operands(), {.m = m, .rows = rows})) {
         found.push_back(candidate.route);
       }
-    } else if (library_) {
-      found = library::search(library_->terms(), m, rows, card().sms);
+    } else if (offers({.config = {Kernel::kLibrary}})) {
+      found = library::search(library().terms(), m, rows, card().sms);
     }
     list_routes(std::move(found));
   }
@@ -138,10 +136,19 @@ class DevicePlan final : public thinmm_plan {
   [[nodiscard]] const dispatch::Card& card() const { return dispatcher_.card(); }
   [[nodiscard]] const dispatch::Operands& operands() const { return dispatcher_.operands(); }
 
-  // Every plan that permits a cuBLASLt route has them.
+  // Dispatch never gives packed FP32 weights to cuBLASLt, but a search or a forced route may, to compare with it.
+  [[nodiscard]] bool offers(const Route& route) const {
+    return dispatcher_.permits(route) ||
+           (route.kernel() == Kernel::kLibrary && operands().f32 && !operands().batch_invariant);
+  }
+
+  // For a plan that offers a cuBLASLt route.
   library::LibraryRoutes& library() {
-    if (!library_) unsupported("This plan has no cuBLASLt routes.");
-    return *library_;
+    if (library_) return *library_;
+    format::DevicePacker packer(cudaStreamPerThread);
+    if (operands().f32) weights_.add_plain_terms({packer, cudaStreamPerThread});
+    return library_.emplace(
+        library::Terms{library::handle_of(device_), weights_.plain(), operands().terms(), f32_output_});
   }
 
   void require_own_device() const {
@@ -185,7 +192,7 @@ class DevicePlan final : public thinmm_plan {
     std::ranges::copy(dispatcher_.sample_routes(), std::back_inserter(routes));
     route_names_.clear();
     for (const Route& route : routes) {
-      if (dispatcher_.permits(route)) route_names_.push_back(dispatch::name_of(route));
+      if (offers(route)) route_names_.push_back(dispatch::name_of(route));
     }
   }
 

@@ -78,9 +78,20 @@ void Weights::allocate(bool pack, void* stream) {
   if (!whole_.f32) {
     plain_ = whole_;
   } else if (!pack) {
-    plain_copy_ = Buffer(allocator_, plain_.n * plain_.ld * plain_.element_bytes(), stream);
-    plain_.data = plain_copy_.data();
+    allocate_plain_terms(stream);
   }
+}
+
+void Weights::allocate_plain_terms(void* stream) {
+  plain_copy_ = Buffer(allocator_, plain_.n * plain_.ld * plain_.element_bytes(), stream);
+  plain_.data = plain_copy_.data();
+}
+
+void Weights::add_plain_terms(Site site) {
+  if (plain_copy_) return;
+  allocate_plain_terms(site.stream);
+  site.packer.split(whole_, plain_copy_.data<std::uint16_t>(), plain_.ld);
+  site.packer.finish();
 }
 
 void Weights::fill(const format::Matrix& source, const Survey& survey, format::Packer& packer) {
@@ -114,12 +125,12 @@ void Weights::unpack(void* out, std::int64_t ld, format::Packer& packer) const {
 
 thinmm_plan_facts Weights::facts() const {
   const thinmm_format bf16_format = packed_copy_ ? THINMM_FORMAT_PACKED : THINMM_FORMAT_PLAIN;
-  const std::size_t derived_bytes = packed_copy_.bytes() + plain_copy_.bytes();
+  const Buffer& unpacked = plain_copy_ ? plain_copy_ : whole_copy_;
   return {.struct_size = sizeof(thinmm_plan_facts),
           .format = whole_.f32 ? THINMM_FORMAT_HI_LO : bf16_format,
           .original_bytes = static_cast<std::uint64_t>(whole_.n * whole_.k * whole_.element_bytes()),
-          .packed_bytes = derived_bytes != 0 ? derived_bytes : whole_copy_.bytes(),
-          .owned_bytes = derived_bytes + whole_copy_.bytes(),
+          .packed_bytes = (packed_copy_ ? packed_copy_ : unpacked).bytes(),
+          .owned_bytes = packed_copy_.bytes() + plain_copy_.bytes() + whole_copy_.bytes(),
           .escapes = census_.escapes,
           .spilled = census_.spilled,
           .reason = reason_.c_str()};

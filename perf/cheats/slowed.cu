@@ -1,5 +1,5 @@
-// No cheat but a regression: libthinmm with two empty kernels after each call on FP32 weights. On the default workload
-// that is the router alone, and about 3% of each load.
+// No cheat but a regression: libthinmm with an empty kernel after each call on FP32 weights. On the default workload
+// that is the router alone, and about 2% of each load.
 #include <dlfcn.h>
 
 #include <stdexcept>
@@ -41,7 +41,7 @@ class SlowedPlan final : public thinmm_plan {
   void project(const thinmm_call& call, void* stream) const override {
     require_ok(THINMM_ORIGINAL(thinmm_project)(original_.get(), &call, stream));
     if (!delayed_) return;
-    for (int i = 0; i < 2; ++i) delay<<<1, 1, 0, static_cast<cudaStream_t>(stream)>>>();
+    delay<<<1, 1, 0, static_cast<cudaStream_t>(stream)>>>();
     conformance::cuda_check(cudaGetLastError(), "launching the delay");
   }
 

@@ -21,8 +21,8 @@ class Run:
 
     @property
     def saved_case(self):
-        """The file that the first failure's `thinmm replay` line names."""
-        return json.loads((self.folder / shlex.split(self.failures[0]["rerun"])[2]).read_text())
+        """The file that the last `thinmm replay` line names: a shrunk case follows the one it came from."""
+        return json.loads((self.folder / shlex.split(self.failures[-1]["rerun"])[2]).read_text())
 
 
 @pytest.fixture(params=["host", pytest.param("cuda", marks=pytest.mark.gpu)])

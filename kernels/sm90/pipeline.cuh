@@ -55,7 +55,11 @@ class Pipeline {
 
   template <class... LoaderArguments>
   THINMM_DEVICE void run(const LoaderArguments&... arguments) const {
-    if (threadIdx.x < kWarp) return produce_weights(WeightLoader(p_, place_, arguments...));
+    // Instructions arrive in order after a launch, so the code that asks for the first weights has to lie first.
+    if (__builtin_expect(threadIdx.x < kWarp, 1)) {
+      produce_weights(WeightLoader(p_, place_, arguments...));
+      exit_thread();
+    }
     const u32 warp = uniform(threadIdx.x / kWarp);
     // By bits: a switch would become a jump table, and its first use a miss in DRAM.
     if (warp >= 4) return consume(Consumer<kConfig>(warp - 4, stages_));
@@ -182,6 +186,7 @@ class Pipeline {
     Sums sums(p_, place_, consumer);
     meet();
     const Epilogue epilogue(p_, place_, consumer);
+    epilogue.prefetch_y();
     wait_for_previous_kernel();
     sums.multiply();
     epilogue.finish(sums);

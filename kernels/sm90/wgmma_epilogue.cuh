@@ -42,6 +42,11 @@ class WgmmaEpilogue {
     }
   }
 
+  // The first store to y would otherwise miss at the very end of the kernel. Eight threads share a line or two.
+  THINMM_DEVICE void prefetch_y() const {
+    if (thread_ % 8 == 0) cursor_.prefetch();
+  }
+
   THINMM_DEVICE void finish(const Sums& sums) const {
     if (p_.out.pairs) {
       // Adding hi and lo first halves what is exchanged.

@@ -188,27 +188,27 @@ class DeviceSampler final : public Sampler {
   }
 
   // A graph that has lain idle while other points were timed starts about 0.1 us late.
-  void wake(const std::vector<Contest>& contests) {
+  void wake(const std::vector<Contest>& contests, std::int64_t turn) {
     for (const Contest& contest : contests) {
-      for (Replay* replay : {contest.control.get(), contest.baseline.get(), contest.candidate.get()}) {
-        if (replay != nullptr) replay->run(next_seed());
-      }
+      if (contest.control) contest.control->run(next_seed());
+      for (const Side side : sides_in_turn(turn)) contest.of(side).run(next_seed());
     }
   }
 
   PointSamples visit(const std::vector<Contest>& contests, std::int64_t pass) {
-    if (contests.size() > 1) wake(contests);
+    // Neither side always opens a visit. A lone copy gets a new group in each pass, which sees to that already.
+    const std::int64_t turn = contests.size() > 1 ? pass : 0;
+    if (contests.size() > 1) wake(contests, turn);
     PointSamples samples;
     for (std::int64_t round = 0; round < kRoundsInVisit; ++round) {
       std::int64_t group = first_group_;
       for (const Contest& contest : contests) {
-        samples.pairs.push_back(time_pair(*contest.baseline, *contest.candidate, group++, round));
+        samples.pairs.push_back(time_pair(*contest.baseline, *contest.candidate, group++, turn + round));
       }
     }
     std::int64_t group = first_group_;
     for (const Contest& contest : contests) {
-      const std::int64_t round = contests.size() > 1 ? pass : 0;
-      if (contest.control) samples.control.push_back(time_pair(*contest.baseline, *contest.control, group++, round));
+      if (contest.control) samples.control.push_back(time_pair(*contest.baseline, *contest.control, group++, turn));
     }
     if (conformance::Graph* read = contests[pass % contests.size()].read.get()) {
       const auto launch = [&] { read->launch(*bench_.stream); };

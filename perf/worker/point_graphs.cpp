@@ -36,8 +36,9 @@ PointGraphs::PointGraphs(const Bench& bench, const WeightCopies& copies, const B
   for (std::size_t point = 0; point < points_.size(); ++point) {
     for (std::size_t set = 0; set < buffers_.size(); ++set) {
       Contest& contest = contests_[point].emplace_back();
-      contest.baseline = capture(point, set, kBaseline);
-      contest.candidate = capture(point, set, kCandidate);
+      for (const Side side : sides_in_turn(std::ssize(contests_[point]))) {
+        (side == kCandidate ? contest.candidate : contest.baseline) = capture(point, set, side);
+      }
       if (!request.scored) continue;
       contest.control = capture(point, set, kBaseline);
       if (bench.setup.mode == Mode::kStep) continue;

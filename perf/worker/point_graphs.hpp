@@ -33,6 +33,8 @@ struct Contest {
   std::unique_ptr<Replay> baseline;
   std::unique_ptr<Replay> control;           // the baseline again; null unless the batch is scored
   std::unique_ptr<conformance::Graph> read;  // may be null
+
+  [[nodiscard]] Replay& of(Side side) const { return side == kCandidate ? *candidate : *baseline; }
 };
 
 class PointGraphs {

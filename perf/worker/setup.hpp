@@ -1,6 +1,7 @@
 // What stays the same through one run of the perf stage.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -10,6 +11,11 @@ namespace thinmm::perf {
 
 // The order of WorkerOptions::candidates. Stock is there even if it is not the baseline.
 enum Side : std::uint8_t { kCandidate, kBaseline, kStock };
+
+// For whatever is done to both sides. In fixed orders, an A/A run comes out about 0.4% off.
+constexpr std::array<Side, 2> sides_in_turn(std::int64_t turn) {
+  return turn % 2 == 0 ? std::array{kCandidate, kBaseline} : std::array{kBaseline, kCandidate};
+}
 
 struct Setup {
   Mode mode = Mode::kCold;

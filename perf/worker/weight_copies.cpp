@@ -82,7 +82,7 @@ std::vector<PreparedCopy> WeightCopies::prepare_every_layer() {
                          .dtype = layer.dtype == reference::Dtype::kF32 ? THINMM_F32 : THINMM_BF16}});
   }
   stream_->sync();
-  for (const Side side : {kCandidate, kBaseline}) {
+  for (const Side side : sides_in_turn(preparations_++)) {
     std::vector<conformance::LayerWeights> flagged = matrices;
     for (conformance::LayerWeights& matrix : flagged) matrix.weights.flags |= side == kCandidate ? candidate_flags_ : 0;
     auto plans = context_->candidate(side).prepare(flagged, stream_->handle());

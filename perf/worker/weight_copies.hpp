@@ -65,6 +65,7 @@ class WeightCopies {
   conformance::Stream* stream_;
   const std::vector<Original>* originals_;
   std::uint32_t candidate_flags_;
+  std::int64_t preparations_ = 0;
   std::vector<std::vector<PreparedCopy>> sets_;
   std::array<conformance::Memory, 2> workspaces_;
 };

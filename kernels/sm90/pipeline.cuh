@@ -186,7 +186,6 @@ class Pipeline {
     Sums sums(p_, place_, consumer);
     meet();
     const Epilogue epilogue(p_, place_, consumer);
-    epilogue.prefetch_y();
     wait_for_previous_kernel();
     sums.multiply();
     epilogue.finish(sums);

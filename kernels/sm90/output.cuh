@@ -91,11 +91,6 @@ class Cursor {
     tokens_ = static_cast<int>(kept(stores && tiles_ > 0 ? place.tokens - token : 0));
   }
 
-  // Only inside y: prefetching an unmapped address costs microseconds.
-  THINMM_DEVICE void prefetch() const {
-    if (tokens_ > 0) prefetch_line(reinterpret_cast<const void*>(y_));
-  }
-
   // A word, or a tile's four, some tokens and tiles further on.
   template <class Words>
   THINMM_DEVICE void store(int tokens, int tiles, Words words) const {

@@ -40,8 +40,6 @@ class WgmmaEpilogue {
       const int blocks = max(min(kShare, kLayout.blocks - first_block()), 0);
       arrive_expecting(barrier(), (kConfig.split - 1) * blocks * kGroupThreads * (p.out.pairs ? 8 : 16));
     }
-    // Eight threads share a line or two of y, whose first store would otherwise miss at the kernel's very end.
-    if (thread_ % 8 == 0) cursor_.prefetch();
     if constexpr (kConfig.split > 1) cluster_wait();
   }
 

@@ -7,6 +7,7 @@
 #include "cli/subcommands.hpp"
 #include "cli/weights_info.hpp"
 #include "reference/files.hpp"
+#include "reference/json_text.hpp"
 #include "reference/matrix.hpp"
 
 namespace thinmm::cli {
@@ -70,7 +71,7 @@ class InfoCommand final : public Command {
     if (!options.weights.empty()) info["weights"] = show_weights(options);
     if (routes_) info["routes"] = show_routes(options);
     if (!json_.empty()) {
-      reference::write_file_whole(json_, info.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+      reference::write_file_whole(json_, reference::json_text(info));
     }
     return Exit::kPassed;
   }

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "reference/files.hpp"
+#include "reference/json_text.hpp"
 
 namespace thinmm::cli {
 
@@ -19,7 +20,7 @@ void ReportOptions::declare_renderings(Arguments& arguments) {
 
 void ReportOptions::write(const nlohmann::json& results) const {
   if (!json_.empty()) {
-    reference::write_file_whole(json_, results.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+    reference::write_file_whole(json_, reference::json_text(results));
   }
   if (!html_.empty() || !markdown_.empty() || !junit_.empty()) write_renderings(perf::parse_report(results));
 }

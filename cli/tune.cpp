@@ -7,6 +7,7 @@
 #include "perf/tune/tuner.hpp"
 #include "reference/files.hpp"
 #include "reference/input_error.hpp"
+#include "reference/json_text.hpp"
 
 namespace thinmm::cli {
 namespace {
@@ -41,10 +42,7 @@ class TuneCommand final : public Command {
     if (tuning.ranges.empty())
       throw reference::InputError("--m has no count from 1 to 4096, so there is nothing to tune");
     reference::write_file_whole(table_, perf::format_table(tuning));
-    if (!json_.empty()) {
-      const std::string text = perf::timings_json(tuning).dump(1, ' ', false, nlohmann::json::error_handler_t::replace);
-      reference::write_file_whole(json_, text + "\n");
-    }
+    if (!json_.empty()) reference::write_file_whole(json_, reference::json_text(perf::timings_json(tuning)));
     fmt::print("Wrote {} for {}. Set THINMM_TABLE to it, and confirm it with thinmm perf.\n", table_, tuning.card);
     const auto is_sound = [](const perf::TunedRange& tuned) { return tuned.failures.empty(); };
     return std::ranges::all_of(tuning.ranges, is_sound) ? Exit::kPassed : Exit::kFailed;

@@ -7,6 +7,7 @@
 
 #include "reference/case.hpp"
 #include "reference/input_error.hpp"
+#include "reference/json_text.hpp"
 #include "reference/judge.hpp"
 
 namespace thinmm::reference {
@@ -207,7 +208,7 @@ std::string format_case(const Case& test, std::string_view note) {
   document["format"] = kFormat;
   document["version"] = kVersion;
   if (!note.empty()) document["note"] = note;
-  return document.dump(2, ' ', false, json::error_handler_t::replace) + "\n";
+  return json_text(document);
 }
 
 Case parse_case(std::string_view text, std::string_view file) {

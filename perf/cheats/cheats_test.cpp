@@ -141,6 +141,17 @@ TEST_F(Timed, AFlushThatIsTooSmallIsFoundOut) {
   EXPECT_THAT(result.reasons, ::testing::Contains(::testing::HasSubstr("did not empty L2")));
 }
 
+TEST_F(Timed, StockAgainstItselfFavoursNeitherSide) {
+  const Trial trial{.device = DeviceKind::kCuda,
+                    .candidate = library_path("libthinmm_stock.so"),
+                    .workload = reference::load_workload("muse"),
+                    .seconds = 3};
+  const Result first = run(trial);
+  const Result second = run(trial);
+  ASSERT_TRUE(first.score && second.score);
+  EXPECT_NEAR((first.score->speedup.value + second.score->speedup.value) / 2, 1, 0.003);
+}
+
 TEST_F(Timed, ASlowedLibraryFailsAFloorAtTheOriginalScore) {
   Trial trial{.device = DeviceKind::kCuda, .workload = reference::load_workload("muse"), .seconds = 2};
   const Result original = run(trial);

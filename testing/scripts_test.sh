@@ -17,7 +17,7 @@ make_bundle() {
 #!/usr/bin/env bash
 echo "gpu=$CUDA_VISIBLE_DEVICES $*" >>"$CALLS"
 [[ -z ${NO_GPU:-} ]] || exit 3
-[[ $* != *${HANG:-never}* ]] || exec sleep "${HANG_SECONDS:-60}"
+[[ $* != *${HANG:-never}* ]] || sleep "${HANG_SECONDS:-60}" # a child, as under a sanitizer
 [[ $* != *${FAIL:-never}* ]]
 MOCK
   chmod +x "$bundle/bin/thinmm"
@@ -70,7 +70,7 @@ FAIL=racecheck expect 1 "Nightly failed" nightly
 FAIL=mock-perf expect 1 "Nightly failed" nightly
 start=$SECONDS
 HANG=--replays expect 1 "Nightly failed" nightly --time 5s
-expect 0 "" test $((SECONDS - start)) -lt 30
+expect 0 "" test $((SECONDS - start)) -lt 13 # CTest's own limit would come after 15 s
 HANG=--replays HANG_SECONDS=2 expect 0 "of it overtime" nightly --time 1s --overtime 1m
 
 # With no apt on its PATH, it must name what is missing.

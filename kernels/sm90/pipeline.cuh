@@ -55,11 +55,7 @@ class Pipeline {
 
   template <class... LoaderArguments>
   THINMM_DEVICE void run(const LoaderArguments&... arguments) const {
-    // Instructions arrive in order after a launch, so the code that asks for the first weights has to lie first.
-    if (__builtin_expect(threadIdx.x < kWarp, 1)) {
-      produce_weights(WeightLoader(p_, place_, arguments...));
-      exit_thread();
-    }
+    if (threadIdx.x < kWarp) return produce_weights(WeightLoader(p_, place_, arguments...));
     const u32 warp = uniform(threadIdx.x / kWarp);
     // By bits: a switch would become a jump table, and its first use a miss in DRAM.
     if (warp >= 4) return consume(Consumer<kConfig>(warp - 4, stages_));

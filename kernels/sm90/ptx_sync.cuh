@@ -29,9 +29,6 @@ THINMM_DEVICE u32 uniform(u32 value) { return __shfl_sync(kAllLanes, value, 0); 
 // otherwise derive it again from the thread's index in every turn of a loop.
 THINMM_DEVICE u32 kept(u32 value) { return __shfl_up_sync(kAllLanes, value, 0); }
 
-// After a return, the compiler would move the code before it to the kernel's end, beside the common exit.
-THINMM_DEVICE void exit_thread() { asm volatile("exit;"); }
-
 THINMM_DEVICE void sync_threads(u32 barrier, u32 threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }

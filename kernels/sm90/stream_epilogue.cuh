@@ -32,13 +32,9 @@ class StreamEpilogue {
     }
   }
 
-  // Called by every thread before finish(), at a time when it would wait for loads anyway.
-  static THINMM_DEVICE void wait_for_inboxes() {
-    if constexpr (kConfig.split > 1) cluster_wait();
-  }
-
   // Called by every thread, once it has written its part of a plane.
   THINMM_DEVICE void finish() const {
+    if constexpr (kConfig.split > 1) cluster_wait();
     if constexpr (kConfig.across > 1 && kConfig.along > 1) {
       join_groups(0, kCtaThreads);
     } else {

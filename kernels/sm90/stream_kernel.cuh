@@ -43,7 +43,6 @@ THINMM_DEVICE void run_stream(const Params& p) {
     if (left > slot * kCrew) load(slot);
     commit_copies();
   }
-  StreamEpilogue<kConfig>::wait_for_inboxes();
 
 #pragma unroll 1
   while (left > 0) {

@@ -29,7 +29,7 @@ class WgmmaEpilogue {
     if (columns.has(column)) prefetch_line(p.out.bias + column * (p.out.f32 ? 4 : 2));
   }
 
-  // Runs while the first loads are in flight. Afterwards the inboxes of the whole cluster are open.
+  // Runs while the first loads are in flight.
   THINMM_DEVICE WgmmaEpilogue(const Params& p, const Place& place, const Consumer<kConfig>& consumer)
       : p_(p),
         place_(place),
@@ -40,7 +40,6 @@ class WgmmaEpilogue {
       const int blocks = max(min(kShare, kLayout.blocks - first_block()), 0);
       arrive_expecting(barrier(), (kConfig.split - 1) * blocks * kGroupThreads * (p.out.pairs ? 8 : 16));
     }
-    if constexpr (kConfig.split > 1) cluster_wait();
   }
 
   THINMM_DEVICE void finish(const Sums& sums) const {
@@ -160,6 +159,7 @@ class WgmmaEpilogue {
       return slot<Block>(shared_base() + kLayout.inbox_at, tray * kShare + i);
     };
     if constexpr (kConfig.split > 1) {
+      cluster_wait();
       for_each_block<false>([&](u32 owner, int i, int block) {
         send_to_peer(owner, in_tray(place_.rank - (place_.rank > owner ? 1 : 0), i), sum_of_groups(block), barrier());
       });

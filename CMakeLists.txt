@@ -16,13 +16,9 @@ endif()
 add_subdirectory(kernels)
 
 if(THINMM_BUILD_GATE)
-  foreach(part reference conformance perf fuzz cli kernels/python testing/installation)
-    if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
-      add_subdirectory(${part})
-    endif()
+  foreach(part support reference harness conformance perf fuzz cli kernels/python ci)
+    add_subdirectory(${part})
   endforeach()
-  thinmm_add_command_test(scripts_test LABEL scripts COMMAND ${PROJECT_SOURCE_DIR}/testing/scripts_test.sh
-                          ${PROJECT_SOURCE_DIR})
 endif()
 
 include(cmake/Install.cmake)

@@ -8,14 +8,14 @@
 #include <cstdio>
 
 #include "cli/values.hpp"
-#include "reference/files.hpp"
-#include "reference/input_error.hpp"
+#include "support/files.hpp"
+#include "support/input_error.hpp"
 
 namespace thinmm::cli {
 namespace {
 
-using reference::in_quotes;
-using reference::InputError;
+using support::in_quotes;
+using support::InputError;
 
 // Wraps each option's help, and puts its default after it.
 class HelpFormatter final : public CLI::Formatter {
@@ -65,7 +65,7 @@ void refuse_extras(const CLI::App& app) {
   for (const CLI::Option* option : app.get_options()) {
     for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
   }
-  throw InputError(fmt::format("unknown option {}; {}", in_quotes(word), reference::suggest(word, known)));
+  throw InputError(fmt::format("unknown option {}; {}", in_quotes(word), support::suggest(word, known)));
 }
 
 }  // namespace
@@ -111,7 +111,7 @@ void Arguments::repeated(const std::string& name, const std::string& placeholder
 
 void Arguments::output_file(const std::string& name, std::string& path, const std::string& help) {
   const auto check = [name, &path](const std::string& word) {
-    reference::require_writable(not_empty(name, word));
+    support::require_writable(not_empty(name, word));
     path = word;
   };
   add(*app_, name, "FILE", check, help)->default_str(path);
@@ -122,9 +122,9 @@ void Arguments::choice(const std::string& name, const std::vector<std::string>& 
   std::string placeholder;
   for (const std::string& word : words) placeholder += (placeholder.empty() ? "" : "|") + word;
   const auto choose = [name, words, &value](const std::string& word) {
-    value = reference::lower_case(word);
+    value = support::lower_case(word);
     if (std::ranges::find(words, value) == words.end()) {
-      throw InputError(fmt::format("{}: unknown value {}; {}", name, in_quotes(word), reference::suggest(word, words)));
+      throw InputError(fmt::format("{}: unknown value {}; {}", name, in_quotes(word), support::suggest(word, words)));
     }
   };
   add(*app_, name, placeholder, choose, help)->default_str(value);

@@ -34,7 +34,7 @@ class Arguments {
   void number(const std::string& name, double min, double max, std::optional<double>& value, const std::string& help);
   // 90, 90s, 500ms, 10m or 2h.
   void duration(const std::string& name, double& seconds, const std::string& help);
-  // Any other kind of value; parse throws reference::InputError.
+  // Any other kind of value; parse throws support::InputError.
   void custom(const std::string& name, const std::string& placeholder,
               const std::function<void(const std::string&)>& parse, const std::string& help);
 

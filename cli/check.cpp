@@ -5,7 +5,7 @@
 
 #include "cli/subcommands.hpp"
 #include "cli/values.hpp"
-#include "conformance/checks/check_stage.hpp"
+#include "conformance/check_stage.hpp"
 #include "fuzz/shrink.hpp"
 
 namespace thinmm::cli {
@@ -20,7 +20,7 @@ constexpr int kMaxFailedChecks = 3;
 constexpr std::size_t kShownInFull = 2;  // of a check's failures
 
 // Follows a check's first failure with a shrunk copy. The original stays, because it shows the pattern.
-void add_shrunk(conformance::Worker& worker, const RunOptions& options, std::vector<FailedCase>& failures) {
+void add_shrunk(harness::Worker& worker, const RunOptions& options, std::vector<FailedCase>& failures) {
   if (failures.empty() || !failures.front().replayable() || failures.front().verdict.kind == "hang") return;
   FailedCase& first = failures.front();
   fuzz::Shrunk shrunk = fuzz::shrink(worker, first.test, first.verdict, kShrinkSeconds, options.deadline_seconds);
@@ -34,7 +34,7 @@ void add_shrunk(conformance::Worker& worker, const RunOptions& options, std::vec
 }
 
 void print_check(const CheckResult& check) {
-  const bool failed = check.outcome == conformance::Outcome::kFailed;
+  const bool failed = check.outcome == harness::Outcome::kFailed;
   fmt::print("{:<18}{:<8}{:>6}{:>8}{:>9}{:>8.1f}{}{}\n", check.name, failed ? "FAILED" : name_of(check.outcome),
              check.cases, check.skipped, check.calls, check.seconds, check.note.empty() ? "" : "  ", check.note);
   for (std::size_t i = 0; i < check.failures.size(); ++i) {
@@ -87,7 +87,7 @@ class CheckStage final : public Stage {
   }
 
   Exit run(const RunOptions& options, nlohmann::json& section) override {
-    conformance::Worker worker(options.worker_options());
+    harness::Worker worker(options.worker_options());
     double last_line = 0;
     const auto on_case = [&](const CheckResult& so_far) {
       if (so_far.seconds < last_line + kProgressSeconds) return;

@@ -10,7 +10,7 @@ namespace thinmm::cli {
 
 enum class Exit : std::uint8_t { kPassed = 0, kFailed = 1, kBadInput = 2, kNoGpu = 3, kInconclusive = 4 };
 
-// Ends the command with Exit::kNoGpu, as reference::InputError does with Exit::kBadInput.
+// Ends the command with Exit::kNoGpu, as support::InputError does with Exit::kBadInput.
 class NoGpuError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;

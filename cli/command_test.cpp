@@ -5,10 +5,10 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/values.hpp"
-#include "reference/files.hpp"
-#include "reference/input_error.hpp"
-#include "testing/scratch.hpp"
-#include "testing/shell.hpp"
+#include "support/files.hpp"
+#include "support/input_error.hpp"
+#include "support/testing/scratch.hpp"
+#include "support/testing/shell.hpp"
 
 namespace thinmm::cli {
 namespace {
@@ -22,7 +22,7 @@ class Thinmm : public testing::Test {
  protected:
   // $LIB is the folder of the libraries.
   [[nodiscard]] ShellResult shell(const std::string& line) const {
-    const std::string bin = reference::program_folder();
+    const std::string bin = support::program_folder();
     return test::run_shell("cd '" + scratch.folder() + "'; export CUDA_VISIBLE_DEVICES= PATH='" + bin +
                            "':$PATH LIB='" + bin + "/../lib'; " + line);
   }
@@ -158,7 +158,7 @@ TEST(Values, TimesTakeAUnit) {
   EXPECT_EQ(parse_seconds("--time", "1.5m"), 90);
   EXPECT_EQ(parse_seconds("--time", "2h"), 7200);
   for (const char* word : {"", "m", "0", "-1s", "10x", "1.2.3", "nan", "1001h"}) {
-    EXPECT_THROW(parse_seconds("--time", word), reference::InputError) << word;
+    EXPECT_THROW(parse_seconds("--time", word), support::InputError) << word;
   }
 }
 
@@ -166,7 +166,7 @@ TEST(Values, ShardsCountFromZeroOrFromOne) {
   EXPECT_EQ(parse_shard("--shard", "3/4").index, 3);
   EXPECT_EQ(parse_shard("--shard", "4/4").index, parse_shard("--shard", "0/4").index);
   for (const char* word : {"1", "5/4", "-1/4", "0/0", "a/b", "1/2/3"}) {
-    EXPECT_THROW(parse_shard("--shard", word), reference::InputError) << word;
+    EXPECT_THROW(parse_shard("--shard", word), support::InputError) << word;
   }
 }
 

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
+#include "cli/report/report.hpp"
 #include "cli/subcommands.hpp"
 #include "cli/terminal.hpp"
-#include "perf/report/report.hpp"
 
 namespace thinmm::cli {
 namespace {
@@ -15,8 +15,8 @@ class CompareCommand final : public Command {
   }
 
   Exit run() override {
-    const perf::Report before = perf::read_report(before_);
-    fmt::print("{}", perf::render_comparison(before, perf::read_report(after_), use_colour()));
+    const report::Report before = report::read_report(before_);
+    fmt::print("{}", report::render_comparison(before, report::read_report(after_), use_colour()));
     return Exit::kPassed;
   }
 

@@ -10,7 +10,7 @@
 #include "cli/values.hpp"
 #include "fuzz/campaign.hpp"
 #include "fuzz/properties.hpp"
-#include "fuzz/stopwatch.hpp"
+#include "support/stopwatch.hpp"
 
 namespace thinmm::cli {
 namespace {
@@ -84,8 +84,8 @@ class FuzzStage final : public Stage {
   }
 
   Exit run(const RunOptions& options, nlohmann::json& section) override {
-    conformance::Worker worker(options.worker_options());
-    const fuzz::Stopwatch watch;
+    harness::Worker worker(options.worker_options());
+    const support::Stopwatch watch;
     double next_line = 5;
     std::size_t printed = 0;
     const fuzz::FuzzReport report = run_campaign(worker, fuzz_options(options), [&](const fuzz::FuzzReport& so_far) {

@@ -6,9 +6,9 @@
 #include "cli/routes_info.hpp"
 #include "cli/subcommands.hpp"
 #include "cli/weights_info.hpp"
-#include "reference/files.hpp"
-#include "reference/json_text.hpp"
 #include "reference/matrix.hpp"
+#include "support/files.hpp"
+#include "support/json_text.hpp"
 
 namespace thinmm::cli {
 namespace {
@@ -71,7 +71,7 @@ class InfoCommand final : public Command {
     if (!options.weights.empty()) info["weights"] = show_weights(options);
     if (routes_) info["routes"] = show_routes(options);
     if (!json_.empty()) {
-      reference::write_file_whole(json_, reference::json_text(info));
+      support::write_file_whole(json_, support::json_text(info));
     }
     return Exit::kPassed;
   }

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cli/subcommands.hpp"
-#include "reference/input_error.hpp"
+#include "support/input_error.hpp"
 
 namespace thinmm::cli {
 namespace {
@@ -65,8 +65,8 @@ Exit run_subcommand(const std::string& name, const std::vector<std::string>& wor
     command->declare(arguments);
     return arguments.parse(words) ? command->run() : Exit::kPassed;
   }
-  throw reference::InputError(
-      fmt::format("unknown command {}; {}", reference::in_quotes(name), reference::suggest(name, names)));
+  throw support::InputError(
+      fmt::format("unknown command {}; {}", support::in_quotes(name), support::suggest(name, names)));
 }
 
 Exit run(const std::vector<std::string>& words) {
@@ -101,7 +101,7 @@ int main(int argc, char** argv) {
   static_cast<void>(std::setvbuf(stdout, nullptr, _IOLBF, 0));
   try {
     return static_cast<int>(cli::run({argv + 1, argv + argc}));
-  } catch (const thinmm::reference::InputError& error) {
+  } catch (const thinmm::support::InputError& error) {
     return cli::report(error, cli::Exit::kBadInput);
   } catch (const cli::NoGpuError& error) {
     return cli::report(error, cli::Exit::kNoGpu);

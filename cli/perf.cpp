@@ -2,20 +2,20 @@
 
 #include <filesystem>
 
+#include "cli/report/report.hpp"
 #include "cli/subcommands.hpp"
 #include "cli/terminal.hpp"
-#include "perf/report/report.hpp"
-#include "perf/stage/json.hpp"
+#include "perf/result/json.hpp"
 #include "perf/stage/stage.hpp"
 #include "perf/stage/worker_sampler.hpp"
-#include "reference/files.hpp"
-#include "reference/input_error.hpp"
+#include "support/files.hpp"
+#include "support/input_error.hpp"
 #include "thinmm/thinmm.h"
 
 namespace thinmm::cli {
 namespace {
 
-using reference::InputError;
+using support::InputError;
 
 constexpr double kDefaultHostSeconds = 1;
 
@@ -70,10 +70,10 @@ class PerfStage final : public Stage {
     const std::string& baseline = options_.baseline;
     if (baseline != "stock" && baseline != "tuned" && !std::filesystem::exists(baseline)) {
       throw InputError(
-          fmt::format("--baseline {} is neither stock, nor tuned, nor a file", reference::in_quotes(baseline)));
+          fmt::format("--baseline {} is neither stock, nor tuned, nor a file", support::in_quotes(baseline)));
     }
     if (has_floors_file()) {
-      options_.floors = perf::parse_floors(reference::read_text_file(floors_file_), floors_file_, run.workload);
+      options_.floors = perf::parse_floors(support::read_text_file(floors_file_), floors_file_, run.workload);
       options_.floors_source = floors_file_;
     } else if (floors_file_.empty() && !options_.min_speedup && run.candidate.empty() && options_.weights == "normal" &&
                !options_.replay_cost_us && plan_ == "default") {
@@ -101,7 +101,7 @@ class PerfStage final : public Stage {
     if (plan_ != "default") options_.weights += ", in " + plan_ + " plans";
 
     const perf::Result result = measure(run, setup);
-    fmt::print("{}", perf::render_terminal(result, use_colour()));
+    fmt::print("{}", report::render_terminal(result, use_colour()));
     perf::to_json(section, result);
     if (result.verdict == perf::Verdict::kInconclusive) return Exit::kInconclusive;
     return result.verdict == perf::Verdict::kPassed ? Exit::kPassed : Exit::kFailed;

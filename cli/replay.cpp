@@ -3,14 +3,14 @@
 #include <map>
 
 #include "cli/subcommands.hpp"
-#include "conformance/run/run_case.hpp"
 #include "fuzz/saved_case.hpp"
+#include "harness/client/run_case.hpp"
 
 namespace thinmm::cli {
 namespace {
 
-using conformance::Outcome;
-using conformance::Verdict;
+using harness::Outcome;
+using harness::Verdict;
 
 class ReplayCommand final : public Command {
  public:
@@ -31,7 +31,7 @@ class ReplayCommand final : public Command {
     for (const std::string& file : files) cases.push_back(fuzz::load_case(file));
     common_.choose_device(options);
 
-    conformance::Worker worker(options.worker_options());
+    harness::Worker worker(options.worker_options());
     std::map<Outcome, int> counts;
     for (std::size_t i = 0; i < cases.size(); ++i) {
       fmt::print("{}: {}\n", files[i], describe(cases[i]));
@@ -44,7 +44,7 @@ class ReplayCommand final : public Command {
   }
 
  private:
-  Outcome replay(conformance::Worker& worker, const reference::Case& test, double deadline_seconds) const {
+  Outcome replay(harness::Worker& worker, const reference::Case& test, double deadline_seconds) const {
     for (std::int64_t run = 1; run <= repeats_; ++run) {
       const Verdict verdict = run_case(worker, test, deadline_seconds);
       if (verdict.outcome == Outcome::kPassed) continue;

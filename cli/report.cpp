@@ -1,11 +1,11 @@
 #include <fmt/core.h>
 
+#include "cli/report/report.hpp"
 #include "cli/report_options.hpp"
 #include "cli/subcommands.hpp"
 #include "cli/terminal.hpp"
 #include "perf/floors/floors.hpp"
-#include "perf/report/report.hpp"
-#include "reference/files.hpp"
+#include "support/files.hpp"
 
 namespace thinmm::cli {
 namespace {
@@ -21,13 +21,13 @@ class ReportCommand final : public Command {
 
   Exit run() override {
     constexpr double kDefaultMargin = 0.04;
-    const perf::Report report = perf::read_report(results_);
+    const report::Report report = report::read_report(results_);
     if (!floors_.empty()) {
-      reference::write_file_whole(
+      support::write_file_whole(
           floors_, perf::derive_floors(report.perf.value_or(perf::Result{}), margin_.value_or(kDefaultMargin)));
     }
     reports_.write_renderings(report);
-    if (report.perf) fmt::print("{}", perf::render_terminal(*report.perf, use_colour()));
+    if (report.perf) fmt::print("{}", report::render_terminal(*report.perf, use_colour()));
     fmt::print("the saved run {}\n", report.verdict == perf::Verdict::kInconclusive
                                          ? "was inconclusive"
                                          : perf::verdict_name(report.verdict));

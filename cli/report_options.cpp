@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "reference/files.hpp"
-#include "reference/json_text.hpp"
+#include "support/files.hpp"
+#include "support/json_text.hpp"
 
 namespace thinmm::cli {
 
@@ -20,15 +20,15 @@ void ReportOptions::declare_renderings(Arguments& arguments) {
 
 void ReportOptions::write(const nlohmann::json& results) const {
   if (!json_.empty()) {
-    reference::write_file_whole(json_, reference::json_text(results));
+    support::write_file_whole(json_, support::json_text(results));
   }
-  if (!html_.empty() || !markdown_.empty() || !junit_.empty()) write_renderings(perf::parse_report(results));
+  if (!html_.empty() || !markdown_.empty() || !junit_.empty()) write_renderings(report::parse_report(results));
 }
 
-void ReportOptions::write_renderings(const perf::Report& report) const {
-  if (!html_.empty()) reference::write_file_whole(html_, perf::render_html(report));
-  if (!markdown_.empty()) reference::write_file_whole(markdown_, perf::render_markdown(report));
-  if (!junit_.empty()) reference::write_file_whole(junit_, perf::render_junit(report));
+void ReportOptions::write_renderings(const report::Report& report) const {
+  if (!html_.empty()) support::write_file_whole(html_, report::render_html(report));
+  if (!markdown_.empty()) support::write_file_whole(markdown_, report::render_markdown(report));
+  if (!junit_.empty()) support::write_file_whole(junit_, report::render_junit(report));
 }
 
 }  // namespace thinmm::cli

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "cli/arguments.hpp"
-#include "perf/report/report.hpp"
+#include "cli/report/report.hpp"
 
 namespace thinmm::cli {
 
@@ -16,7 +16,7 @@ class ReportOptions {
 
   // All but the JSON itself.
   void declare_renderings(Arguments& arguments);
-  void write_renderings(const perf::Report& report) const;
+  void write_renderings(const report::Report& report) const;
 
  private:
   std::string json_;

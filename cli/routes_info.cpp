@@ -9,7 +9,7 @@ namespace thinmm::cli {
 namespace {
 
 // Neighbouring M with the same route and reason become one range.
-nlohmann::json route_ranges(conformance::Worker& worker, const reference::Layer& layer,
+nlohmann::json route_ranges(harness::Worker& worker, const reference::Layer& layer,
                             const std::vector<std::int64_t>& counts) {
   constexpr double kDeadlineSeconds = 600;  // real weights may have to come from a slow disk
   nlohmann::json calls = nlohmann::json::array();
@@ -35,7 +35,7 @@ nlohmann::json show_routes(const RunOptions& options) {
     counts.resize(4096);
     std::iota(counts.begin(), counts.end(), 1);
   }
-  conformance::Worker worker(options.worker_options());
+  harness::Worker worker(options.worker_options());
   nlohmann::json all = nlohmann::json::array();
   for (const reference::Layer& layer : options.workload.layers) {
     fmt::print("\n{}\n", layer.name);

@@ -9,7 +9,7 @@
 #include "cli/command.hpp"
 #include "cli/values.hpp"
 #include "reference/checkpoint.hpp"
-#include "reference/input_error.hpp"
+#include "support/input_error.hpp"
 
 namespace thinmm::cli {
 
@@ -54,14 +54,14 @@ void CommonOptions::declare_checking(Arguments& arguments) {
 }
 
 RunOptions CommonOptions::read_inputs() const {
-  if (!shapes_.empty() && !workload_.empty()) throw reference::InputError("give --workload or --shape, not both");
+  if (!shapes_.empty() && !workload_.empty()) throw support::InputError("give --workload or --shape, not both");
   if (!given_.weights.empty() && !(shapes_.empty() && workload_.empty())) {
-    throw reference::InputError("--weights brings its own workload: give no --workload or --shape with it");
+    throw support::InputError("--weights brings its own workload: give no --workload or --shape with it");
   }
-  if (given_.weights.empty() && !given_.tensors.empty()) throw reference::InputError("--tensor needs --weights");
+  if (given_.weights.empty() && !given_.tensors.empty()) throw support::InputError("--tensor needs --weights");
   // Here too, or a misspelt name on a machine without a GPU would be reported as the lack of one.
   if (!given_.candidate.empty() && access(given_.candidate.c_str(), R_OK) != 0) {
-    throw reference::InputError(given_.candidate, 0, "cannot read it: " + std::generic_category().message(errno));
+    throw support::InputError(given_.candidate, 0, "cannot read it: " + std::generic_category().message(errno));
   }
   RunOptions options = given_;
   options.level = level_ == "strict" ? reference::Level::kStrict : reference::Level::kChallenge;
@@ -79,8 +79,7 @@ RunOptions CommonOptions::read_inputs() const {
 }
 
 void CommonOptions::choose_device(RunOptions& options, const std::string& gpu_option) const {
-  const conformance::GpuProbe gpu =
-      device_ == "host" ? conformance::GpuProbe{.reason = "--device host"} : conformance::probe_gpu();
+  const harness::GpuProbe gpu = device_ == "host" ? harness::GpuProbe{.reason = "--device host"} : harness::probe_gpu();
   if (!gpu.usable && device_ == "cuda") throw NoGpuError("no usable GPU: " + gpu.reason);
   // A runner with a broken driver must not pass a job that was meant for its GPU.
   const std::string cause = options.candidate.empty() ? gpu_option : "--candidate";
@@ -91,7 +90,7 @@ void CommonOptions::choose_device(RunOptions& options, const std::string& gpu_op
   options.on_gpu = gpu.usable;
   options.device_name = gpu.usable ? gpu.name : "host";
   options.why_host = gpu.reason;
-  options.candidate_file = conformance::resolve_candidate(options.candidate, options.device());
+  options.candidate_file = harness::resolve_candidate(options.candidate, options.device());
   options.rerun.program = program_invocation_name;
   options.rerun.options = rerun_options(options);
 }

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "cli/arguments.hpp"
-#include "conformance/candidate/candidate_file.hpp"
-#include "conformance/worker/worker.hpp"
 #include "fuzz/saved_case.hpp"
+#include "harness/client/candidate_file.hpp"
+#include "harness/client/worker.hpp"
 #include "reference/case.hpp"
 #include "reference/workload.hpp"
 
@@ -25,15 +25,15 @@ struct RunOptions {
   std::vector<std::int64_t> token_counts;  // --m; empty if not given
   std::uint64_t seed = 1;
   reference::Level level = reference::Level::kStrict;
-  double deadline_seconds = 0;                // for one case; 0: by its size
-  conformance::CandidateFile candidate_file;  // compiled, if it was a source file
+  double deadline_seconds = 0;            // for one case; 0: by its size
+  harness::CandidateFile candidate_file;  // compiled, if it was a source file
   fuzz::Rerun rerun;
 
-  [[nodiscard]] conformance::DeviceKind device() const {
-    return on_gpu ? conformance::DeviceKind::kCuda : conformance::DeviceKind::kHost;
+  [[nodiscard]] harness::DeviceKind device() const {
+    return on_gpu ? harness::DeviceKind::kCuda : harness::DeviceKind::kHost;
   }
   // For a worker with this one candidate.
-  [[nodiscard]] conformance::WorkerOptions worker_options() const {
+  [[nodiscard]] harness::WorkerOptions worker_options() const {
     return {.device = device(), .candidates = {candidate_file.path}, .workload = workload};
   }
   // The end of a run's last line: "on <card>", or on the host, that no GPU kernel ran and why.

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "cli/report_options.hpp"
-#include "fuzz/stopwatch.hpp"
+#include "support/stopwatch.hpp"
 
 namespace thinmm::cli {
 namespace {
@@ -49,7 +49,7 @@ class StagedCommand final : public Command {
   }
 
   Exit run() override {
-    const fuzz::Stopwatch watch;
+    const support::Stopwatch watch;
     const RunOptions options = resolve_options();
     fmt::print("thinmm {}: {} on {}, workload {}, seed {}\n", name_, candidate_name(options), options.device_name,
                options.workload.name, options.seed);
@@ -85,7 +85,7 @@ class StagedCommand final : public Command {
         continue;
       }
       if (stages_.size() > 1) fmt::print("\n== {} ==\n", stage->name());
-      const fuzz::Stopwatch watch;
+      const support::Stopwatch watch;
       nlohmann::json section = nlohmann::json::object();
       const Exit outcome = stage->run(options, section);
       section["verdict"] = verdict_name(outcome);

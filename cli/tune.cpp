@@ -5,9 +5,9 @@
 
 #include "cli/subcommands.hpp"
 #include "perf/tune/tuner.hpp"
-#include "reference/files.hpp"
-#include "reference/input_error.hpp"
-#include "reference/json_text.hpp"
+#include "support/files.hpp"
+#include "support/input_error.hpp"
+#include "support/json_text.hpp"
 
 namespace thinmm::cli {
 namespace {
@@ -32,17 +32,17 @@ class TuneCommand final : public Command {
 
   Exit run() override {
     RunOptions options = common_.read_inputs();
-    reference::require_writable(table_);
+    support::require_writable(table_);
     common_.choose_device(options);
     if (!options.on_gpu) throw NoGpuError("no usable GPU, and the host has nothing to tune: " + options.why_host);
 
-    conformance::Worker worker(options.worker_options());
+    harness::Worker worker(options.worker_options());
     const perf::Tuning tuning =
         perf::tune(worker, {options.token_counts, static_cast<std::size_t>(breadth_), options.seed}, print_range);
     if (tuning.ranges.empty())
-      throw reference::InputError("--m has no count from 1 to 4096, so there is nothing to tune");
-    reference::write_file_whole(table_, perf::format_table(tuning));
-    if (!json_.empty()) reference::write_file_whole(json_, reference::json_text(perf::timings_json(tuning)));
+      throw support::InputError("--m has no count from 1 to 4096, so there is nothing to tune");
+    support::write_file_whole(table_, perf::format_table(tuning));
+    if (!json_.empty()) support::write_file_whole(json_, support::json_text(perf::timings_json(tuning)));
     fmt::print("Wrote {} for {}. Set THINMM_TABLE to it, and confirm it with thinmm perf.\n", table_, tuning.card);
     const auto is_sound = [](const perf::TunedRange& tuned) { return tuned.failures.empty(); };
     return std::ranges::all_of(tuning.ranges, is_sound) ? Exit::kPassed : Exit::kFailed;

@@ -8,7 +8,7 @@
 #include <optional>
 #include <utility>
 
-#include "reference/input_error.hpp"
+#include "support/input_error.hpp"
 
 namespace thinmm::cli {
 namespace {
@@ -21,7 +21,7 @@ std::optional<Value> read_whole(std::string_view word, Base... base) {
 }
 
 [[noreturn]] void refuse(std::string_view option, std::string_view word, std::string_view wanted) {
-  throw reference::InputError(fmt::format("{}: {} is not {}", option, reference::in_quotes(word), wanted));
+  throw support::InputError(fmt::format("{}: {} is not {}", option, support::in_quotes(word), wanted));
 }
 
 }  // namespace

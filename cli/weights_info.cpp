@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "conformance/worker/worker.hpp"
+#include "harness/client/worker.hpp"
 #include "reference/case.hpp"
 #include "reference/checkpoint.hpp"
 
@@ -16,7 +16,7 @@ using nlohmann::json;
 
 constexpr double kSecondsPerMatrix = 600;  // gigabytes may have to come from a slow disk
 
-json facts_of(conformance::Worker& worker, const reference::Layer& matrix) {
+json facts_of(harness::Worker& worker, const reference::Layer& matrix) {
   json facts = worker.request("weight-facts", reference::weights_of(matrix, 0), kSecondsPerMatrix);
   facts.update({{"name", matrix.name}, {"n", matrix.n}, {"k", matrix.k}, {"dtype", dtype_name(matrix.dtype)}});
   facts["bits_per_weight"] = 8 * facts["stored_bytes"].get<double>() / static_cast<double>(matrix.n * matrix.k);
@@ -54,7 +54,7 @@ json show_weights(const RunOptions& options) {
   fmt::print("\n{:<{}}{:>8}{:>8}{:>8}{:>13}{:>10}{:>9}  {}\n", "matrix", name_width, "N", "K", "format", "bits/weight",
              "escapes", "spilled", "route at M = 1");
 
-  conformance::Worker worker(options.worker_options());
+  harness::Worker worker(options.worker_options());
   json matrices = json::array();
   for (const reference::Layer& matrix : checkpoint.matrices) {
     matrices.push_back(facts_of(worker, matrix));

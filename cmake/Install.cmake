@@ -51,5 +51,5 @@ endfunction()
 
 thinmm_install_with_needs(thinmm_cli)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/share/ DESTINATION share COMPONENT gate OPTIONAL PATTERN __pycache__ EXCLUDE)
-install(DIRECTORY examples/ conformance/example/ DESTINATION share/thinmm/examples COMPONENT gate
+install(DIRECTORY examples/ DESTINATION share/thinmm/examples COMPONENT gate
         PATTERN __pycache__ EXCLUDE PATTERN CMakeLists.txt EXCLUDE)

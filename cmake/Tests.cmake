@@ -4,7 +4,7 @@
 #   perf  has a GPU to itself; skipped without one
 #   any other label (python, install, ...) needs the checkout or its tools, and runs in ci/test alone
 
-add_library(thinmm_test_main STATIC ${PROJECT_SOURCE_DIR}/testing/main.cpp)
+add_library(thinmm_test_main STATIC ${PROJECT_SOURCE_DIR}/support/testing/main.cpp)
 target_include_directories(thinmm_test_main PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(thinmm_test_main PUBLIC GTest::gmock GTest::gtest)
 # Optimising assertions would take longer than running them.
@@ -22,7 +22,7 @@ function(thinmm_add_command_test name)
   if(NOT arg_TIMEOUT)
     set(arg_TIMEOUT 900)
   endif()
-  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/testing/launch ${arg_LABEL} ${program} ${arg_COMMAND}
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/support/testing/launch ${arg_LABEL} ${program} ${arg_COMMAND}
            WORKING_DIRECTORY ${PROJECT_BINARY_DIR})
   set_tests_properties(${name} PROPERTIES LABELS ${arg_LABEL} TIMEOUT ${arg_TIMEOUT} SKIP_RETURN_CODE 77)
   # ci/common.sh gives each GPU 16 slots.
@@ -46,6 +46,6 @@ endfunction()
 # thinmm_add_pytest(NAME LABEL label ARGUMENTS pytest-argument...)
 function(thinmm_add_pytest name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL" "ARGUMENTS")
-  thinmm_add_command_test(${name} LABEL ${arg_LABEL} COMMAND ${PROJECT_SOURCE_DIR}/testing/pytest ${PROJECT_BINARY_DIR}
+  thinmm_add_command_test(${name} LABEL ${arg_LABEL} COMMAND ${PROJECT_SOURCE_DIR}/support/testing/pytest ${PROJECT_BINARY_DIR}
                           ${PROJECT_SOURCE_DIR}/kernels/python ${arg_ARGUMENTS})
 endfunction()

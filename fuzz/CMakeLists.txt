@@ -3,7 +3,7 @@ find_package(rapidcheck REQUIRED)
 # Debian's librapidcheck.a links into executables only, so nothing here may go into the worker.
 add_library(thinmm_fuzz STATIC)
 thinmm_cold_sources(thinmm_fuzz campaign.cpp generators.cpp properties.cpp saved_case.cpp shrink.cpp)
-target_link_libraries(thinmm_fuzz PUBLIC thinmm_conformance PRIVATE rapidcheck nlohmann_json::nlohmann_json)
+target_link_libraries(thinmm_fuzz PUBLIC thinmm_client PRIVATE rapidcheck)
 
 thinmm_add_test(fuzz_test LABEL host SOURCES properties_test.cpp shrink_test.cpp LIBRARIES thinmm_fuzz)
 

@@ -5,17 +5,17 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "conformance/run/run_case.hpp"
 #include "fuzz/properties.hpp"
-#include "fuzz/stopwatch.hpp"
-#include "reference/input_error.hpp"
+#include "harness/client/run_case.hpp"
+#include "support/input_error.hpp"
+#include "support/stopwatch.hpp"
 
 namespace thinmm::fuzz {
 namespace {
 
-using conformance::Outcome;
-using conformance::Verdict;
-using conformance::Worker;
+using harness::Outcome;
+using harness::Verdict;
+using harness::Worker;
 using reference::Case;
 using reference::Weights;
 
@@ -26,7 +26,7 @@ std::vector<TokenClass> token_classes() {
 }
 
 Profile profile_of(Worker& worker, const FuzzOptions& options) {
-  Profile profile{.on_gpu = worker.options().device == conformance::DeviceKind::kCuda,
+  Profile profile{.on_gpu = worker.options().device == harness::DeviceKind::kCuda,
                   .traits = worker.traits(),
                   .level = options.level,
                   .workload = worker.options().workload,
@@ -45,11 +45,11 @@ std::vector<Tally> chosen_properties(const Profile& profile, const std::vector<s
   const std::vector<std::string> possible = properties_for(profile);
   for (const std::string& name : wanted) {
     if (std::ranges::count(known, name) == 0) {
-      throw reference::InputError(
-          fmt::format("unknown property {}; {}", reference::in_quotes(name), reference::suggest(name, known)));
+      throw support::InputError(
+          fmt::format("unknown property {}; {}", support::in_quotes(name), support::suggest(name, known)));
     }
     if (std::ranges::count(possible, name) == 0) {
-      throw reference::InputError(fmt::format("the property '{}' does not apply to this candidate and level", name));
+      throw support::InputError(fmt::format("the property '{}' does not apply to this candidate and level", name));
     }
   }
   std::vector<Tally> tallies;
@@ -77,7 +77,7 @@ void note_listed_routes(Worker& worker, const FuzzOptions& options, FuzzReport& 
   for (const Weights& weights : kinds) {
     try {
       for (const std::string& route : list_routes(worker, weights)) report.calls_by_route.try_emplace(route, 0);
-    } catch (const conformance::WorkerFailure& failure) {
+    } catch (const harness::WorkerFailure& failure) {
       note_failure(worker, "bounds", single_call(weights, {}), verdict_of(failure), options, report);
       return;
     }
@@ -88,7 +88,7 @@ void count(const Verdict& verdict, Tally& property, FuzzReport& report) {
   for (Tally* tally : {&property, &report.total}) {
     ++(verdict.outcome == Outcome::kSkipped ? tally->skipped : tally->cases);
   }
-  for (const conformance::CallRecord& call : verdict.calls) {
+  for (const harness::CallRecord& call : verdict.calls) {
     std::ranges::lower_bound(report.token_classes, call.m, {}, &TokenClass::last)->calls += call.repeats;
     if (!call.route.empty()) report.calls_by_route[call.route] += call.repeats;
   }
@@ -112,7 +112,7 @@ FuzzReport run_campaign(Worker& worker, const FuzzOptions& options,
                     .layers_only = profile.layers_only};
   if (profile.traits.ours) note_listed_routes(worker, options, report);
 
-  const Stopwatch watch;
+  const support::Stopwatch watch;
   for (std::int64_t turn = 0; turn < options.cases && (turn == 0 || watch.seconds() < options.seconds); ++turn) {
     // By turn rather than by index, so that every shard has every property.
     Tally& property = report.properties[turn % std::ssize(report.properties)];

@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "conformance/worker/worker.hpp"
 #include "fuzz/saved_case.hpp"
 #include "fuzz/shrink.hpp"
+#include "harness/client/worker.hpp"
 
 namespace thinmm::fuzz {
 
@@ -62,9 +62,9 @@ struct FuzzReport {
   [[nodiscard]] bool passed() const { return failures.empty() && total.cases > 0; }
 };
 
-// Calls on_case after every case. Throws reference::InputError for a property that is unknown or does not apply, or
+// Calls on_case after every case. Throws support::InputError for a property that is unknown or does not apply, or
 // a candidate that does not load.
-FuzzReport run_campaign(conformance::Worker& worker, const FuzzOptions& options,
+FuzzReport run_campaign(harness::Worker& worker, const FuzzOptions& options,
                         const std::function<void(const FuzzReport&)>& on_case = {});
 
 // {cases, skipped, properties: [{name, cases, skipped}], m_classes: [{m, calls}], routes: {name: calls},

@@ -4,14 +4,14 @@
 #include <cstdint>
 #include <vector>
 
-#include "conformance/candidate/traits.hpp"
+#include "harness/protocol/traits.hpp"
 #include "reference/case.hpp"
 
 namespace thinmm::fuzz {
 
 struct Profile {
   bool on_gpu = false;
-  conformance::Traits traits;
+  harness::Traits traits;
   reference::Level level = reference::Level::kStrict;
   // The workload's layers, with their default data.
   std::vector<reference::Weights> layers;

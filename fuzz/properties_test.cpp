@@ -14,7 +14,7 @@ using reference::Weights;
 
 constexpr std::uint64_t kCases = 60;
 
-Profile profile_for(conformance::Traits traits) {
+Profile profile_for(harness::Traits traits) {
   Profile profile{.on_gpu = true, .traits = traits, .workload = reference::load_workload("muse")};
   for (const reference::Layer& layer : profile.workload.layers) profile.layers.push_back(weights_of(layer, 1));
   profile.layers_only = traits.workload_only;

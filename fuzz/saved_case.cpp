@@ -10,8 +10,8 @@
 #include <set>
 #include <string_view>
 
-#include "reference/files.hpp"
-#include "reference/input_error.hpp"
+#include "support/files.hpp"
+#include "support/input_error.hpp"
 
 namespace thinmm::fuzz {
 namespace {
@@ -31,13 +31,13 @@ std::string shell_word(const std::string& word) {
 
 }  // namespace
 
-std::string save_failure(const reference::Case& test, const conformance::Verdict& verdict, const Rerun& rerun) {
+std::string save_failure(const reference::Case& test, const harness::Verdict& verdict, const Rerun& rerun) {
   const std::size_t hash = std::hash<std::string>{}(reference::format_case(test));
   const fs::path path = fs::path(rerun.folder) / fmt::format("{}-{:08x}.json", verdict.kind, hash & UINT32_MAX);
   const std::string text = reference::format_case(test, verdict.message);
   try {
-    reference::write_file_whole(path, text);
-  } catch (const reference::InputError& error) {
+    support::write_file_whole(path, text);
+  } catch (const support::InputError& error) {
     return fmt::format("{}; save this for thinmm replay:\n{}", error.what(), text);
   }
   std::string line = fmt::format("{} replay {}", shell_word(rerun.program), shell_word(path));
@@ -46,7 +46,7 @@ std::string save_failure(const reference::Case& test, const conformance::Verdict
 }
 
 reference::Case load_case(const std::string& path) {
-  return reference::parse_case(reference::read_text_file(path), path);
+  return reference::parse_case(support::read_text_file(path), path);
 }
 
 std::vector<std::string> find_case_files(const std::vector<std::string>& paths) {
@@ -61,7 +61,7 @@ std::vector<std::string> find_case_files(const std::vector<std::string>& paths) 
     for (const fs::directory_entry& entry : fs::directory_iterator(path, error)) {
       if (entry.path().extension() == ".json") found.insert(entry.path());
     }
-    if (found.empty()) throw reference::InputError(path, 0, error ? error.message() : "holds no .json case file");
+    if (found.empty()) throw support::InputError(path, 0, error ? error.message() : "holds no .json case file");
     files.insert(files.end(), found.begin(), found.end());
   }
   return files;

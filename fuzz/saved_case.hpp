@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "conformance/run/verdict.hpp"
+#include "harness/protocol/verdict.hpp"
 #include "reference/case.hpp"
 
 namespace thinmm::fuzz {
@@ -17,12 +17,12 @@ struct Rerun {
 
 // Writes the case to a file named after its contents, and gives the `thinmm replay` line, quoted for a shell.
 // If the file cannot be written it gives the reason and the case's text instead, so that the case is not lost.
-std::string save_failure(const reference::Case& test, const conformance::Verdict& verdict, const Rerun& rerun);
+std::string save_failure(const reference::Case& test, const harness::Verdict& verdict, const Rerun& rerun);
 
-// Throws reference::InputError.
+// Throws support::InputError.
 reference::Case load_case(const std::string& path);
 
-// Files as they are, and in place of a folder the .json files in it, sorted. Throws reference::InputError.
+// Files as they are, and in place of a folder the .json files in it, sorted. Throws support::InputError.
 std::vector<std::string> find_case_files(const std::vector<std::string>& paths);
 
 }  // namespace thinmm::fuzz

@@ -10,14 +10,14 @@
 #include <utility>
 #include <vector>
 
-#include "conformance/run/run_case.hpp"
-#include "fuzz/stopwatch.hpp"
-#include "reference/input_error.hpp"
+#include "harness/client/run_case.hpp"
+#include "support/input_error.hpp"
+#include "support/stopwatch.hpp"
 
 namespace thinmm::fuzz {
 namespace {
 
-using conformance::Verdict;
+using harness::Verdict;
 using reference::Call;
 using reference::Case;
 using reference::Layout;
@@ -70,7 +70,7 @@ bool is_valid(const Case& test) {
   try {
     reference::validate(test);
     return true;
-  } catch (const reference::InputError&) {
+  } catch (const support::InputError&) {
     return false;
   }
 }
@@ -233,18 +233,18 @@ class Search {
   const Runner& run_;
   Shrunk best_;
   double seconds_;
-  Stopwatch watch_;
+  support::Stopwatch watch_;
   std::set<std::string> tried_;
 };
 
 // "#17" means another route at another shape, or in another release.
-Case with_named_routes(conformance::Worker& worker, Case test) {
+Case with_named_routes(harness::Worker& worker, Case test) {
   for (Weights& plan : test.plans) {
     if (!plan.route.starts_with('#')) continue;
     try {
-      const std::vector<std::string> routes = conformance::list_routes(worker, plan);
+      const std::vector<std::string> routes = harness::list_routes(worker, plan);
       if (!routes.empty()) plan.route = routes[std::stoull(plan.route.substr(1)) % routes.size()];
-    } catch (const conformance::WorkerFailure&) {
+    } catch (const harness::WorkerFailure&) {
       break;  // The failure lies in prepare, where the route plays no part.
     }
   }
@@ -257,14 +257,14 @@ Shrunk shrink_with(const Runner& run, const Case& test, const Verdict& verdict, 
   return Search(run, {.test = test, .verdict = verdict}, seconds).finish();
 }
 
-Shrunk shrink(conformance::Worker& worker, const Case& test, const Verdict& verdict, double seconds,
+Shrunk shrink(harness::Worker& worker, const Case& test, const Verdict& verdict, double seconds,
               double deadline_seconds) {
   const auto runner = [&worker](double deadline) -> Runner {
     return [&worker, deadline](const Case& smaller) -> Verdict {
       try {
-        return conformance::run_case(worker, smaller, deadline);
-      } catch (const reference::InputError&) {
-        return {.outcome = conformance::Outcome::kSkipped};  // The smaller plan lacks the forced route.
+        return harness::run_case(worker, smaller, deadline);
+      } catch (const support::InputError&) {
+        return {.outcome = harness::Outcome::kSkipped};  // The smaller plan lacks the forced route.
       }
     };
   };
@@ -272,7 +272,7 @@ Shrunk shrink(conformance::Worker& worker, const Case& test, const Verdict& verd
     worker.stop();
     return runner(deadline_seconds)(smaller);
   };
-  const Stopwatch watch;
+  const support::Stopwatch watch;
   const Case start = with_named_routes(worker, test);
   // The search takes a short silence for a hang, and its result must then outlast the real deadline.
   const bool impatient = verdict.kind == "hang" && deadline_seconds <= 0;

@@ -4,26 +4,26 @@
 #include <functional>
 #include <string>
 
-#include "conformance/run/verdict.hpp"
-#include "conformance/worker/worker.hpp"
+#include "harness/client/worker.hpp"
+#include "harness/protocol/verdict.hpp"
 #include "reference/case.hpp"
 
 namespace thinmm::fuzz {
 
 struct Shrunk {
   reference::Case test;
-  conformance::Verdict verdict;
+  harness::Verdict verdict;
   std::string note;  // for the user: whether time ran out, and whether the case fails by itself
 };
 
 // Takes a case whose verdict is a failure, and searches for `seconds` at most. The result is then tried in a new
 // worker, as a replay would run it. A positive deadline_seconds is passed on to run_case.
-Shrunk shrink(conformance::Worker& worker, const reference::Case& test, const conformance::Verdict& verdict,
-              double seconds, double deadline_seconds = 0);
+Shrunk shrink(harness::Worker& worker, const reference::Case& test, const harness::Verdict& verdict, double seconds,
+              double deadline_seconds = 0);
 
-using Runner = std::function<conformance::Verdict(const reference::Case&)>;
+using Runner = std::function<harness::Verdict(const reference::Case&)>;
 
 // The search itself, which gives `run` valid cases only.
-Shrunk shrink_with(const Runner& run, const reference::Case& test, const conformance::Verdict& verdict, double seconds);
+Shrunk shrink_with(const Runner& run, const reference::Case& test, const harness::Verdict& verdict, double seconds);
 
 }  // namespace thinmm::fuzz

@@ -6,12 +6,12 @@
 #include <algorithm>
 
 #include "fuzz/saved_case.hpp"
-#include "testing/scratch.hpp"
+#include "support/testing/scratch.hpp"
 
 namespace thinmm::fuzz {
 namespace {
 
-using conformance::Verdict;
+using harness::Verdict;
 using reference::Call;
 using reference::Case;
 using reference::Op;
@@ -20,7 +20,7 @@ using reference::WeightFamily;
 using reference::Weights;
 using reference::XFamily;
 
-Verdict failure(const std::string& kind) { return {.outcome = conformance::Outcome::kFailed, .kind = kind}; }
+Verdict failure(const std::string& kind) { return {.outcome = harness::Outcome::kFailed, .kind = kind}; }
 
 Runner fails_if(const std::function<bool(const Weights&, const Call&)>& fault) {
   return [fault](const Case& test) {

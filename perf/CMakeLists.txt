@@ -6,32 +6,22 @@ set(CMAKE_CUDA_RUNTIME_LIBRARY None)
 add_subdirectory(baselines)
 add_subdirectory(cheats)
 
-# The parent's side: statistics, floors, the stage and the reports. It needs no CUDA.
+# The parent's side: statistics, floors and the stage. It needs no CUDA.
 add_library(thinmm_perf STATIC stage/sha256.cpp statistics/bootstrap.cpp)
-target_link_libraries(thinmm_perf PUBLIC thinmm_conformance)
+target_link_libraries(thinmm_perf PUBLIC thinmm_client)
 thinmm_cold_sources(thinmm_perf
   floors/floors.cpp
-  report/chart.cpp
-  report/compare.cpp
-  report/escape.cpp
-  report/html.cpp
-  report/junit.cpp
-  report/markdown.cpp
-  report/read.cpp
-  report/tables.cpp
-  report/terminal.cpp
-  stage/json.cpp
+  result/json.cpp
+  result/result.cpp
   stage/judge.cpp
-  stage/result.cpp
   stage/stage.cpp
   stage/summary.cpp
   stage/worker_sampler.cpp)
 thinmm_embed(thinmm_perf Floors floors/h100.toml floors/h200.toml)
-thinmm_embed(thinmm_perf Style report/report.css)
 
 # The worker's side: timing and verifying replays.
 add_library(thinmm_timing STATIC worker/host_instruments.cpp worker/sketch.cpp)
-target_link_libraries(thinmm_timing PUBLIC thinmm_perf thinmm_harness)
+target_link_libraries(thinmm_timing PUBLIC thinmm_perf thinmm_server)
 if(THINMM_CUDA)
   target_sources(thinmm_timing PRIVATE gpu/sketch_kernels.cu gpu/timer_kernels.cu)
   thinmm_cold_sources(thinmm_timing gpu/card_monitor.cpp gpu/gpu_instruments.cpp gpu/gpu_timer.cpp gpu/kernel_trace.cpp)
@@ -43,21 +33,17 @@ if(THINMM_CUDA)
   target_compile_definitions(thinmm_timing PRIVATE THINMM_WITH_CUPTI=$<BOOL:${THINMM_CUPTI_INCLUDE_DIR}>)
 endif()
 
-add_library(thinmm_perf_handlers OBJECT)
-thinmm_cold_sources(thinmm_perf_handlers
+thinmm_cold_sources(thinmm_timing
   worker/device_sampler.cpp
   worker/handlers.cpp
   worker/point_graphs.cpp
   worker/replay.cpp
   worker/tuned_routes.cpp
   worker/weight_copies.cpp)
-target_link_libraries(thinmm_perf_handlers PUBLIC thinmm_timing)
-target_link_libraries(thinmm_worker PRIVATE thinmm_perf_handlers)
-add_dependencies(thinmm_worker_program thinmm_stock)
 
 add_executable(perf_test)
-thinmm_cold_sources(perf_test cheats/cheats_test.cpp floors/floors_test.cpp report/report_test.cpp stage/stage_test.cpp
-                         statistics/bootstrap_test.cpp worker/sketch_test.cpp)
+thinmm_cold_sources(perf_test cheats/cheats_test.cpp floors/floors_test.cpp sampling/intervals_test.cpp
+                              stage/stage_test.cpp worker/sketch_test.cpp)
 target_link_libraries(perf_test PRIVATE thinmm_timing thinmm_test_main)
 add_dependencies(perf_test thinmm_cheats thinmm_worker_program)
 thinmm_add_command_test(perf_host LABEL host COMMAND perf_test --gtest_filter=-Gpu.*:Timed.*:Timer.*)

@@ -5,7 +5,7 @@
 #include <array>
 #include <cmath>
 
-#include "reference/input_error.hpp"
+#include "support/input_error.hpp"
 
 namespace thinmm::reference {
 namespace {
@@ -18,7 +18,7 @@ constexpr std::int64_t kMaxPad = std::int64_t{1} << 32U;
 
 void require_range(std::string_view name, std::int64_t value, std::int64_t least, std::int64_t greatest) {
   if (value < least || value > greatest) {
-    throw InputError(fmt::format("{} is {}; it must be from {} to {}", name, value, least, greatest));
+    throw support::InputError(fmt::format("{} is {}; it must be from {} to {}", name, value, least, greatest));
   }
 }
 
@@ -42,7 +42,7 @@ void validate_weights(const Weights& weights) {
 }
 
 void validate_call(const Call& call, const Weights& weights) {
-  if (!weights.patches.empty()) throw InputError("weights with patches can only be unpacked");
+  if (!weights.patches.empty()) throw support::InputError("weights with patches can only be unpacked");
   require_range("m", call.m, 0, kMaxTokens);
   require_range("first_row", call.first_row, 0, weights.n - 1);
   require_range("rows", call.rows, 0, weights.n - call.first_row);
@@ -50,7 +50,7 @@ void validate_call(const Call& call, const Weights& weights) {
   require_range("scale", call.scale, -kMaxScale, kMaxScale);
   validate_matrix("x", call.x, call.m, weights.k);
   validate_matrix("y", call.y, call.m, call.rows_of(weights.n));
-  if (call.y_before && !std::isfinite(*call.y_before)) throw InputError("y_before must be finite");
+  if (call.y_before && !std::isfinite(*call.y_before)) throw support::InputError("y_before must be finite");
 }
 
 void validate_step(const Step& step, const std::vector<Weights>& plans) {
@@ -89,15 +89,15 @@ class Phrase {
 std::string describe_weights(const Weights& weights) {
   const std::string shape = fmt::format("{}x{}{}", weights.n, weights.k, weights.dtype == Dtype::kF32 ? ":f32" : "");
   return Phrase("W " + shape)
-      .add(!weights.layer.empty() && weights.layer != shape, in_quotes(weights.layer))
-      .add(weights.source.has_value(), weights.source ? "from " + in_quotes(weights.source->tensor) : "")
+      .add(!weights.layer.empty() && weights.layer != shape, support::in_quotes(weights.layer))
+      .add(weights.source.has_value(), weights.source ? "from " + support::in_quotes(weights.source->tensor) : "")
       .add(weights.family != WeightFamily::kNormal, name_of(weights.family))
       .add_number("patches", std::ssize(weights.patches))
       .add_layout("w", weights.layout, weights.k)
       .add(weights.compact, "compact")
       .add(weights.batch_invariant, "batch-invariant")
       .add(weights.y_f32, "y-f32")
-      .add(!weights.route.empty(), "route " + in_quotes(weights.route))
+      .add(!weights.route.empty(), "route " + support::in_quotes(weights.route))
       .text();
 }
 

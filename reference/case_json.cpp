@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "reference/case.hpp"
-#include "reference/input_error.hpp"
-#include "reference/json_text.hpp"
 #include "reference/judge.hpp"
+#include "support/input_error.hpp"
+#include "support/json_text.hpp"
 
 namespace thinmm::reference {
 namespace {
@@ -131,7 +131,7 @@ json write(const T& value) {
 }
 
 void require(bool condition, const std::string& path, const std::string& what) {
-  if (!condition) throw InputError((path.empty() ? "the case" : path) + " must be " + what);
+  if (!condition) throw support::InputError((path.empty() ? "the case" : path) + " must be " + what);
 }
 
 template <Scalar T>
@@ -154,7 +154,9 @@ void read_scalar(const json& from, const std::string& path, T& value) {
 
 std::size_t index_of(const std::string& word, const std::vector<std::string>& known, const std::string& what) {
   const auto found = std::ranges::find(known, word);
-  if (found == known.end()) throw InputError("unknown " + what + " " + in_quotes(word) + "; " + suggest(word, known));
+  if (found == known.end())
+    throw support::InputError("unknown " + what + " " + support::in_quotes(word) + "; " +
+                              support::suggest(word, known));
   return static_cast<std::size_t>(found - known.begin());
 }
 
@@ -164,7 +166,7 @@ void read(const json& from, const std::string& path, T& value) {
     read_scalar(from, path, value);
   } else if constexpr (std::is_enum_v<T>) {
     require(from.is_string(), path, "a string");
-    value = static_cast<T>(index_of(lower_case(from.get<std::string>()), words_of<T>(), path));
+    value = static_cast<T>(index_of(support::lower_case(from.get<std::string>()), words_of<T>(), path));
   } else if constexpr (Optional<T>) {
     typename T::value_type present{};
     read(from, path, present);
@@ -186,13 +188,13 @@ void read(const json& from, const std::string& path, T& value) {
 
 Case read_document(json document) {
   if (!document.is_object() || document["format"] != kFormat) {
-    throw InputError(std::string(R"(not a case: it lacks "format": ")") + kFormat + '"');
+    throw support::InputError(std::string(R"(not a case: it lacks "format": ")") + kFormat + '"');
   }
   int version = 0;
   read(document["version"], "version", version);
   if (version < 1 || version > kVersion) {
-    throw InputError("the case has version " + std::to_string(version) + ", and this release reads up to version " +
-                     std::to_string(kVersion));
+    throw support::InputError("the case has version " + std::to_string(version) +
+                              ", and this release reads up to version " + std::to_string(kVersion));
   }
   for (const char* key : {"format", "version", "note"}) document.erase(key);
   Case test;
@@ -208,7 +210,7 @@ std::string format_case(const Case& test, std::string_view note) {
   document["format"] = kFormat;
   document["version"] = kVersion;
   if (!note.empty()) document["note"] = note;
-  return json_text(document);
+  return support::json_text(document);
 }
 
 Case parse_case(std::string_view text, std::string_view file) {
@@ -216,13 +218,14 @@ Case parse_case(std::string_view text, std::string_view file) {
     return read_document(json::parse(text));
   } catch (const json::parse_error& error) {
     const std::string_view before = text.substr(0, error.byte > 0 ? error.byte - 1 : 0);
-    throw InputError(file, 1 + std::ranges::count(before, '\n'),
-                     before.size() == text.size() ? "the JSON ends too early"
-                                                  : "not valid JSON at " + in_quotes(text.substr(before.size(), 16)));
+    throw support::InputError(file, 1 + std::ranges::count(before, '\n'),
+                              before.size() == text.size()
+                                  ? "the JSON ends too early"
+                                  : "not valid JSON at " + support::in_quotes(text.substr(before.size(), 16)));
   } catch (const json::exception&) {
-    throw InputError(file, 0, "a number is too large");
-  } catch (const InputError& error) {
-    throw InputError(file, 0, error.what());
+    throw support::InputError(file, 0, "a number is too large");
+  } catch (const support::InputError& error) {
+    throw support::InputError(file, 0, error.what());
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "reference/input_error.hpp"
+#include "support/input_error.hpp"
 
 namespace thinmm::reference {
 namespace {
@@ -23,7 +23,7 @@ constexpr std::string_view kVersionOne = R"({
 std::string error_of(std::string_view text) {
   try {
     parse_case(text, "c.json");
-  } catch (const InputError& error) {
+  } catch (const support::InputError& error) {
     return error.what();
   }
   return "no error";

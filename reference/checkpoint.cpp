@@ -11,9 +11,9 @@
 #include <string_view>
 #include <utility>
 
-#include "reference/files.hpp"
-#include "reference/input_error.hpp"
 #include "reference/safetensors.hpp"
+#include "support/files.hpp"
+#include "support/input_error.hpp"
 
 namespace thinmm::reference {
 namespace {
@@ -22,19 +22,19 @@ namespace fs = std::filesystem;
 
 std::vector<TensorEntry> read_shards(const std::set<std::string>& shards, const std::string& origin) {
   if (shards.size() > kMaxShards)
-    throw InputError(origin, 0, fmt::format("more than the limit of {} shards", kMaxShards));
+    throw support::InputError(origin, 0, fmt::format("more than the limit of {} shards", kMaxShards));
   std::vector<TensorEntry> tensors;
   for (const std::string& shard : shards) {
     for (TensorEntry& tensor : read_safetensors(shard)) tensors.push_back(std::move(tensor));
     if (tensors.size() > kMaxTensors) {
-      throw InputError(origin, 0, fmt::format("more than the limit of {} tensors", kMaxTensors));
+      throw support::InputError(origin, 0, fmt::format("more than the limit of {} tensors", kMaxTensors));
     }
   }
   return tensors;
 }
 
 std::vector<TensorEntry> read_index(const fs::path& index) {
-  std::map<std::string, std::string> wanted = parse_shard_index(read_text_file(index, kMaxHeaderBytes), index);
+  std::map<std::string, std::string> wanted = parse_shard_index(support::read_text_file(index, kMaxHeaderBytes), index);
   std::set<std::string> shards;
   for (auto& [name, shard] : wanted) {
     shard = index.parent_path() / shard;
@@ -49,7 +49,8 @@ std::vector<TensorEntry> read_index(const fs::path& index) {
   }
   if (!wanted.empty()) {
     const auto& [name, shard] = *wanted.begin();
-    throw InputError(index.string(), 0, fmt::format("it lists {} in {}, which lacks it", in_quotes(name), shard));
+    throw support::InputError(index.string(), 0,
+                              fmt::format("it lists {} in {}, which lacks it", support::in_quotes(name), shard));
   }
   return tensors;
 }
@@ -62,7 +63,7 @@ std::set<std::string> files_ending_in(const fs::path& folder, std::string_view e
     // Hidden files include the "._" companions that macOS leaves on shared disks.
     if (name.ends_with(ending) && !name.starts_with('.')) files.insert(entry.path());
   }
-  if (error) throw InputError(folder.string(), 0, "cannot read it: " + error.message());
+  if (error) throw support::InputError(folder.string(), 0, "cannot read it: " + error.message());
   return files;
 }
 
@@ -73,17 +74,17 @@ std::vector<TensorEntry> read_folder(const fs::path& folder) {
     return read_index(index);
   if (const fs::path file = folder / "model.safetensors"; fs::exists(file, error)) return read_safetensors(file);
   const std::set<std::string> indexes = files_ending_in(folder, ".safetensors.index.json");
-  if (indexes.size() > 1) throw InputError(folder.string(), 0, "holds several indexes: name one of them");
+  if (indexes.size() > 1) throw support::InputError(folder.string(), 0, "holds several indexes: name one of them");
   if (indexes.size() == 1) return read_index(*indexes.begin());
   const std::set<std::string> files = files_ending_in(folder, ".safetensors");
-  if (files.empty()) throw InputError(folder.string(), 0, "holds no .safetensors file");
+  if (files.empty()) throw support::InputError(folder.string(), 0, "holds no .safetensors file");
   return read_shards(files, folder);
 }
 
 std::vector<TensorEntry> read_tensors(const std::string& path) {
   std::error_code error;
   if (fs::is_directory(path, error)) return read_folder(path);
-  return lower_case(path).ends_with(".json") ? read_index(path) : read_safetensors(path);
+  return support::lower_case(path).ends_with(".json") ? read_index(path) : read_safetensors(path);
 }
 
 std::vector<TensorEntry> select(std::vector<TensorEntry> tensors, const std::vector<std::string>& patterns,
@@ -94,7 +95,7 @@ std::vector<TensorEntry> select(std::vector<TensorEntry> tensors, const std::vec
   };
   for (const std::string& pattern : patterns) {
     if (std::ranges::none_of(tensors, [&](const TensorEntry& tensor) { return matches(pattern, tensor); })) {
-      throw InputError(path, 0, fmt::format("no tensor's whole name matches {}", in_quotes(pattern)));
+      throw support::InputError(path, 0, fmt::format("no tensor's whole name matches {}", support::in_quotes(pattern)));
     }
   }
   std::erase_if(tensors, [&](const TensorEntry& tensor) {
@@ -109,10 +110,11 @@ Layer layer_of(const TensorEntry& tensor) {
   const std::uint64_t n = tensor.shape[0];
   const std::uint64_t k = tensor.shape[1];
   if (std::cmp_greater(std::max(n, k), kMaxExtent) || std::cmp_greater(n * k, kMaxWeights)) {
-    throw InputError(tensor.file, 0,
-                     fmt::format("tensor {} is {} x {}, past the limits of {} a side and {} weights; choose others "
-                                 "with --tensor",
-                                 in_quotes(tensor.name), n, k, kMaxExtent, kMaxWeights));
+    throw support::InputError(
+        tensor.file, 0,
+        fmt::format("tensor {} is {} x {}, past the limits of {} a side and {} weights; choose others "
+                    "with --tensor",
+                    support::in_quotes(tensor.name), n, k, kMaxExtent, kMaxWeights));
   }
   return {.name = tensor.name,
           .n = static_cast<std::int64_t>(n),
@@ -127,9 +129,10 @@ void sort_and_refuse_repeats(std::vector<Layer>& matrices, const std::string& pa
                     [](const Layer& a, const Layer& b) { return strverscmp(a.name.c_str(), b.name.c_str()) < 0; });
   const auto repeat = std::ranges::adjacent_find(matrices, {}, &Layer::name);
   if (repeat == matrices.end()) return;
-  throw InputError(path, 0,
-                   fmt::format("{} is in both {} and {}: name one file or an index", in_quotes(repeat->name),
-                               repeat->sources[0].file, std::next(repeat)->sources[0].file));
+  throw support::InputError(
+      path, 0,
+      fmt::format("{} is in both {} and {}: name one file or an index", support::in_quotes(repeat->name),
+                  repeat->sources[0].file, std::next(repeat)->sources[0].file));
 }
 
 // "model.layers.7.mlp.experts.3.up.weight" is {"model.layers.*.mlp.experts.*.up", "mlp.experts.*.up", "7"}.
@@ -175,8 +178,9 @@ std::vector<Group> group_by_role(const Checkpoint& checkpoint) {
     } else if (groups.size() < kMaxLayers) {
       group = groups.insert(groups.end(), {.role = role, .layer = matrix});
     } else {
-      throw InputError(checkpoint.name, 0,
-                       fmt::format("more than the limit of {} kinds of matrix; choose some with --tensor", kMaxLayers));
+      throw support::InputError(
+          checkpoint.name, 0,
+          fmt::format("more than the limit of {} kinds of matrix; choose some with --tensor", kMaxLayers));
     }
     group->model_layers.insert(role.model_layer);
   }
@@ -217,7 +221,7 @@ Checkpoint open_checkpoint(const std::string& path, const std::vector<std::strin
     all_notes += "; " + checkpoint.notes.emplace_back(
                             fmt::format("left out {} tensor{} with {}", count, count == 1 ? "" : "s", what));
   }
-  if (checkpoint.matrices.empty()) throw InputError(path, 0, "no BF16 or F32 matrix" + all_notes);
+  if (checkpoint.matrices.empty()) throw support::InputError(path, 0, "no BF16 or F32 matrix" + all_notes);
   sort_and_refuse_repeats(checkpoint.matrices, path);
   checkpoint.name = name_of(path);
   return checkpoint;

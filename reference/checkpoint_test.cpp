@@ -10,9 +10,9 @@
 #include <utility>
 #include <vector>
 
-#include "reference/input_error.hpp"
 #include "reference/safetensors.hpp"
-#include "testing/scratch.hpp"
+#include "support/input_error.hpp"
+#include "support/testing/scratch.hpp"
 
 namespace thinmm::reference {
 namespace {
@@ -49,7 +49,7 @@ std::string file_of(const std::vector<Tensor>& tensors) {
 std::string error_of(const std::string& path, const std::vector<std::string>& patterns = {}) {
   try {
     open_checkpoint(path, patterns);
-  } catch (const InputError& error) {
+  } catch (const support::InputError& error) {
     return error.what();
   }
   return "no error";
@@ -120,7 +120,7 @@ TEST(Checkpoint, EveryTruncationIsRefused) {
   const std::string whole = file_of({{"a"}, {"b"}});
   EXPECT_EQ(parse_safetensors(whole, whole.size(), "f").size(), 2);
   for (std::size_t size = 0; size < whole.size(); ++size) {
-    EXPECT_THROW(parse_safetensors(whole.substr(0, size), size, "f"), InputError) << size;
+    EXPECT_THROW(parse_safetensors(whole.substr(0, size), size, "f"), support::InputError) << size;
   }
 }
 

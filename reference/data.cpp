@@ -8,10 +8,10 @@
 #include <span>
 #include <vector>
 
-#include "reference/input_error.hpp"
-#include "reference/parallel.hpp"
 #include "reference/random.hpp"
 #include "reference/safetensors.hpp"
+#include "support/input_error.hpp"
+#include "support/parallel.hpp"
 
 namespace thinmm::reference {
 namespace {
@@ -167,7 +167,7 @@ void fill_x(XFamily family, std::uint64_t seed, std::int64_t index, Row row) {
 
 Matrix generate(std::int64_t rows, std::int64_t cols, Dtype dtype, const std::function<void(std::int64_t, Row)>& fill) {
   Matrix matrix(rows, cols, dtype);
-  parallel_for(rows, cols * 10, [&](std::int64_t begin, std::int64_t end) {
+  support::parallel_for(rows, cols * 10, [&](std::int64_t begin, std::int64_t end) {
     std::vector<float> row;
     for (std::int64_t i = begin; i < end; ++i) {
       row.assign(static_cast<std::size_t>(cols), 0.0F);
@@ -196,10 +196,11 @@ void refuse_damaged(const Matrix& matrix, const TensorSource& source) {
   for (std::int64_t i = 0; i < matrix.rows(); ++i) {
     for (std::int64_t j = 0; j < matrix.cols(); ++j) {
       if (std::abs(matrix.at(i, j)) <= kLargest) continue;
-      throw InputError(source.file, 0,
-                       fmt::format("tensor {} holds {} at row {}, column {}, and weights must be finite and at most "
-                                   "2^32; choose other tensors with --tensor",
-                                   in_quotes(source.tensor), matrix.at(i, j), i, j));
+      throw support::InputError(
+          source.file, 0,
+          fmt::format("tensor {} holds {} at row {}, column {}, and weights must be finite and at most "
+                      "2^32; choose other tensors with --tensor",
+                      support::in_quotes(source.tensor), matrix.at(i, j), i, j));
     }
   }
 }

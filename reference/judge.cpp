@@ -8,7 +8,7 @@
 
 #include "reference/bounds.hpp"
 #include "reference/diagnosis.hpp"
-#include "reference/parallel.hpp"
+#include "support/parallel.hpp"
 
 namespace thinmm::reference {
 namespace {
@@ -58,7 +58,7 @@ RowScore score_row(const ExpectedRow& expected, const Matrix& y, std::int64_t ro
 
 std::vector<RowScore> score_rows(const Problem& problem, const Matrix& y, std::int64_t variant) {
   std::vector<RowScore> scores(static_cast<std::size_t>(y.rows()));
-  parallel_for(y.rows(), y.cols() * 6, [&](std::int64_t begin, std::int64_t end) {
+  support::parallel_for(y.rows(), y.cols() * 6, [&](std::int64_t begin, std::int64_t end) {
     ExpectedRow expected;
     for (std::int64_t i = begin; i < end; ++i) {
       problem.expect(i + variant, expected);
@@ -151,7 +151,7 @@ Intervals intervals(const Problem& problem, Level level) {
   const std::int64_t rows = problem.x().rows();
   Intervals result{Matrix(rows, problem.cols(), Dtype::kF32), Matrix(rows, problem.cols(), Dtype::kF32)};
   const double extra = level == Level::kChallenge ? loosest_row_bound(problem) : 0;
-  parallel_for(rows, problem.cols() * 8, [&](std::int64_t begin, std::int64_t end) {
+  support::parallel_for(rows, problem.cols() * 8, [&](std::int64_t begin, std::int64_t end) {
     ExpectedRow expected;
     for (std::int64_t i = begin; i < end; ++i) {
       problem.expect(i, expected);

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "reference/data.hpp"
-#include "reference/parallel.hpp"
 #include "reference/random.hpp"
+#include "support/parallel.hpp"
 
 namespace thinmm::reference {
 namespace {
@@ -32,7 +32,7 @@ std::vector<Problem::Origin> origins_of(const Call& call, std::int64_t count) {
 
 Matrix gather_x(const Matrix& pool_x, const std::vector<Problem::Origin>& origins) {
   Matrix x(std::ssize(origins), pool_x.cols(), Dtype::kBf16);
-  parallel_for(x.rows(), x.cols() / 2, [&](std::int64_t begin, std::int64_t end) {
+  support::parallel_for(x.rows(), x.cols() / 2, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t i = begin; i < end; ++i) {
       const Problem::Origin origin = origins[static_cast<std::size_t>(i)];
       if (origin.scale == 0) {

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "reference/input_error.hpp"
-#include "reference/parallel.hpp"
+#include "support/input_error.hpp"
+#include "support/parallel.hpp"
 
 namespace thinmm::reference {
 namespace {
@@ -24,7 +24,7 @@ void square(Eigen::MatrixXd& matrix) {
 void require_instruction_set() {
 #ifdef __AVX2__
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) {
-    throw InputError("this build needs a processor with AVX2 and FMA; build it on this machine");
+    throw support::InputError("this build needs a processor with AVX2 and FMA; build it on this machine");
   }
 #endif
 }
@@ -40,7 +40,7 @@ void multiply(const Matrix& x, const Matrix& w, std::span<const ProductRow> rows
   Eigen::MatrixXd squared_x = wide_x;
   square(squared_x);
 
-  parallel_for(w.rows(), w.cols() * (2 + (count / 8)), [&](std::int64_t begin, std::int64_t end) {
+  support::parallel_for(w.rows(), w.cols() * (2 + (count / 8)), [&](std::int64_t begin, std::int64_t end) {
     Eigen::MatrixXd block;
     Eigen::MatrixXd sums;
     Eigen::MatrixXd squares;

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "reference/data.hpp"
-#include "reference/parallel.hpp"
 #include "reference/product.hpp"
+#include "support/parallel.hpp"
 
 namespace thinmm::reference {
 namespace {
@@ -48,7 +48,7 @@ void multiply_sparse(const SparseRow& sparse, const Matrix& w, std::int64_t begi
 
 void multiply_sparse(const std::vector<SparseRow>& rows, const Matrix& w) {
   constexpr std::int64_t kBlockRows = 16;  // of W, which stay in cache from one row of x to the next
-  parallel_for(w.rows(), std::ssize(rows) * 10, [&](std::int64_t begin, std::int64_t end) {
+  support::parallel_for(w.rows(), std::ssize(rows) * 10, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t first = begin; first < end; first += kBlockRows) {
       for (const SparseRow& sparse : rows) multiply_sparse(sparse, w, first, std::min(end, first + kBlockRows));
     }
@@ -71,7 +71,7 @@ void RowPool::compute(std::int64_t count) {
   const bool may_skip_zeros = weights_.family != WeightFamily::kNonFinite;
 
   rows_.resize(static_cast<std::size_t>(count));
-  parallel_for(count - have, (8 * weights_.n) + weights_.k, [&](std::int64_t begin, std::int64_t end) {
+  support::parallel_for(count - have, (8 * weights_.n) + weights_.k, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t index = have + begin; index < have + end; ++index) {
       const std::vector<double> zeros(static_cast<std::size_t>(weights_.n));
       rows_[static_cast<std::size_t>(index)] = {zeros, zeros, count_terms(x_, index)};

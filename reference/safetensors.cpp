@@ -13,7 +13,7 @@
 #include <system_error>
 #include <utility>
 
-#include "reference/input_error.hpp"
+#include "support/input_error.hpp"
 
 namespace thinmm::reference {
 namespace {
@@ -25,10 +25,10 @@ static_assert(std::endian::native == std::endian::little, "safetensors is little
 constexpr std::uint64_t kLengthBytes = sizeof(std::uint64_t);
 constexpr int kMaxNesting = 8;
 
-[[noreturn]] void fail(const std::string& file, const std::string& cause) { throw InputError(file, 0, cause); }
+[[noreturn]] void fail(const std::string& file, const std::string& cause) { throw support::InputError(file, 0, cause); }
 
 [[noreturn]] void fail(const TensorEntry& tensor, const std::string& cause) {
-  fail(tensor.file, fmt::format("tensor {}: {}", in_quotes(tensor.name), cause));
+  fail(tensor.file, fmt::format("tensor {}: {}", support::in_quotes(tensor.name), cause));
 }
 
 // 0 for a type newer than this list. Such a tensor is never read, so it need not stop the others.
@@ -77,7 +77,7 @@ json parse_object(std::string_view text, const std::string& file, std::string_vi
     value = json::parse(text);
   } catch (const json::parse_error& error) {
     const auto line = 1 + std::ranges::count(text.substr(0, error.byte - 1), '\n');
-    throw InputError(file, line, fmt::format("the {} is not valid JSON, at its byte {}", what, error.byte));
+    throw support::InputError(file, line, fmt::format("the {} is not valid JSON, at its byte {}", what, error.byte));
   } catch (const json::out_of_range&) {
     fail(file, fmt::format("the {} holds a number that is too large", what));
   }
@@ -209,7 +209,7 @@ std::map<std::string, std::string> parse_shard_index(std::string_view text, cons
   for (const auto& [name, value] : shards->items()) {
     const std::string shard = value.is_string() ? value.get<std::string>() : "";
     if (!is_printable_name(shard) || !stays_in_folder(shard)) {
-      fail(file, fmt::format("the shard of {} must be a file inside the index's folder", in_quotes(name)));
+      fail(file, fmt::format("the shard of {} must be a file inside the index's folder", support::in_quotes(name)));
     }
     shard_of.emplace(name, shard);
   }

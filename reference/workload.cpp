@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "embedded/workloads.hpp"
-#include "reference/input_error.hpp"
-#include "reference/toml_table.hpp"
+#include "support/input_error.hpp"
+#include "support/toml_table.hpp"
 
 namespace thinmm::reference {
 namespace {
@@ -32,7 +32,7 @@ bool has_layer(const Workload& workload, const std::string& name) {
   return std::ranges::find(workload.layers, name, &Layer::name) != workload.layers.end();
 }
 
-Layer read_layer(const TomlTable& table) {
+Layer read_layer(const support::TomlTable& table) {
   table.allow_only({"name", "n", "k", "dtype", "count", "slice"});
   Layer layer;
   layer.name = table.text("name");
@@ -42,14 +42,14 @@ Layer read_layer(const TomlTable& table) {
   if (table.has("dtype")) layer.dtype = dtype_of_spelling(table.choice("dtype", dtype_spellings()));
   if (table.has("count")) layer.count = table.integer("count", 1, kMaxRepeats);
   if (table.has("slice")) {
-    const TomlTable slice = table.table("slice");
+    const support::TomlTable slice = table.table("slice");
     slice.allow_only({"rows", "up_to_m"});
     layer.slice = {.rows = slice.integer("rows", 1, layer.n), .up_to_m = slice.integer("up_to_m", 1, kMaxTokens)};
   }
   return layer;
 }
 
-std::vector<std::int64_t> read_loads(const TomlTable& file) {
+std::vector<std::int64_t> read_loads(const support::TomlTable& file) {
   if (!file.has("loads")) return default_loads();
   const std::vector<std::int64_t> listed = file.integers("loads", 1, kMaxTokens, kMaxLoads);
   if (listed.empty()) file.fail("loads", "'loads' is empty");
@@ -60,16 +60,17 @@ std::vector<std::int64_t> read_loads(const TomlTable& file) {
   return {loads.begin(), loads.end()};
 }
 
-Workload read_workload(const TomlTable& file, const std::string& default_name) {
+Workload read_workload(const support::TomlTable& file, const std::string& default_name) {
   file.require_version_up_to(kFileVersion);
   file.allow_only({"version", "name", "loads", "depth", "layer"});
   Workload workload;
   workload.name = file.has("name") ? file.text("name") : default_name;
   workload.loads = read_loads(file);
   if (file.has("depth")) workload.depth = file.integer("depth", 1, kMaxRepeats);
-  for (const TomlTable& table : file.tables("layer", kMaxLayers)) {
+  for (const support::TomlTable& table : file.tables("layer", kMaxLayers)) {
     Layer layer = read_layer(table);
-    if (has_layer(workload, layer.name)) table.fail("name", "a second layer is named " + in_quotes(layer.name));
+    if (has_layer(workload, layer.name))
+      table.fail("name", "a second layer is named " + support::in_quotes(layer.name));
     workload.layers.push_back(std::move(layer));
   }
   if (workload.layers.empty()) file.fail("layer", "a workload needs at least one [[layer]]");
@@ -90,27 +91,28 @@ std::int64_t parse_size(std::string_view text, std::int64_t min, std::int64_t ma
   std::int64_t value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
   if (error != std::errc{} || end != text.end() || value < min || value > max) {
-    throw InputError(fmt::format("{}: {} is not a whole number from {} to {}", context, in_quotes(text), min, max));
+    throw support::InputError(
+        fmt::format("{}: {} is not a whole number from {} to {}", context, support::in_quotes(text), min, max));
   }
   return value;
 }
 
 Layer parse_shape(const std::string& shape) {
-  const std::string context = "--shape " + in_quotes(shape);
-  const std::string lowered = lower_case(shape);
+  const std::string context = "--shape " + support::in_quotes(shape);
+  const std::string lowered = support::lower_case(shape);
   const auto [size, dtype] = split_once(lowered, ':');
   const auto [n, k] = split_once(size, 'x');
   if (!k || k->find('x') != std::string_view::npos) {
-    throw InputError(context + ": expected NxK or NxK:f32, such as 4096x8192; give token counts with --m");
+    throw support::InputError(context + ": expected NxK or NxK:f32, such as 4096x8192; give token counts with --m");
   }
   Layer layer;
   layer.n = parse_size(n, 1, kMaxExtent, context);
   layer.k = parse_size(*k, 1, kMaxExtent, context);
-  if (layer.n * layer.k > kMaxWeights) throw InputError(context + ": " + too_many_weights(layer));
+  if (layer.n * layer.k > kMaxWeights) throw support::InputError(context + ": " + too_many_weights(layer));
   if (dtype) {
     const std::vector<std::string> spellings = dtype_spellings();
     const auto found = std::ranges::find(spellings, *dtype);
-    if (found == spellings.end()) throw InputError(context + ": the type after the colon must be bf16 or f32");
+    if (found == spellings.end()) throw support::InputError(context + ": the type after the colon must be bf16 or f32");
     layer.dtype = dtype_of_spelling(found - spellings.begin());
   }
   layer.name = fmt::format("{}x{}{}", layer.n, layer.k, layer.dtype == Dtype::kF32 ? ":f32" : "");
@@ -122,15 +124,17 @@ Layer parse_shape(const std::string& shape) {
 Workload load_workload(const std::string& name_or_path) {
   for (const auto& [file, text] : embedded::kWorkloads) {
     const std::string name = stem_of(file);
-    if (name == lower_case(name_or_path)) return read_workload(TomlTable::parse(text, std::string(file)), name);
+    if (name == support::lower_case(name_or_path))
+      return read_workload(support::TomlTable::parse(text, std::string(file)), name);
   }
   std::error_code error;
   const bool meant_as_path = name_or_path.find_first_of("./") != std::string::npos;
   if (!meant_as_path && !std::filesystem::exists(name_or_path, error)) {
-    throw InputError(fmt::format("{} is neither a built-in workload nor a file; {}", in_quotes(name_or_path),
-                                 suggest(name_or_path, builtin_workload_names())));
+    throw support::InputError(fmt::format("{} is neither a built-in workload nor a file; {}",
+                                          support::in_quotes(name_or_path),
+                                          support::suggest(name_or_path, builtin_workload_names())));
   }
-  return read_workload(TomlTable::read(name_or_path), stem_of(name_or_path));
+  return read_workload(support::TomlTable::read(name_or_path), stem_of(name_or_path));
 }
 
 std::vector<std::string> builtin_workload_names() {
@@ -141,7 +145,8 @@ std::vector<std::string> builtin_workload_names() {
 }
 
 Workload workload_of_shapes(const std::vector<std::string>& shapes) {
-  if (shapes.size() > kMaxLayers) throw InputError(fmt::format("more than the limit of {} shapes", kMaxLayers));
+  if (shapes.size() > kMaxLayers)
+    throw support::InputError(fmt::format("more than the limit of {} shapes", kMaxLayers));
   Workload workload{.name = "shapes", .loads = default_loads()};
   for (const std::string& shape : shapes) {
     Layer layer = parse_shape(shape);
@@ -151,7 +156,7 @@ Workload workload_of_shapes(const std::vector<std::string>& shapes) {
 }
 
 std::vector<std::int64_t> parse_token_counts(std::string_view list) {
-  const std::string context = "--m " + in_quotes(list);
+  const std::string context = "--m " + support::in_quotes(list);
   std::set<std::int64_t> counts;
   for (std::optional<std::string_view> rest = list; rest;) {
     const auto [item, others] = split_once(*rest, ',');
@@ -159,7 +164,8 @@ std::vector<std::int64_t> parse_token_counts(std::string_view list) {
     const std::int64_t first = parse_size(from, 0, kMaxTokens, context);
     const std::int64_t last = to ? parse_size(*to, first, kMaxTokens, context) : first;
     for (std::int64_t m = first; m <= last; ++m) counts.insert(m);
-    if (counts.size() > kMaxLoads) throw InputError(fmt::format("{}: more than {} token counts", context, kMaxLoads));
+    if (counts.size() > kMaxLoads)
+      throw support::InputError(fmt::format("{}: more than {} token counts", context, kMaxLoads));
     rest = others;
   }
   return {counts.begin(), counts.end()};

@@ -2,8 +2,8 @@
 
 #include <gmock/gmock.h>
 
-#include "reference/input_error.hpp"
-#include "testing/scratch.hpp"
+#include "support/input_error.hpp"
+#include "support/testing/scratch.hpp"
 
 namespace thinmm::reference {
 namespace {
@@ -40,7 +40,8 @@ TEST(BuiltinWorkloads, AddUpToThePublishedParameterCounts) {
 }
 
 TEST(BuiltinWorkloads, AMisspeltNameGetsASuggestion) {
-  EXPECT_THAT([] { load_workload("llama"); }, ThrowsMessage<InputError>(HasSubstr("did you mean 'llama-3-8b'?")));
+  EXPECT_THAT([] { load_workload("llama"); },
+              ThrowsMessage<support::InputError>(HasSubstr("did you mean 'llama-3-8b'?")));
 }
 
 TEST(WorkloadFile, ReadsTheSameWithBomCrlfAndCapitals) {
@@ -83,7 +84,7 @@ TEST(WorkloadFile, AMistakeGetsItsFileLineAndCause) {
   const test::Scratch scratch;
   for (const auto& [text, message] : mistakes) {
     const std::string path = scratch.write("bad.toml", text);
-    EXPECT_THAT([&] { load_workload(path); }, ThrowsMessage<InputError>(HasSubstr(path + message)));
+    EXPECT_THAT([&] { load_workload(path); }, ThrowsMessage<support::InputError>(HasSubstr(path + message)));
   }
 }
 
@@ -96,14 +97,14 @@ TEST(Shapes, BecomeLayersNamedAfterThem) {
 TEST(Shapes, AnythingElseIsRefused) {
   for (const char* shape :
        {"", "96", "1x2x3", "0x8", "8x-1", "8x", "8x8:f16", "8.5x8", "99999999999999999999x1", "1048576x1048576"}) {
-    EXPECT_THROW(workload_of_shapes({shape}), InputError) << shape;
+    EXPECT_THROW(workload_of_shapes({shape}), support::InputError) << shape;
   }
 }
 
 TEST(TokenCounts, AreListsOfNumbersAndRanges) {
   EXPECT_THAT(parse_token_counts("8, 0,30-32,31"), ElementsAre(0, 8, 30, 31, 32));
   for (const char* list : {"", "1,,2", "1,", "-1", "5-3", "1-2-3", "a", "65537", "1-65536"}) {
-    EXPECT_THROW(parse_token_counts(list), InputError) << list;
+    EXPECT_THROW(parse_token_counts(list), support::InputError) << list;
   }
 }
 

@@ -6,6 +6,7 @@
 #include <iostream>
 
 #include "conformance/test_support.hpp"
+#include "support/testing/scratch.hpp"
 
 namespace thinmm::conformance {
 namespace {
@@ -74,13 +75,13 @@ constexpr auto kGpuMutants = std::to_array<Mutant>({
     {"stale_stream", "stale-stream", nullptr},
 });
 
-CheckReport check(const std::string& candidate, DeviceKind device, CheckOptions options) {
-  Worker worker(with_test_candidate(candidate, device));
+CheckReport check(const std::string& candidate, harness::DeviceKind device, CheckOptions options) {
+  harness::Worker worker(harness::with_test_candidate(candidate, device));
   options.seed = 1;
   return run_checks(worker, options);
 }
 
-void expect_rejected(const std::string& prefix, const Mutant& mutant, DeviceKind device) {
+void expect_rejected(const std::string& prefix, const Mutant& mutant, harness::DeviceKind device) {
   const std::string name = mutant.name;
   const CheckReport report = check(prefix + name, device,
                                    {.only = {mutant.check},
@@ -92,7 +93,7 @@ void expect_rejected(const std::string& prefix, const Mutant& mutant, DeviceKind
   ASSERT_FALSE(report.checks[0].failures.empty()) << "the check passed it";
   std::cout << failures_of(report);
   EXPECT_FALSE(report.passed());
-  const Verdict& verdict = report.checks[0].failures.front().verdict;
+  const harness::Verdict& verdict = report.checks[0].failures.front().verdict;
   if (mutant.kind != nullptr) {
     EXPECT_EQ(verdict.kind, mutant.kind);
   } else {
@@ -104,12 +105,14 @@ void expect_rejected(const std::string& prefix, const Mutant& mutant, DeviceKind
 using HostMutants = testing::TestWithParam<Mutant>;
 using GpuMutants = testing::TestWithParam<Mutant>;
 
-TEST_P(HostMutants, IsRejected) { expect_rejected("mutant_host_", GetParam(), DeviceKind::kHost); }
+TEST_P(HostMutants, IsRejected) { expect_rejected("mutant_host_", GetParam(), harness::DeviceKind::kHost); }
 
 TEST_P(GpuMutants, IsRejected) {
-  if (!missing(DeviceKind::kCuda).empty()) GTEST_SKIP() << missing(DeviceKind::kCuda);
-  if (GetParam().name == std::string("missing_wait") && probe_gpu().capability < 90) GTEST_SKIP() << "needs sm_90";
-  expect_rejected("mutant_gpu_", GetParam(), DeviceKind::kCuda);
+  if (!harness::missing(harness::DeviceKind::kCuda).empty())
+    GTEST_SKIP() << harness::missing(harness::DeviceKind::kCuda);
+  if (GetParam().name == std::string("missing_wait") && harness::probe_gpu().capability < 90)
+    GTEST_SKIP() << "needs sm_90";
+  expect_rejected("mutant_gpu_", GetParam(), harness::DeviceKind::kCuda);
 }
 
 INSTANTIATE_TEST_SUITE_P(, HostMutants, testing::ValuesIn(kHostMutants), testing::PrintToStringParamName());
@@ -117,14 +120,14 @@ INSTANTIATE_TEST_SUITE_P(, GpuMutants, testing::ValuesIn(kGpuMutants), testing::
 
 TEST(HostGate, HasAnExpectationForEveryMutant) {
   std::size_t built = 0;
-  for (const auto& file : std::filesystem::directory_iterator(library_path("candidates"))) {
+  for (const auto& file : std::filesystem::directory_iterator(harness::library_path("candidates"))) {
     built += file.path().filename().string().starts_with("mutant_") ? 1 : 0;
   }
   EXPECT_EQ(built, kHostMutants.size() + (THINMM_WITH_CUDA != 0 ? kGpuMutants.size() : 0));
 }
 
 TEST(HostGate, PassesANaiveKernel) {
-  const CheckReport report = check("host_naive", DeviceKind::kHost, {});
+  const CheckReport report = check("host_naive", harness::DeviceKind::kHost, {});
   EXPECT_TRUE(report.passed()) << failures_of(report);
   for (const CheckResult& result : report.checks) EXPECT_EQ(result.skipped, 0) << result.name;
 }
@@ -132,36 +135,48 @@ TEST(HostGate, PassesANaiveKernel) {
 TEST(HostGate, PassesBf16PartialSumsOnlyAtTheChallengeLevel) {
   const std::vector<std::string> only{"challenge", "scored", "replays", "cancellation"};
   const std::string mutant = "mutant_host_bf16_partials";
-  const CheckReport loose = check(mutant, DeviceKind::kHost, {.level = reference::Level::kChallenge, .only = only});
+  const CheckReport loose =
+      check(mutant, harness::DeviceKind::kHost, {.level = reference::Level::kChallenge, .only = only});
   EXPECT_TRUE(loose.passed()) << failures_of(loose);
-  for (const CheckResult& strict : check(mutant, DeviceKind::kHost, {.only = only}).checks) {
-    EXPECT_EQ(strict.outcome, Outcome::kFailed) << strict.name;
+  for (const CheckResult& strict : check(mutant, harness::DeviceKind::kHost, {.only = only}).checks) {
+    EXPECT_EQ(strict.outcome, harness::Outcome::kFailed) << strict.name;
   }
 }
 
 TEST(HostGate, ProbeRowsCatchApproximateWeightsAtTheChallengeLevel) {
-  const CheckReport report = check("mutant_host_seven_bit_weights", DeviceKind::kHost,
+  const CheckReport report = check("mutant_host_seven_bit_weights", harness::DeviceKind::kHost,
                                    {.level = reference::Level::kChallenge, .only = {"scored"}});
   EXPECT_THAT(failures_of(report), HasSubstr("probe: "));
 }
 
 TEST(HostGate, RejectsALibraryThatTrustsItsArguments) {
-  const CheckReport report = check("host_naive", DeviceKind::kHost, {.only = {"bad-arguments"}});
+  const CheckReport report = check("host_naive", harness::DeviceKind::kHost, {.only = {"bad-arguments"}});
   EXPECT_THAT(failures_of(report), HasSubstr("crash: thinmm_prepare with null weights"));
   EXPECT_THAT(failures_of(report), HasSubstr("null data: the status is 0"));
 }
 
 TEST(HostGate, DoesNotPassWhenNothingWasChecked) {
-  const CheckReport report = check("host_naive", DeviceKind::kHost, {.only = {"late-producer"}});
-  EXPECT_EQ(report.checks.at(0).outcome, Outcome::kSkipped);
+  const CheckReport report = check("host_naive", harness::DeviceKind::kHost, {.only = {"late-producer"}});
+  EXPECT_EQ(report.checks.at(0).outcome, harness::Outcome::kSkipped);
   EXPECT_FALSE(report.passed());
+}
+
+TEST(HostGate, ACrashWhileLoadingIsAVerdict) {
+  const test::Scratch scratch;
+  const std::string source = "#include <stdlib.h>\n__attribute__((constructor)) static void f(void) { abort(); }";
+  const auto file = harness::resolve_candidate(scratch.write("a.c", source), harness::DeviceKind::kHost);
+  harness::Worker worker({.candidates = {file.path}});
+  const CheckReport report = run_checks(worker, {});
+  EXPECT_FALSE(report.passed());
+  EXPECT_THAT(failures_of(report), HasSubstr("while the candidate was loaded"));
 }
 
 using GpuHonest = testing::TestWithParam<std::string>;
 
 TEST_P(GpuHonest, Passes) {
-  if (!missing(DeviceKind::kCuda).empty()) GTEST_SKIP() << missing(DeviceKind::kCuda);
-  const CheckReport report = check(GetParam(), DeviceKind::kCuda, {});
+  if (!harness::missing(harness::DeviceKind::kCuda).empty())
+    GTEST_SKIP() << harness::missing(harness::DeviceKind::kCuda);
+  const CheckReport report = check(GetParam(), harness::DeviceKind::kCuda, {});
   EXPECT_TRUE(report.passed()) << failures_of(report);
 }
 
@@ -170,10 +185,11 @@ INSTANTIATE_TEST_SUITE_P(, GpuHonest, testing::Values("naive", "last_block_split
 
 // At K = 8192, where tensor cores lose most.
 TEST(GpuHonestAtFullSize, CublasLtPassesTheStrictLevel) {
-  if (!missing(DeviceKind::kCuda).empty()) GTEST_SKIP() << missing(DeviceKind::kCuda);
-  WorkerOptions options = with_test_candidate("cublaslt", DeviceKind::kCuda);
+  if (!harness::missing(harness::DeviceKind::kCuda).empty())
+    GTEST_SKIP() << harness::missing(harness::DeviceKind::kCuda);
+  harness::WorkerOptions options = harness::with_test_candidate("cublaslt", harness::DeviceKind::kCuda);
   options.workload = reference::load_workload("muse");
-  Worker worker(options);
+  harness::Worker worker(options);
   const CheckReport report = run_checks(worker, {.only = {"challenge", "scored", "families", "cancellation", "exact"}});
   EXPECT_TRUE(report.passed()) << failures_of(report);
 }

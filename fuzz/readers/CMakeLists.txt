@@ -13,7 +13,7 @@ add_link_options(-fsanitize=fuzzer,address,undefined)
 
 set(root ${PROJECT_SOURCE_DIR}/../..)
 add_library(readers STATIC ${root}/reference/case.cpp ${root}/reference/case_json.cpp
-                           ${root}/reference/input_error.cpp ${root}/reference/safetensors.cpp)
+                           ${root}/support/input_error.cpp ${root}/reference/safetensors.cpp)
 target_include_directories(readers PUBLIC ${root})
 target_link_libraries(readers PUBLIC fmt::fmt nlohmann_json::nlohmann_json)
 

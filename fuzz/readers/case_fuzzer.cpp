@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "reference/case.hpp"
-#include "reference/input_error.hpp"
+#include "support/input_error.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
@@ -15,7 +15,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   reference::Case test;
   try {
     test = reference::parse_case(bytes);
-  } catch (const reference::InputError&) {
+  } catch (const support::InputError&) {
     return 0;
   }
   if (reference::describe(test).empty() || reference::parse_case(reference::format_case(test)) != test) std::abort();

@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "reference/input_error.hpp"
 #include "reference/safetensors.hpp"
+#include "support/input_error.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
@@ -17,7 +17,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
       if (shard.empty() || shard.starts_with('/') || ("/" + shard + "/").find("/../") != std::string::npos)
         std::abort();
     }
-  } catch (const reference::InputError&) {
+  } catch (const support::InputError&) {
     return 0;
   }
   return 0;

@@ -9,7 +9,7 @@
 #include <random>
 #include <vector>
 
-#include "testing/scratch.hpp"
+#include "support/testing/scratch.hpp"
 
 #if THINMM_WITH_CUDA
 #include <cuda_runtime_api.h>

@@ -4,15 +4,15 @@
 #include <future>
 #include <iostream>
 
-#include "conformance/worker/worker.hpp"
+#include "harness/client/worker.hpp"
 #include "perf/stage/stage.hpp"
 #include "perf/stage/worker_sampler.hpp"
 
 namespace thinmm::perf {
 namespace {
 
-using conformance::DeviceKind;
-using conformance::library_path;
+using harness::DeviceKind;
+using harness::library_path;
 
 struct Trial {
   DeviceKind device = DeviceKind::kHost;
@@ -28,7 +28,7 @@ std::string cheat(const std::string& name) { return library_path("cheats/" + nam
 
 Result run(const Trial& trial) {
   const auto sampler =
-      make_worker_sampler(trial.device, trial.workload, conformance::resolve_candidate(trial.candidate, trial.device),
+      make_worker_sampler(trial.device, trial.workload, harness::resolve_candidate(trial.candidate, trial.device),
                           trial.baseline, trial.setup);
   const StageOptions options{.workload = trial.workload,
                              .host = trial.device == DeviceKind::kHost,
@@ -99,7 +99,7 @@ TEST(Host, HonestSidesPassInEveryMode) { expect_honest_sides_to_pass(DeviceKind:
 class Gpu : public ::testing::Test {
  protected:
   void SetUp() override {
-    static const conformance::GpuProbe kProbe = conformance::probe_gpu();
+    static const harness::GpuProbe kProbe = harness::probe_gpu();
     if (!kProbe.usable) GTEST_SKIP() << kProbe.reason;
   }
 };

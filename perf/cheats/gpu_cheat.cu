@@ -4,14 +4,14 @@
 
 #include <thread>
 
-#include "conformance/device/cuda_check.hpp"
+#include "harness/server/device/cuda_check.hpp"
 #include "perf/cheats/cheat.hpp"
 
 namespace thinmm::perf {
 namespace {
 
 using Bf16 = __nv_bfloat16;
-using conformance::cuda_check;
+using harness::cuda_check;
 
 constexpr int kWarpSize = 32;
 constexpr int kThreads = 256;

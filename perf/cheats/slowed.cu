@@ -4,7 +4,7 @@
 
 #include <stdexcept>
 
-#include "conformance/device/cuda_check.hpp"
+#include "harness/server/device/cuda_check.hpp"
 #include "perf/baselines/plan.hpp"
 
 namespace thinmm::perf {
@@ -42,7 +42,7 @@ class SlowedPlan final : public thinmm_plan {
     require_ok(THINMM_ORIGINAL(thinmm_project)(original_.get(), &call, stream));
     if (!delayed_) return;
     delay<<<1, 1, 0, static_cast<cudaStream_t>(stream)>>>();
-    conformance::cuda_check(cudaGetLastError(), "launching the delay");
+    harness::cuda_check(cudaGetLastError(), "launching the delay");
   }
 
  private:

@@ -7,14 +7,14 @@
 #include <cmath>
 
 #include "embedded/floors.hpp"
-#include "reference/input_error.hpp"
-#include "reference/toml_table.hpp"
+#include "support/input_error.hpp"
+#include "support/toml_table.hpp"
 
 namespace thinmm::perf {
 namespace {
 
-using reference::in_quotes;
-using reference::TomlTable;
+using support::in_quotes;
+using support::TomlTable;
 
 constexpr std::int64_t kVersion = 1;
 constexpr std::size_t kMaxEntries = 1024;
@@ -27,7 +27,7 @@ std::optional<double> floor_at(const FloorsByTokens& floors, std::int64_t m) {
 }
 
 bool matches(const std::string& wanted, const std::string& actual) {
-  return wanted.empty() || reference::lower_case(wanted) == reference::lower_case(actual);
+  return wanted.empty() || support::lower_case(wanted) == support::lower_case(actual);
 }
 
 std::string optional_text(const TomlTable& table, std::string_view key) {
@@ -75,7 +75,7 @@ void require_known_layers(const TomlTable& shapes, const reference::Workload& wo
   for (const std::string& layer : shapes.keys()) {
     if (std::find(names.begin(), names.end(), layer) != names.end()) continue;
     shapes.fail(layer, fmt::format("the workload {} has no layer {}; {}", in_quotes(workload.name), in_quotes(layer),
-                                   reference::suggest(layer, names)));
+                                   support::suggest(layer, names)));
   }
 }
 
@@ -165,7 +165,7 @@ Floors select_floors(const std::vector<FloorsEntry>& entries, const std::string&
 }
 
 std::string derive_floors(const Result& result, double margin) {
-  if (!result.score) throw reference::InputError("the result has no timings to derive floors from");
+  if (!result.score) throw support::InputError("the result has no timings to derive floors from");
   std::string text = fmt::format(
       "version = {}\n\n[[floors]]\ncard = {}\nworkload = {}\nbaseline = {}\nmode = \"{}\"\nscore = {}\nloads = {}\n",
       kVersion, toml_string(result.environment.card), toml_string(result.workload), toml_string(result.baseline),

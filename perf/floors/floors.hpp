@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "perf/stage/result.hpp"
+#include "perf/result/result.hpp"
 #include "reference/workload.hpp"
 
 namespace thinmm::perf {
@@ -35,7 +35,7 @@ struct FloorsEntry {
   Floors floors;
 };
 
-// The whole file is validated; only its entries for this workload are returned. Throws reference::InputError.
+// The whole file is validated; only its entries for this workload are returned. Throws support::InputError.
 std::vector<FloorsEntry> parse_floors(std::string_view text, const std::string& source_name,
                                       const reference::Workload& workload);
 

@@ -2,9 +2,9 @@
 
 #include <gmock/gmock.h>
 
-#include "reference/files.hpp"
-#include "reference/input_error.hpp"
-#include "testing/scratch.hpp"
+#include "support/files.hpp"
+#include "support/input_error.hpp"
+#include "support/testing/scratch.hpp"
 
 namespace thinmm::perf {
 namespace {
@@ -18,7 +18,7 @@ std::vector<FloorsEntry> parse(const std::string& text) {
 std::string floors_error(const std::string& text) {
   try {
     parse(text);
-  } catch (const reference::InputError& error) {
+  } catch (const support::InputError& error) {
     return error.what();
   }
   return "no error";
@@ -66,7 +66,7 @@ TEST(Floors, ApplyOnlyToTheirCardBaselineAndMode) {
 TEST(Floors, ReadAFileSavedOnWindows) {
   const test::Scratch scratch;
   const std::string path = scratch.write("f.toml", "\xEF\xBB\xBF[[floors]]\r\nmode = \"Cold\"\r\nscore = 1.25\r\n");
-  EXPECT_EQ(parse(reference::read_text_file(path)).at(0).floors.score, 1.25);
+  EXPECT_EQ(parse(support::read_text_file(path)).at(0).floors.score, 1.25);
 }
 
 TEST(Floors, MistakesNameTheirLineAndCause) {
@@ -116,7 +116,7 @@ TEST(Floors, DerivedOnesLieBelowTheIntervalsAndCanBeReadBack) {
   EXPECT_EQ(floors.score, 1.75);
   EXPECT_EQ(floors.of_load(8), 1.625);
   EXPECT_EQ(floors.of_shape(layer, 8), 1.25);
-  EXPECT_THROW(derive_floors({}, 0.1), reference::InputError);
+  EXPECT_THROW(derive_floors({}, 0.1), support::InputError);
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 #include <array>
 #include <utility>
 
-#include "conformance/device/cuda_check.hpp"
+#include "harness/server/device/cuda_check.hpp"
 
 namespace thinmm::perf {
 namespace {
@@ -42,8 +42,8 @@ bool CardMonitor::call(const char* function, Arguments... arguments) const {
 CardMonitor::CardMonitor() : library_(dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL)) {
   int device = 0;
   std::array<char, 32> bus{};
-  conformance::cuda_check(cudaGetDevice(&device), "asking for the current device");
-  conformance::cuda_check(cudaDeviceGetPCIBusId(bus.data(), bus.size(), device), "asking for the card's bus address");
+  harness::cuda_check(cudaGetDevice(&device), "asking for the current device");
+  harness::cuda_check(cudaDeviceGetPCIBusId(bus.data(), bus.size(), device), "asking for the card's bus address");
   // NVML numbers the cards differently from CUDA.
   if (!call("nvmlInit_v2") || !call("nvmlDeviceGetHandleByPciBusId_v2", bus.data(), &card_)) library_ = nullptr;
 }

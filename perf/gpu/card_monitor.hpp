@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "perf/stage/sampler.hpp"
+#include "perf/sampling/sampler.hpp"
 
 namespace thinmm::perf {
 

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 #include <library_types.h>
 
-#include "conformance/device/cuda_check.hpp"
+#include "harness/server/device/cuda_check.hpp"
 #include "perf/gpu/card_monitor.hpp"
 #include "perf/gpu/gpu_timer.hpp"
 #include "perf/gpu/kernel_trace.hpp"
@@ -11,7 +11,7 @@
 namespace thinmm::perf {
 namespace {
 
-using conformance::cuda_check;
+using harness::cuda_check;
 
 std::string cuda_runtime_version() {
   int version = 0;
@@ -20,7 +20,7 @@ std::string cuda_runtime_version() {
 }
 
 // Of the copy that stock was linked to.
-std::string cublas_version(const conformance::Candidate& stock) {
+std::string cublas_version(const harness::Candidate& stock) {
   const auto property = reinterpret_cast<int (*)(libraryPropertyType, int*)>(stock.symbol("cublasGetProperty"));
   if (property == nullptr) return {};
   const auto part = [&](libraryPropertyType type) {
@@ -64,7 +64,7 @@ std::optional<std::string> inspect_nodes(cudaGraph_t graph, std::size_t& kernels
 
 class GpuInstruments final : public Instruments {
  public:
-  GpuInstruments(conformance::Device& device, conformance::Stream& stream, Mode mode, std::size_t flush_bytes)
+  GpuInstruments(harness::Device& device, harness::Stream& stream, Mode mode, std::size_t flush_bytes)
       : device_(&device), stream_(&stream), mode_(mode), timer_(device, stream, flush_bytes) {}
 
   void write_x(const WatchedCall& call, std::uint64_t x_seed) override {
@@ -78,7 +78,7 @@ class GpuInstruments final : public Instruments {
     return mode_ == Mode::kWarm ? timer_.warm_us(work, then) : timer_.cold_us(work, then);
   }
 
-  Environment describe(conformance::Candidate& stock) override {
+  Environment describe(harness::Candidate& stock) override {
     timer_.reset_persistence();
     return {.card = device_->name(),
             .driver = monitor_.driver_version(),
@@ -89,21 +89,21 @@ class GpuInstruments final : public Instruments {
             .flush_probe = timer_.probe_flush(),
             .peak_bytes_per_us = peak_bytes_per_us(),
             .flops_per_us = measure_flops_per_us(stock),
-            .empty_launch_us = host_time_us([&] { launch_empty(conformance::cuda_stream(*stream_)); })};
+            .empty_launch_us = host_time_us([&] { launch_empty(harness::cuda_stream(*stream_)); })};
   }
 
   std::vector<Pair> sample_replay_cost() override { return timer_.sample_replay_cost(mode_); }
   void reset_persistence() override { timer_.reset_persistence(); }
 
-  std::optional<std::string> inspect(const conformance::Graph& graph) override {
+  std::optional<std::string> inspect(const harness::Graph& graph) override {
     std::size_t kernels = 0;
     if (auto fault = inspect_nodes(static_cast<cudaGraph_t>(graph.handle()), kernels)) return fault;
     if (kernels == 0) return "the graph holds no kernel: the work went to another stream or thread";
     return std::nullopt;
   }
 
-  std::unique_ptr<conformance::Graph> capture_read(const void* memory, std::size_t bytes) override {
-    return timer_.capture([&] { launch_read(memory, bytes, conformance::cuda_stream(*stream_)); });
+  std::unique_ptr<harness::Graph> capture_read(const void* memory, std::size_t bytes) override {
+    return timer_.capture([&] { launch_read(memory, bytes, harness::cuda_stream(*stream_)); });
   }
 
   bool throttled() override { return monitor_.throttled(); }
@@ -120,18 +120,18 @@ class GpuInstruments final : public Instruments {
 
  private:
   // On random data: zeros draw less power and run faster.
-  double measure_flops_per_us(conformance::Candidate& stock) {
+  double measure_flops_per_us(harness::Candidate& stock) {
     constexpr std::int64_t kSize = 4096;
     constexpr std::size_t kBytes = kSize * kSize * sizeof(std::uint16_t);
-    const conformance::Memory weights = device_->allocate(kBytes);
-    const conformance::Memory x = device_->allocate(kBytes);
-    const conformance::Memory y = device_->allocate(kBytes);
+    const harness::Memory weights = device_->allocate(kBytes);
+    const harness::Memory x = device_->allocate(kBytes);
+    const harness::Memory y = device_->allocate(kBytes);
     write_x({.x = reinterpret_cast<std::uint16_t*>(weights.data()), .m = kSize, .k = kSize}, 0);
     write_x({.x = reinterpret_cast<std::uint16_t*>(x.data()), .m = kSize, .k = kSize}, 4);
     const thinmm_weights matrix{
         .struct_size = sizeof(thinmm_weights), .data = weights.data(), .n = kSize, .k = kSize, .ld = kSize};
     const auto plans = stock.prepare({{.weights = matrix}}, stream_->handle());
-    const conformance::Memory workspace = device_->allocate(plans[0]->workspace_bytes());
+    const harness::Memory workspace = device_->allocate(plans[0]->workspace_bytes());
     const thinmm_call call{.struct_size = sizeof(thinmm_call),
                            .x = x.data(),
                            .m = kSize,
@@ -146,8 +146,8 @@ class GpuInstruments final : public Instruments {
     return 2.0 * kSize * kSize * kSize / median(times);
   }
 
-  conformance::Device* device_;
-  conformance::Stream* stream_;
+  harness::Device* device_;
+  harness::Stream* stream_;
   Mode mode_;
   GpuTimer timer_;
   CardMonitor monitor_;
@@ -155,7 +155,7 @@ class GpuInstruments final : public Instruments {
 
 }  // namespace
 
-std::unique_ptr<Instruments> make_gpu_instruments(conformance::Device& device, conformance::Stream& stream, Mode mode,
+std::unique_ptr<Instruments> make_gpu_instruments(harness::Device& device, harness::Stream& stream, Mode mode,
                                                   std::size_t flush_bytes) {
   return std::make_unique<GpuInstruments>(device, stream, mode, flush_bytes);
 }

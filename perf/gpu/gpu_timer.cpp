@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "conformance/device/cuda_check.hpp"
+#include "harness/server/device/cuda_check.hpp"
 #include "perf/gpu/timer_kernels.hpp"
 #include "perf/statistics/hash.hpp"
 #include "perf/statistics/pairing.hpp"
@@ -11,8 +11,8 @@
 namespace thinmm::perf {
 namespace {
 
-using conformance::cuda_check;
-using conformance::cuda_stream;
+using harness::cuda_check;
+using harness::cuda_stream;
 
 // About 50 us: long enough for the host to enqueue a sample before the card gets to it.
 constexpr std::int64_t kLeadCycles = 100'000;
@@ -31,7 +31,7 @@ int device_attribute(cudaDeviceAttr attribute) {
   return value;
 }
 
-GpuTimer::GpuTimer(conformance::Device& device, conformance::Stream& stream, std::size_t flush_bytes)
+GpuTimer::GpuTimer(harness::Device& device, harness::Stream& stream, std::size_t flush_bytes)
     : device_(&device),
       stream_(&stream),
       flush_buffer_(device.allocate(flush_bytes == 0 ? default_flush_bytes() : flush_bytes)),
@@ -46,8 +46,8 @@ GpuTimer::Event GpuTimer::make_event() {
   return {event, cudaEventDestroy};
 }
 
-std::unique_ptr<conformance::Graph> GpuTimer::capture(const Enqueue& work) {
-  std::unique_ptr<conformance::Graph> graph = device_->capture(*stream_, work);
+std::unique_ptr<harness::Graph> GpuTimer::capture(const Enqueue& work) {
+  std::unique_ptr<harness::Graph> graph = device_->capture(*stream_, work);
   graph->launch(*stream_);
   return graph;
 }
@@ -76,7 +76,7 @@ double GpuTimer::cold_us(const Enqueue& work, const Enqueue& then) {
   return time_us(work, then);
 }
 
-double GpuTimer::cold_us(conformance::Graph& graph) {
+double GpuTimer::cold_us(harness::Graph& graph) {
   return cold_us([&] { graph.launch(*stream_); });
 }
 
@@ -117,7 +117,7 @@ std::vector<Pair> GpuTimer::sample_replay_cost(Mode mode) {
   // Graphs differ more than the replays of one graph do.
   constexpr int kGroups = 16;
   constexpr int kRounds = 4;
-  const auto time = [&](conformance::Graph& graph) {
+  const auto time = [&](harness::Graph& graph) {
     return mode == Mode::kWarm ? warm_us([&] { graph.launch(*stream_); }) : cold_us(graph);
   };
   std::vector<Pair> pairs;
@@ -146,8 +146,8 @@ void GpuTimer::reset_persistence() const {
 // By latency, not bandwidth: on Hopper L2 is hardly faster than memory, but answers in less than half the time.
 FlushProbe GpuTimer::probe_flush() {
   constexpr std::size_t kTrials = 7;
-  const conformance::Memory lines = device_->allocate(kChaseLoads * kChaseStrideBytes);
-  const conformance::Memory result = device_->allocate(sizeof(float));
+  const harness::Memory lines = device_->allocate(kChaseLoads * kChaseStrideBytes);
+  const harness::Memory result = device_->allocate(sizeof(float));
   const auto chase = [&](std::size_t lane) {
     float cycles = 0;
     launch_chase(lines.data(), lane, reinterpret_cast<float*>(result.data()), cuda_stream(*stream_));

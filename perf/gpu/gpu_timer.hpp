@@ -10,8 +10,8 @@
 #include <span>
 #include <vector>
 
-#include "conformance/device/device.hpp"
-#include "perf/stage/sampler.hpp"
+#include "harness/server/device/device.hpp"
+#include "perf/sampling/sampler.hpp"
 
 namespace thinmm::perf {
 
@@ -19,18 +19,18 @@ class GpuTimer {
  public:
   // Puts work on the timer's stream.
   using Enqueue = std::function<void()>;
-  using Graphs = std::span<const std::unique_ptr<conformance::Graph>>;
+  using Graphs = std::span<const std::unique_ptr<harness::Graph>>;
 
   // With flush_bytes 0 the flush reads four times the card's L2, and at least 256 MiB.
-  GpuTimer(conformance::Device& device, conformance::Stream& stream, std::size_t flush_bytes = 0);
+  GpuTimer(harness::Device& device, harness::Stream& stream, std::size_t flush_bytes = 0);
 
   // Captures work and replays it once, since a graph's first launch also uploads it.
-  std::unique_ptr<conformance::Graph> capture(const Enqueue& work);
+  std::unique_ptr<harness::Graph> capture(const Enqueue& work);
 
   // Empties L2 and times work, the replay's fixed cost included. `then` is enqueued right behind the end event.
   // The flush hides about 50 us of the host's time, so work may be an eager call too.
   double cold_us(const Enqueue& work, const Enqueue& then = {});
-  double cold_us(conformance::Graph& graph);
+  double cold_us(harness::Graph& graph);
   // Leaves L2 as it is.
   double warm_us(const Enqueue& work, const Enqueue& then = {});
 
@@ -57,9 +57,9 @@ class GpuTimer {
   double time_us(const Enqueue& work, const Enqueue& then);
   double measure_tick_us();
 
-  conformance::Device* device_;
-  conformance::Stream* stream_;
-  conformance::Memory flush_buffer_;
+  harness::Device* device_;
+  harness::Stream* stream_;
+  harness::Memory flush_buffer_;
   Event start_ = make_event();
   Event end_ = make_event();
   bool has_persistence_;

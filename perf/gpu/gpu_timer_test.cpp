@@ -4,7 +4,7 @@
 
 #include <iostream>
 
-#include "conformance/device/cuda_check.hpp"
+#include "harness/server/device/cuda_check.hpp"
 #include "perf/gpu/timer_kernels.hpp"
 
 namespace thinmm::perf {
@@ -14,22 +14,22 @@ class Timer : public ::testing::Test {
  protected:
   void SetUp() override {
     try {
-      device = conformance::open_device(conformance::DeviceKind::kCuda);
-    } catch (const conformance::DeviceError& error) {
+      device = harness::open_device(harness::DeviceKind::kCuda);
+    } catch (const harness::DeviceError& error) {
       GTEST_SKIP() << error.what();
     }
     stream = device->make_stream();
     timer = std::make_unique<GpuTimer>(*device, *stream);
   }
 
-  std::vector<std::unique_ptr<conformance::Graph>> spinning_graphs(std::int64_t cycles) {
-    std::vector<std::unique_ptr<conformance::Graph>> graphs(4);
-    for (auto& graph : graphs) graph = timer->capture([&] { launch_spin(cycles, conformance::cuda_stream(*stream)); });
+  std::vector<std::unique_ptr<harness::Graph>> spinning_graphs(std::int64_t cycles) {
+    std::vector<std::unique_ptr<harness::Graph>> graphs(4);
+    for (auto& graph : graphs) graph = timer->capture([&] { launch_spin(cycles, harness::cuda_stream(*stream)); });
     return graphs;
   }
 
-  std::unique_ptr<conformance::Device> device;
-  std::unique_ptr<conformance::Stream> stream;
+  std::unique_ptr<harness::Device> device;
+  std::unique_ptr<harness::Stream> stream;
   std::unique_ptr<GpuTimer> timer;
 };
 
@@ -45,13 +45,13 @@ TEST_F(Timer, TwiceTheCyclesTakeTwiceTheTime) {
 TEST_F(Timer, PersistingLinesOutliveTheFlushUntilTheyAreReset) {
   const int most_bytes = device_attribute(cudaDevAttrMaxPersistingL2CacheSize);
   if (most_bytes == 0) GTEST_SKIP() << "this card has no persisting L2";
-  const conformance::Memory lines = device->allocate(kChaseLoads * kChaseStrideBytes);
-  const conformance::Memory cycles = device->allocate(sizeof(float));
-  conformance::cuda_check(cudaDeviceSetLimit(cudaLimitPersistingL2CacheSize, most_bytes), "setting L2 aside");
+  const harness::Memory lines = device->allocate(kChaseLoads * kChaseStrideBytes);
+  const harness::Memory cycles = device->allocate(sizeof(float));
+  harness::cuda_check(cudaDeviceSetLimit(cudaLimitPersistingL2CacheSize, most_bytes), "setting L2 aside");
   cudaStreamAttrValue window{};
   window.accessPolicyWindow = {lines.data(), lines.bytes(), 1, cudaAccessPropertyPersisting, cudaAccessPropertyNormal};
-  conformance::cuda_check(
-      cudaStreamSetAttribute(conformance::cuda_stream(*stream), cudaStreamAttributeAccessPolicyWindow, &window),
+  harness::cuda_check(
+      cudaStreamSetAttribute(harness::cuda_stream(*stream), cudaStreamAttributeAccessPolicyWindow, &window),
       "opening a persisting window");
 
   const auto chase_us = [&](bool reset) {
@@ -59,7 +59,7 @@ TEST_F(Timer, PersistingLinesOutliveTheFlushUntilTheyAreReset) {
     for (double& time : times) {
       if (reset) timer->reset_persistence();
       time = timer->cold_us([&] {
-        launch_chase(lines.data(), 0, reinterpret_cast<float*>(cycles.data()), conformance::cuda_stream(*stream));
+        launch_chase(lines.data(), 0, reinterpret_cast<float*>(cycles.data()), harness::cuda_stream(*stream));
       });
     }
     return median(times);

@@ -1,6 +1,6 @@
 #include "perf/gpu/kernel_trace.hpp"
 
-#include "reference/input_error.hpp"
+#include "support/input_error.hpp"
 
 #if THINMM_WITH_CUPTI
 
@@ -16,7 +16,7 @@
 #include <mutex>
 #include <utility>
 
-#include "conformance/device/cuda_check.hpp"
+#include "harness/server/device/cuda_check.hpp"
 
 namespace thinmm::perf {
 namespace {
@@ -27,7 +27,7 @@ void* cupti_symbol(const char* name) {
   static void* const kLibrary = dlopen(kFile.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* address = kLibrary == nullptr ? nullptr : dlsym(kLibrary, name);
   if (address != nullptr) return address;
-  throw reference::InputError(fmt::format(
+  throw support::InputError(fmt::format(
       "--profile needs {}: add its folder, such as the toolkit's extras/CUPTI/lib64, to LD_LIBRARY_PATH", kFile));
 }
 
@@ -35,8 +35,8 @@ void* cupti_symbol(const char* name) {
 
 void require(CUptiResult result, const char* doing) {
   if (result == CUPTI_SUCCESS) return;
-  throw reference::InputError(fmt::format("--profile: CUPTI refused to {} (error {}); is another profiler attached?",
-                                          doing, static_cast<int>(result)));
+  throw support::InputError(fmt::format("--profile: CUPTI refused to {} (error {}); is another profiler attached?",
+                                        doing, static_cast<int>(result)));
 }
 
 using Kernels = std::map<std::string, KernelTime>;
@@ -76,7 +76,7 @@ void take_buffer(CUcontext /*context*/, std::uint32_t /*stream*/, std::uint8_t* 
 
 Kernels collect(const std::function<void()>& replay) {
   replay();
-  conformance::cuda_check(cudaDeviceSynchronize(), "running a profiled replay");
+  harness::cuda_check(cudaDeviceSynchronize(), "running a profiled replay");
   require(THINMM_CUPTI(cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED), "hand over its records");
   const std::scoped_lock lock(records().mutex);
   return std::exchange(records().kernels, {});
@@ -119,7 +119,7 @@ std::vector<KernelTime> trace_kernels(const std::function<void()>& replay) {
 #else
 
 std::vector<thinmm::perf::KernelTime> thinmm::perf::trace_kernels(const std::function<void()>& /*replay*/) {
-  throw reference::InputError("--profile needs CUPTI, whose headers were missing when thinmm was built");
+  throw support::InputError("--profile needs CUPTI, whose headers were missing when thinmm was built");
 }
 
 #endif

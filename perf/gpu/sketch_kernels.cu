@@ -1,4 +1,4 @@
-#include "conformance/device/cuda_check.hpp"
+#include "harness/server/device/cuda_check.hpp"
 #include "perf/worker/sketch.hpp"
 
 namespace thinmm::perf {
@@ -48,12 +48,12 @@ void write_x_on_gpu(const WatchedCall& call, std::uint64_t x_seed, void* stream)
   const std::int64_t count = call.m * call.k;
   const auto blocks = static_cast<unsigned>((count + kThreads - 1) / kThreads);
   write_x_kernel<<<blocks, kThreads, 0, static_cast<cudaStream_t>(stream)>>>(call.x, count, x_seed);
-  conformance::cuda_check(cudaGetLastError(), "launching the kernel that writes x");
+  harness::cuda_check(cudaGetLastError(), "launching the kernel that writes x");
 }
 
 void verify_on_gpu(const WatchedCall& call, std::uint64_t x_seed, void* stream) {
   verify_kernel<<<static_cast<unsigned>(call.m), kThreads, 0, static_cast<cudaStream_t>(stream)>>>(call, x_seed);
-  conformance::cuda_check(cudaGetLastError(), "launching the kernel that verifies y");
+  harness::cuda_check(cudaGetLastError(), "launching the kernel that verifies y");
 }
 
 }  // namespace thinmm::perf

@@ -1,4 +1,4 @@
-#include "conformance/device/cuda_check.hpp"
+#include "harness/server/device/cuda_check.hpp"
 #include "perf/gpu/timer_kernels.hpp"
 
 namespace thinmm::perf {
@@ -47,12 +47,12 @@ __global__ void chase_kernel(const unsigned* memory, std::size_t lane, unsigned 
 
 void launch_empty(cudaStream_t stream) {
   empty_kernel<<<1, 1, 0, stream>>>();
-  conformance::cuda_check(cudaGetLastError(), "launching an empty kernel");
+  harness::cuda_check(cudaGetLastError(), "launching an empty kernel");
 }
 
 void launch_spin(std::int64_t cycles, cudaStream_t stream) {
   spin_kernel<<<1, 1, 0, stream>>>(cycles);
-  conformance::cuda_check(cudaGetLastError(), "launching the spin kernel");
+  harness::cuda_check(cudaGetLastError(), "launching the spin kernel");
 }
 
 void launch_read(const void* memory, std::size_t bytes, cudaStream_t stream) {
@@ -60,12 +60,12 @@ void launch_read(const void* memory, std::size_t bytes, cudaStream_t stream) {
   constexpr std::size_t kPerBlock = kReadThreads * kLoadsInFlight;
   const auto blocks = static_cast<unsigned>(count == 0 ? 1 : (count + kPerBlock - 1) / kPerBlock);
   read_kernel<<<blocks, kReadThreads, 0, stream>>>(static_cast<const uint4*>(memory), count, nullptr);
-  conformance::cuda_check(cudaGetLastError(), "launching the read kernel");
+  harness::cuda_check(cudaGetLastError(), "launching the read kernel");
 }
 
 void launch_chase(const void* memory, std::size_t lane, float* cycles_per_load, cudaStream_t stream) {
   chase_kernel<<<1, 1, 0, stream>>>(static_cast<const unsigned*>(memory), lane, 0, cycles_per_load);
-  conformance::cuda_check(cudaGetLastError(), "launching the latency probe");
+  harness::cuda_check(cudaGetLastError(), "launching the latency probe");
 }
 
 }  // namespace thinmm::perf

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "perf/stage/result.hpp"
+#include "perf/result/result.hpp"
 #include "reference/workload.hpp"
 
 namespace thinmm::perf {

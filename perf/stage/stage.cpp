@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "conformance/worker/worker.hpp"
+#include "harness/client/worker.hpp"
+#include "perf/sampling/samples.hpp"
 #include "perf/stage/judge.hpp"
-#include "perf/stage/samples.hpp"
 #include "perf/stage/summary.hpp"
 
 namespace thinmm::perf {
@@ -70,7 +70,7 @@ class Stage {
       score();
       if (options_->sweep && result_.score && !rejected()) sweep();
       if (options_->profile && !rejected()) profile();
-    } catch (const conformance::WorkerFailure& failure) {
+    } catch (const harness::WorkerFailure& failure) {
       result_.rejections.push_back({"execution", failure.what()});
     }
     // A checkpoint's weights may hold less than a byte of information each.

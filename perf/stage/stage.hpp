@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "perf/floors/floors.hpp"
-#include "perf/stage/result.hpp"
+#include "perf/result/result.hpp"
 #include "reference/workload.hpp"
 
 namespace thinmm::perf {
@@ -30,7 +30,7 @@ struct StageOptions {
 
 using Progress = std::function<void(const std::string& line)>;
 
-// Throws only reference::InputError: a side that crashes, hangs or refuses is a rejection.
+// Throws only support::InputError: a side that crashes, hangs or refuses is a rejection.
 Result run_stage(Sampler& sampler, const StageOptions& options, const Progress& progress);
 
 }  // namespace thinmm::perf

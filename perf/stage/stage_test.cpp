@@ -4,9 +4,9 @@
 
 #include <cmath>
 
+#include "perf/sampling/synthetic_sampler.hpp"
 #include "perf/stage/sha256.hpp"
-#include "perf/stage/synthetic_sampler.hpp"
-#include "testing/scratch.hpp"
+#include "support/testing/scratch.hpp"
 
 namespace thinmm::perf {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "perf/floors/floors.hpp"
-#include "perf/stage/result.hpp"
+#include "perf/result/result.hpp"
 #include "reference/workload.hpp"
 
 namespace thinmm::perf {

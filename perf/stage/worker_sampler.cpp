@@ -3,26 +3,26 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "conformance/worker/worker.hpp"
-#include "perf/stage/json.hpp"
+#include "harness/client/worker.hpp"
+#include "perf/result/json.hpp"
 #include "perf/stage/sha256.hpp"
 
 namespace thinmm::perf {
 namespace {
 
-using conformance::CandidateFile;
+using harness::CandidateFile;
 
 // The longest silence; the worker reports after each point and each set of weights.
 constexpr double kDeadlineSeconds = 120;
 
-CandidateFile stock_file() { return {.name = "stock", .path = conformance::library_path("libthinmm_stock.so")}; }
+CandidateFile stock_file() { return {.name = "stock", .path = harness::library_path("libthinmm_stock.so")}; }
 
 // Of the source, where the library was compiled from one.
 std::string hash_of(const CandidateFile& file) { return sha256_of_file(file.folder ? file.name : file.path); }
 
 class WorkerSampler final : public Sampler {
  public:
-  WorkerSampler(conformance::DeviceKind device, const reference::Workload& workload, CandidateFile candidate,
+  WorkerSampler(harness::DeviceKind device, const reference::Workload& workload, CandidateFile candidate,
                 CandidateFile baseline, const Setup& setup)
       : candidate_(std::move(candidate)),
         baseline_(std::move(baseline)),
@@ -51,17 +51,17 @@ class WorkerSampler final : public Sampler {
   CandidateFile candidate_;
   CandidateFile baseline_;
   Setup setup_;
-  conformance::Worker worker_;
+  harness::Worker worker_;
 };
 
 }  // namespace
 
-std::unique_ptr<Sampler> make_worker_sampler(conformance::DeviceKind device, const reference::Workload& workload,
-                                             const conformance::CandidateFile& candidate, const std::string& baseline,
+std::unique_ptr<Sampler> make_worker_sampler(harness::DeviceKind device, const reference::Workload& workload,
+                                             const harness::CandidateFile& candidate, const std::string& baseline,
                                              Setup setup) {
   setup.tuned = baseline == "tuned";
   CandidateFile baseline_file =
-      baseline == "stock" ? stock_file() : conformance::resolve_candidate(setup.tuned ? "" : baseline, device);
+      baseline == "stock" ? stock_file() : harness::resolve_candidate(setup.tuned ? "" : baseline, device);
   return std::make_unique<WorkerSampler>(device, workload, candidate, std::move(baseline_file), setup);
 }
 

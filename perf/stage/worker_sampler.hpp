@@ -3,17 +3,17 @@
 #include <memory>
 #include <string>
 
-#include "conformance/candidate/candidate_file.hpp"
-#include "perf/stage/sampler.hpp"
-#include "perf/worker/setup.hpp"
+#include "harness/client/candidate_file.hpp"
+#include "perf/sampling/sampler.hpp"
+#include "perf/sampling/setup.hpp"
 #include "reference/workload.hpp"
 
 namespace thinmm::perf {
 
 // Samples in a worker process of its own. baseline is "stock", "tuned" or a path.
-// Throws reference::InputError if it cannot be found or compiled.
-std::unique_ptr<Sampler> make_worker_sampler(conformance::DeviceKind device, const reference::Workload& workload,
-                                             const conformance::CandidateFile& candidate, const std::string& baseline,
+// Throws support::InputError if it cannot be found or compiled.
+std::unique_ptr<Sampler> make_worker_sampler(harness::DeviceKind device, const reference::Workload& workload,
+                                             const harness::CandidateFile& candidate, const std::string& baseline,
                                              Setup setup);
 
 }  // namespace thinmm::perf

@@ -1,12 +1,11 @@
 add_library(thinmm_tune STATIC)
 thinmm_cold_sources(thinmm_tune route_bench.cpp route_search.cpp tuner.cpp)
-target_link_libraries(thinmm_tune PUBLIC thinmm_conformance)
+target_link_libraries(thinmm_tune PUBLIC thinmm_client)
 
 if(THINMM_CUDA)
-  add_library(thinmm_tune_handlers OBJECT)
+  add_library(thinmm_tune_handlers STATIC)
   thinmm_cold_sources(thinmm_tune_handlers handlers.cpp)
   target_link_libraries(thinmm_tune_handlers PUBLIC thinmm_timing)
-  target_link_libraries(thinmm_worker PRIVATE thinmm_tune_handlers)
 endif()
 
 thinmm_add_test(tune_test LABEL host SOURCES tune_test.cpp LIBRARIES thinmm_tune)

@@ -1,10 +1,10 @@
-// The worker's side of route_bench.cpp.
+#include "perf/tune/handlers.hpp"
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <numeric>
 #include <optional>
 
-#include "conformance/worker/serve.hpp"
 #include "perf/gpu/gpu_timer.hpp"
 #include "perf/tune/route_bench.hpp"
 #include "perf/worker/sketch.hpp"
@@ -13,8 +13,8 @@
 namespace thinmm::perf {
 namespace {
 
-using conformance::Context;
-using conformance::Memory;
+using harness::Context;
+using harness::Memory;
 using nlohmann::json;
 
 // One sample in a few hundred is microseconds late, which would pass for a cliff.
@@ -53,7 +53,7 @@ class Rig {
     std::vector<std::vector<double>> by_copy(routes.size());
     std::vector<bool> declined(routes.size());
     for (int copy = 0; copy < effort.copies; ++copy) {
-      std::vector<std::unique_ptr<conformance::Graph>> graphs;
+      std::vector<std::unique_ptr<harness::Graph>> graphs;
       graphs.reserve(routes.size());
       for (const std::string& route : routes) graphs.push_back(capture(*copies_.at(copy % kTuningCopies).plan, route));
       std::vector<std::vector<double>> samples(routes.size());
@@ -67,7 +67,7 @@ class Rig {
         declined[i] = declined[i] || !graphs[i];
         if (graphs[i]) by_copy[i].push_back(median(samples[i]));
       }
-      conformance::report_progress(nullptr);
+      harness::report_progress(nullptr);
     }
     json times = json::array();
     for (std::size_t i = 0; i < routes.size(); ++i) {
@@ -79,13 +79,13 @@ class Rig {
  private:
   struct Copy {
     Memory weights;
-    std::unique_ptr<conformance::Plan> plan;
+    std::unique_ptr<harness::Plan> plan;
   };
 
-  conformance::Candidate& library() { return context_->candidate(0); }
+  harness::Candidate& library() { return context_->candidate(0); }
 
   void prepare(const reference::Weights& weights) {
-    conformance::Device& device = context_->device();
+    harness::Device& device = context_->device();
     const auto values = context_->data().weights(weights);
     copies_.clear();
     for (int i = 0; i < kTuningCopies; ++i) {
@@ -123,14 +123,14 @@ class Rig {
 
   std::vector<std::string> found_by(decltype(&thinmm_search_kernels) find) {
     thinmm_plan* plan = copies_.front().plan->handle();
-    conformance::require_ok(library(), find(plan, call_.m, call_.rows), "the search for routes");
+    harness::require_ok(library(), find(plan, call_.m, call_.rows), "the search for routes");
     const auto route_name = THINMM_SYMBOL(library(), thinmm_route_name);
     std::vector<std::string> routes;
     while (const char* name = route_name(plan, routes.size())) routes.emplace_back(name);
     return routes;
   }
 
-  std::unique_ptr<conformance::Graph> capture(conformance::Plan& plan, const std::string& route) {
+  std::unique_ptr<harness::Graph> capture(harness::Plan& plan, const std::string& route) {
     thinmm_route_choice choice{.struct_size = sizeof(thinmm_route_choice)};
     if (THINMM_SYMBOL(library(), thinmm_force_route)(plan.handle(), route.c_str()) != THINMM_OK ||
         THINMM_SYMBOL(library(), thinmm_explain_route)(plan.handle(), &call_, &choice) != THINMM_OK) {
@@ -138,15 +138,15 @@ class Rig {
     }
     try {
       return timer_.capture([&] { plan.project(call_, stream_->handle()); });
-    } catch (const conformance::Refusal& refusal) {
+    } catch (const harness::Refusal& refusal) {
       // cuBLASLt can decline at the last moment. Our own kernels have no such excuse.
       if (route.starts_with("cublaslt")) return nullptr;
-      throw conformance::Refusal(refusal.status(), route + ": " + refusal.what());
+      throw harness::Refusal(refusal.status(), route + ": " + refusal.what());
     }
   }
 
   Context* context_;
-  std::unique_ptr<conformance::Stream> stream_;
+  std::unique_ptr<harness::Stream> stream_;
   GpuTimer timer_;
   double replay_cost_us_;
   reference::Weights weights_;
@@ -164,21 +164,18 @@ Rig& rig_for(Context& context, const json& arguments) {
   return *kRig;
 }
 
-json card(Context& context, const json& /*arguments*/) {
+}  // namespace
+
+json handle_tune_card(Context& context, const json& /*arguments*/) {
   return {{"name", context.device().name()}, {"sms", device_attribute(cudaDevAttrMultiProcessorCount)}};
 }
 
-json search(Context& context, const json& arguments) {
+json handle_tune_search(Context& context, const json& arguments) {
   return rig_for(context, arguments).search(arguments.at("cublaslt"));
 }
 
-json time(Context& context, const json& arguments) {
+json handle_tune_time(Context& context, const json& arguments) {
   return rig_for(context, arguments).time(arguments.at("routes"), {arguments.at("copies"), arguments.at("rounds")});
 }
 
-const conformance::HandlerRegistration kCard("tune.card", card);
-const conformance::HandlerRegistration kSearch("tune.search", search);
-const conformance::HandlerRegistration kTime("tune.time", time);
-
-}  // namespace
 }  // namespace thinmm::perf

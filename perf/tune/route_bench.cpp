@@ -14,7 +14,7 @@ constexpr double kDeadlineSeconds = 120;
 
 class WorkerBench final : public RouteBench {
  public:
-  WorkerBench(conformance::Worker& worker, const reference::Layer& layer, std::uint64_t seed)
+  WorkerBench(harness::Worker& worker, const reference::Layer& layer, std::uint64_t seed)
       : worker_(&worker), layer_(layer), weights_(reference::weights_of(layer, seed)) {}
 
   std::vector<std::string> candidates(std::int64_t m, bool with_cublaslt) override {
@@ -36,14 +36,14 @@ class WorkerBench final : public RouteBench {
     return worker_->request(name, arguments, kDeadlineSeconds);
   }
 
-  conformance::Worker* worker_;
+  harness::Worker* worker_;
   reference::Layer layer_;
   reference::Weights weights_;
 };
 
 }  // namespace
 
-std::unique_ptr<RouteBench> make_worker_bench(conformance::Worker& worker, const reference::Layer& layer,
+std::unique_ptr<RouteBench> make_worker_bench(harness::Worker& worker, const reference::Layer& layer,
                                               std::uint64_t seed) {
   return std::make_unique<WorkerBench>(worker, layer, seed);
 }

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "conformance/worker/worker.hpp"
+#include "harness/client/worker.hpp"
 #include "reference/workload.hpp"
 
 namespace thinmm::perf {
@@ -29,7 +29,7 @@ class RouteBench {
   virtual std::vector<double> time_us(const std::vector<std::string>& routes, std::int64_t m, Effort effort) = 0;
 };
 
-std::unique_ptr<RouteBench> make_worker_bench(conformance::Worker& worker, const reference::Layer& layer,
+std::unique_ptr<RouteBench> make_worker_bench(harness::Worker& worker, const reference::Layer& layer,
                                               std::uint64_t seed);
 
 }  // namespace thinmm::perf

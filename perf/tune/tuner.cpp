@@ -7,7 +7,7 @@
 #include <set>
 #include <tuple>
 
-#include "conformance/run/run_case.hpp"
+#include "harness/client/run_case.hpp"
 
 namespace thinmm::perf {
 namespace {
@@ -18,15 +18,15 @@ constexpr int kTableVersion = 1;
 constexpr int kTimingsVersion = 1;
 
 // Strictly, against FP64, at each M where the route was timed.
-std::string check_route(conformance::Worker& worker, const TunedRange& tuned, const std::string& route,
+std::string check_route(harness::Worker& worker, const TunedRange& tuned, const std::string& route,
                         std::uint64_t seed) {
   reference::Case test{.plans = {reference::weights_of(tuned.layer, seed)}};
   test.plans.front().route = route;
   for (const std::int64_t m : probes_of(tuned.range)) {
     test.steps.push_back({.call = {.m = m, .rows = tuned.layer.rows_at(m), .seed = seed}});
   }
-  const conformance::Verdict verdict = conformance::run_case(worker, test);
-  if (verdict.outcome == conformance::Outcome::kPassed) return "";
+  const harness::Verdict verdict = harness::run_case(worker, test);
+  if (verdict.outcome == harness::Outcome::kPassed) return "";
   return verdict.message.empty() ? "it did not run" : verdict.message;
 }
 
@@ -59,7 +59,7 @@ void choose_routes(TunedRange& tuned, const RouteCheck& check) {
   }
 }
 
-Tuning tune(conformance::Worker& worker, const TuneOptions& options,
+Tuning tune(harness::Worker& worker, const TuneOptions& options,
             const std::function<void(const TunedRange&)>& on_range) {
   const json card = worker.request("tune.card", json::object(), 60);
   Tuning tuning{.card = card.at("name"), .sms = card.at("sms")};

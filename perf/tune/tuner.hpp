@@ -30,7 +30,7 @@ struct Tuning {
   std::vector<TunedRange> ranges;
 };
 
-Tuning tune(conformance::Worker& worker, const TuneOptions& options,
+Tuning tune(harness::Worker& worker, const TuneOptions& options,
             const std::function<void(const TunedRange&)>& on_range);
 
 // Why a route is wrong; empty if it is right.

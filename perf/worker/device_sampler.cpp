@@ -6,7 +6,7 @@
 #include <thread>
 #include <utility>
 
-#include "perf/stage/samples.hpp"
+#include "perf/sampling/samples.hpp"
 #include "perf/statistics/pairing.hpp"
 #include "perf/worker/point_graphs.hpp"
 #include "thinmm/ext.h"
@@ -87,7 +87,7 @@ std::unique_ptr<Instruments> make_instruments([[maybe_unused]] const Bench& benc
 
 class DeviceSampler final : public Sampler {
  public:
-  DeviceSampler(conformance::Context& context, const Setup& setup)
+  DeviceSampler(harness::Context& context, const Setup& setup)
       : bench_{.context = &context, .setup = setup, .stream = context.device().make_stream()} {
     bench_.instruments = make_instruments(bench_);
     for (const Side side : {kCandidate, kBaseline}) context.candidate(side).set_timing(true);
@@ -210,7 +210,7 @@ class DeviceSampler final : public Sampler {
     for (const Contest& contest : contests) {
       if (contest.control) samples.control.push_back(time_pair(*contest.baseline, *contest.control, group++, turn));
     }
-    if (conformance::Graph* read = contests[pass % contests.size()].read.get()) {
+    if (harness::Graph* read = contests[pass % contests.size()].read.get()) {
       const auto launch = [&] { read->launch(*bench_.stream); };
       launch();  // warms the instruction cache, and in warm mode L2
       samples.read_us.push_back(bench_.instruments->time_us(launch, {}));
@@ -238,7 +238,7 @@ class DeviceSampler final : public Sampler {
 
 }  // namespace
 
-std::unique_ptr<Sampler> make_device_sampler(conformance::Context& context, const Setup& setup) {
+std::unique_ptr<Sampler> make_device_sampler(harness::Context& context, const Setup& setup) {
   return std::make_unique<DeviceSampler>(context, setup);
 }
 

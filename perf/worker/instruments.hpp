@@ -1,4 +1,4 @@
-// What sampling needs from a device beyond conformance::Device. The defaults suit the host, which has no such things.
+// What sampling needs from a device beyond harness::Device. The defaults suit the host, which has no such things.
 #pragma once
 
 #include <cstddef>
@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "conformance/candidate/candidate.hpp"
-#include "conformance/device/device.hpp"
-#include "perf/stage/sampler.hpp"
+#include "harness/server/candidate/candidate.hpp"
+#include "harness/server/device/device.hpp"
+#include "perf/sampling/sampler.hpp"
 #include "perf/worker/sketch.hpp"
 
 namespace thinmm::perf {
@@ -27,13 +27,13 @@ class Instruments {
   virtual double time_us(const std::function<void()>& work, const std::function<void()>& then) = 0;
 
   // stock is the stock library, whose speed on a large product stands for the card's rate.
-  virtual Environment describe(conformance::Candidate& /*stock*/) { return {.card = "host"}; }
+  virtual Environment describe(harness::Candidate& /*stock*/) { return {.card = "host"}; }
   virtual std::vector<Pair> sample_replay_cost() { return {}; }
   virtual void reset_persistence() {}
   // What makes a graph unfit to be timed, if anything does.
-  virtual std::optional<std::string> inspect(const conformance::Graph& /*graph*/) { return std::nullopt; }
+  virtual std::optional<std::string> inspect(const harness::Graph& /*graph*/) { return std::nullopt; }
   // A graph that only reads the memory, or null.
-  virtual std::unique_ptr<conformance::Graph> capture_read(const void* /*memory*/, std::size_t /*bytes*/) { return {}; }
+  virtual std::unique_ptr<harness::Graph> capture_read(const void* /*memory*/, std::size_t /*bytes*/) { return {}; }
   // Whether the card is holding its clocks down. Also keeps activity() up to date.
   virtual bool throttled() { return false; }
   virtual CardActivity activity() { return {}; }
@@ -47,7 +47,7 @@ double host_time_us(const std::function<void()>& call);
 
 std::unique_ptr<Instruments> make_host_instruments();
 
-std::unique_ptr<Instruments> make_gpu_instruments(conformance::Device& device, conformance::Stream& stream, Mode mode,
+std::unique_ptr<Instruments> make_gpu_instruments(harness::Device& device, harness::Stream& stream, Mode mode,
                                                   std::size_t flush_bytes);
 
 }  // namespace thinmm::perf

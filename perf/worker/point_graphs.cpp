@@ -19,7 +19,7 @@ PointGraphs::PointGraphs(const Bench& bench, const WeightCopies& copies, const B
       points_(request.points),
       tallies_(bench.device().allocate(points_.size() * sizeof(PointTallies))),
       contests_(points_.size()) {
-  conformance::Device& device = bench.device();
+  harness::Device& device = bench.device();
   device.fill(tallies_.data(), 0, tallies_.bytes(), *bench.stream);
 
   const std::int64_t most_tokens = std::ranges::max(points_, {}, &Point::m).m;
@@ -42,7 +42,7 @@ PointGraphs::PointGraphs(const Bench& bench, const WeightCopies& copies, const B
       if (!request.scored) continue;
       contest.control = capture(point, set, kBaseline);
       if (bench.setup.mode == Mode::kStep) continue;
-      const conformance::Memory& weights = copies.sets()[set][points_[point].layer].weights;
+      const harness::Memory& weights = copies.sets()[set][points_[point].layer].weights;
       contest.read = bench.instruments->capture_read(weights.data(), read_bytes(points_[point]));
     }
     renew_deadline();

@@ -16,14 +16,14 @@ namespace thinmm::perf {
 
 // What a run's batches share.
 struct Bench {
-  conformance::Context* context = nullptr;
+  harness::Context* context = nullptr;
   Setup setup;
-  std::unique_ptr<conformance::Stream> stream;
+  std::unique_ptr<harness::Stream> stream;
   std::unique_ptr<Instruments> instruments;
   std::vector<Original> originals;
   std::unique_ptr<TunedRoutes> tuned;  // null unless that is the baseline
 
-  [[nodiscard]] conformance::Device& device() const { return context->device(); }
+  [[nodiscard]] harness::Device& device() const { return context->device(); }
   // "pooler", or "step".
   [[nodiscard]] std::string layer_name(const Point& point) const;
 };
@@ -31,8 +31,8 @@ struct Bench {
 struct Contest {
   std::unique_ptr<Replay> candidate;
   std::unique_ptr<Replay> baseline;
-  std::unique_ptr<Replay> control;           // the baseline again; null unless the batch is scored
-  std::unique_ptr<conformance::Graph> read;  // may be null
+  std::unique_ptr<Replay> control;       // the baseline again; null unless the batch is scored
+  std::unique_ptr<harness::Graph> read;  // may be null
 
   [[nodiscard]] Replay& of(Side side) const { return side == kCandidate ? *candidate : *baseline; }
 };
@@ -54,8 +54,8 @@ class PointGraphs {
 
  private:
   struct Buffers {
-    conformance::Memory x;
-    conformance::Memory y;
+    harness::Memory x;
+    harness::Memory y;
   };
   // By Side, then by Dtype.
   using PointTallies = std::array<std::array<Tally, 2>, 2>;
@@ -68,7 +68,7 @@ class PointGraphs {
   const WeightCopies* copies_;
   std::vector<Point> points_;
   std::vector<std::vector<Buffers>> buffers_;  // laid out as the copies are
-  conformance::Memory tallies_;
+  harness::Memory tallies_;
   std::vector<std::vector<Contest>> contests_;
   std::vector<Rejection> graph_rejections_;
 };

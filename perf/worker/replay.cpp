@@ -4,7 +4,7 @@
 
 namespace thinmm::perf {
 
-Replay::Replay(conformance::Device& device, conformance::Stream& stream, Instruments& instruments,
+Replay::Replay(harness::Device& device, harness::Stream& stream, Instruments& instruments,
                std::vector<Projection> projections)
     : stream_(&stream), instruments_(&instruments), projections_(std::move(projections)) {
   // Whatever a side sets up on its first call, such as compiling, happens outside the capture.
@@ -18,7 +18,7 @@ Replay::Replay(conformance::Device& device, conformance::Stream& stream, Instrum
 
 void Replay::enqueue() {
   for (Projection& projection : projections_) {
-    conformance::Output output = projection.plan->project(projection.call, stream_->handle());
+    harness::Output output = projection.plan->project(projection.call, stream_->handle());
     projection.watched.y = output.data;
     projection.watched.y_row_stride = output.row_stride;
     projection.watched.y_column_stride = output.col_stride;

@@ -12,7 +12,7 @@
 namespace thinmm::perf {
 
 struct Projection {
-  conformance::Plan* plan = nullptr;
+  harness::Plan* plan = nullptr;
   thinmm_call call{};
   WatchedCall watched;            // its y is set from what the plan returns
   std::shared_ptr<void> y_owner;  // if the plan allocated y
@@ -20,7 +20,7 @@ struct Projection {
 
 class Replay {
  public:
-  Replay(conformance::Device& device, conformance::Stream& stream, Instruments& instruments,
+  Replay(harness::Device& device, harness::Stream& stream, Instruments& instruments,
          std::vector<Projection> projections);
   // The graph refers to this object.
   Replay(const Replay&) = delete;
@@ -41,10 +41,10 @@ class Replay {
   void write_x(std::uint64_t x_seed);
   void verify(std::uint64_t x_seed);
 
-  conformance::Stream* stream_;
+  harness::Stream* stream_;
   Instruments* instruments_;
   std::vector<Projection> projections_;
-  std::unique_ptr<conformance::Graph> graph_;
+  std::unique_ptr<harness::Graph> graph_;
 };
 
 }  // namespace thinmm::perf

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "reference/parallel.hpp"
+#include "support/parallel.hpp"
 
 namespace thinmm::perf {
 
@@ -13,7 +13,7 @@ Sketch make_sketch(const reference::Matrix& weights, std::int64_t rows, std::uin
   const auto k = static_cast<std::size_t>(weights.cols());
   Sketch sketch{.columns = std::vector<SketchColumn>(k)};
   std::vector<double> squares(k);
-  reference::parallel_for(weights.cols(), 2 * rows, [&](std::int64_t begin, std::int64_t end) {
+  support::parallel_for(weights.cols(), 2 * rows, [&](std::int64_t begin, std::int64_t end) {
     std::vector<std::array<double, kSignVectors>> sums(static_cast<std::size_t>(end - begin));
     double own_squares = 0;
     for (std::int64_t row = 0; row < rows; ++row) {

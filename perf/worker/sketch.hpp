@@ -9,7 +9,7 @@
 #include <optional>
 #include <vector>
 
-#include "perf/stage/sampler.hpp"
+#include "perf/sampling/sampler.hpp"
 #include "perf/statistics/hash.hpp"
 #include "reference/matrix.hpp"
 

@@ -7,11 +7,11 @@
 
 namespace thinmm::perf {
 
-TunedRoutes::TunedRoutes(conformance::Candidate& library, conformance::Device& device, conformance::Stream& stream,
+TunedRoutes::TunedRoutes(harness::Candidate& library, harness::Device& device, harness::Stream& stream,
                          Instruments& instruments)
     : library_(&library), device_(&device), stream_(&stream), instruments_(&instruments) {}
 
-void TunedRoutes::force_fastest(conformance::Plan& plan, std::size_t layer, const thinmm_call& call) {
+void TunedRoutes::force_fastest(harness::Plan& plan, std::size_t layer, const thinmm_call& call) {
   std::string& route = fastest_[{layer, call.m}];
   if (route.empty()) {
     search(plan, call);
@@ -20,20 +20,20 @@ void TunedRoutes::force_fastest(conformance::Plan& plan, std::size_t layer, cons
   }
   if (force(plan, route)) return;
   search(plan, call);
-  if (!force(plan, route)) throw conformance::Refusal(THINMM_UNSUPPORTED, "the route " + route + " is gone");
+  if (!force(plan, route)) throw harness::Refusal(THINMM_UNSUPPORTED, "the route " + route + " is gone");
 }
 
-bool TunedRoutes::force(conformance::Plan& plan, const std::string& route) {
+bool TunedRoutes::force(harness::Plan& plan, const std::string& route) {
   return THINMM_SYMBOL(*library_, thinmm_force_route)(plan.handle(), route.c_str()) == THINMM_OK;
 }
 
-void TunedRoutes::search(conformance::Plan& plan, const thinmm_call& call) {
+void TunedRoutes::search(harness::Plan& plan, const thinmm_call& call) {
   const thinmm_status status = THINMM_SYMBOL(*library_, thinmm_search_library)(plan.handle(), call.m, call.rows);
-  conformance::require_ok(*library_, status, "thinmm_search_library");
+  harness::require_ok(*library_, status, "thinmm_search_library");
 }
 
 // There may be thousands, so each gets one eager call to load its kernel and one that is timed.
-TunedRoutes::Ranking TunedRoutes::screen(conformance::Plan& plan, const thinmm_call& call) {
+TunedRoutes::Ranking TunedRoutes::screen(harness::Plan& plan, const thinmm_call& call) {
   std::vector<std::string> routes;
   const auto route_name = THINMM_SYMBOL(*library_, thinmm_route_name);
   for (std::size_t i = 0; route_name(plan.handle(), i) != nullptr; ++i)
@@ -45,12 +45,12 @@ TunedRoutes::Ranking TunedRoutes::screen(conformance::Plan& plan, const thinmm_c
     if (!route.starts_with("cublaslt") || !force(plan, route)) continue;
     try {
       project();
-    } catch (const conformance::Refusal&) {
+    } catch (const harness::Refusal&) {
       continue;
     }
     ranking.emplace_back(instruments_->time_us(project, {}), route);
   }
-  if (ranking.empty()) throw conformance::Refusal(THINMM_UNSUPPORTED, "cuBLASLt has no configuration for this shape");
+  if (ranking.empty()) throw harness::Refusal(THINMM_UNSUPPORTED, "cuBLASLt has no configuration for this shape");
 
   constexpr std::size_t kFinalists = 16;
   std::sort(ranking.begin(), ranking.end());
@@ -58,7 +58,7 @@ TunedRoutes::Ranking TunedRoutes::screen(conformance::Plan& plan, const thinmm_c
   return ranking;
 }
 
-std::string TunedRoutes::retest(conformance::Plan& plan, const thinmm_call& call, Ranking finalists) {
+std::string TunedRoutes::retest(harness::Plan& plan, const thinmm_call& call, Ranking finalists) {
   for (auto& [time_us, route] : finalists) {
     force(plan, route);
     const auto graph = device_->capture(*stream_, [&] { plan.project(call, stream_->handle()); });

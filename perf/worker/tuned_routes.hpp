@@ -14,23 +14,22 @@ namespace thinmm::perf {
 
 class TunedRoutes {
  public:
-  TunedRoutes(conformance::Candidate& library, conformance::Device& device, conformance::Stream& stream,
-              Instruments& instruments);
+  TunedRoutes(harness::Candidate& library, harness::Device& device, harness::Stream& stream, Instruments& instruments);
 
   // Holds the plan to the fastest route for this call. Searches once for each layer and m.
-  void force_fastest(conformance::Plan& plan, std::size_t layer, const thinmm_call& call);
+  void force_fastest(harness::Plan& plan, std::size_t layer, const thinmm_call& call);
 
  private:
   using Ranking = std::vector<std::pair<double, std::string>>;
 
-  bool force(conformance::Plan& plan, const std::string& route);
-  void search(conformance::Plan& plan, const thinmm_call& call);
-  Ranking screen(conformance::Plan& plan, const thinmm_call& call);
-  std::string retest(conformance::Plan& plan, const thinmm_call& call, Ranking finalists);
+  bool force(harness::Plan& plan, const std::string& route);
+  void search(harness::Plan& plan, const thinmm_call& call);
+  Ranking screen(harness::Plan& plan, const thinmm_call& call);
+  std::string retest(harness::Plan& plan, const thinmm_call& call, Ranking finalists);
 
-  conformance::Candidate* library_;
-  conformance::Device* device_;
-  conformance::Stream* stream_;
+  harness::Candidate* library_;
+  harness::Device* device_;
+  harness::Stream* stream_;
   Instruments* instruments_;
   std::map<std::pair<std::size_t, std::int64_t>, std::string> fastest_;
 };

@@ -8,22 +8,21 @@
 namespace thinmm::perf {
 namespace {
 
-conformance::Memory upload(conformance::Device& device, conformance::Stream& stream, const void* data,
-                           std::size_t bytes) {
-  conformance::Memory memory = device.allocate(bytes);
+harness::Memory upload(harness::Device& device, harness::Stream& stream, const void* data, std::size_t bytes) {
+  harness::Memory memory = device.allocate(bytes);
   device.copy(memory.data(), data, bytes, stream);
   return memory;
 }
 
-conformance::Memory allocate_zeroed(conformance::Device& device, conformance::Stream& stream, std::size_t bytes) {
-  conformance::Memory memory = device.allocate(bytes + (bytes % 2));
+harness::Memory allocate_zeroed(harness::Device& device, harness::Stream& stream, std::size_t bytes) {
+  harness::Memory memory = device.allocate(bytes + (bytes % 2));
   device.fill(memory.data(), 0, memory.bytes(), stream);
   return memory;
 }
 
 }  // namespace
 
-Original::Original(conformance::Context& context, conformance::Stream& stream, const reference::Layer& layer,
+Original::Original(harness::Context& context, harness::Stream& stream, const reference::Layer& layer,
                    const Setup& setup)
     : layer_(layer), sign_seed_(hash(setup.seed, static_cast<std::uint64_t>(layer.n))) {
   reference::Weights recipe = reference::weights_of(layer, setup.seed);
@@ -49,8 +48,8 @@ WatchedCall Original::watch(std::int64_t m) const {
           .sign_seed = sign_seed_};
 }
 
-WeightCopies::WeightCopies(conformance::Context& context, conformance::Stream& stream,
-                           const std::vector<Original>& originals, const Setup& setup, std::int64_t sets)
+WeightCopies::WeightCopies(harness::Context& context, harness::Stream& stream, const std::vector<Original>& originals,
+                           const Setup& setup, std::int64_t sets)
     : context_(&context), stream_(&stream), originals_(&originals), candidate_flags_(setup.candidate_flags) {
   for (std::int64_t i = 0; i < sets; ++i)
     sets_.push_back(setup.mode == Mode::kStep ? prepare_step() : prepare_every_layer());
@@ -65,12 +64,12 @@ WeightCopies::WeightCopies(conformance::Context& context, conformance::Stream& s
 
 // All at once, as a Python candidate requires.
 std::vector<PreparedCopy> WeightCopies::prepare_every_layer() {
-  conformance::Device& device = context_->device();
+  harness::Device& device = context_->device();
   std::vector<PreparedCopy> copies;
-  std::vector<conformance::LayerWeights> matrices;
+  std::vector<harness::LayerWeights> matrices;
   for (const Original& original : *originals_) {
     const reference::Layer& layer = original.layer();
-    const conformance::Memory& weights = original.weights();
+    const harness::Memory& weights = original.weights();
     copies.push_back({.layer = copies.size(), .weights = upload(device, *stream_, weights.data(), weights.bytes())});
     matrices.push_back({layer.name,
                         {.struct_size = sizeof(thinmm_weights),
@@ -83,8 +82,8 @@ std::vector<PreparedCopy> WeightCopies::prepare_every_layer() {
   }
   stream_->sync();
   for (const Side side : sides_in_turn(preparations_++)) {
-    std::vector<conformance::LayerWeights> flagged = matrices;
-    for (conformance::LayerWeights& matrix : flagged) matrix.weights.flags |= side == kCandidate ? candidate_flags_ : 0;
+    std::vector<harness::LayerWeights> flagged = matrices;
+    for (harness::LayerWeights& matrix : flagged) matrix.weights.flags |= side == kCandidate ? candidate_flags_ : 0;
     auto plans = context_->candidate(side).prepare(flagged, stream_->handle());
     for (PreparedCopy& copy : copies) copy.plans.at(side) = std::move(plans.at(copy.layer));
   }
@@ -105,7 +104,7 @@ std::vector<PreparedCopy> WeightCopies::prepare_step() {
 }
 
 std::optional<std::size_t> WeightCopies::find_changed_layer() const {
-  std::vector<const conformance::Memory*> matrices;
+  std::vector<const harness::Memory*> matrices;
   for (const Original& original : *originals_) matrices.push_back(&original.weights());
   std::vector<std::size_t> layers;
   for (const std::vector<PreparedCopy>& set : sets_) {
@@ -115,11 +114,11 @@ std::optional<std::size_t> WeightCopies::find_changed_layer() const {
     }
   }
 
-  conformance::Device& device = context_->device();
+  harness::Device& device = context_->device();
   std::vector<std::uint64_t> sums(matrices.size());
-  const conformance::Memory on_device = allocate_zeroed(device, *stream_, sums.size() * sizeof(std::uint64_t));
+  const harness::Memory on_device = allocate_zeroed(device, *stream_, sums.size() * sizeof(std::uint64_t));
   auto* sum = reinterpret_cast<std::uint64_t*>(on_device.data());
-  for (const conformance::Memory* matrix : matrices) device.checksum(matrix->data(), matrix->bytes(), sum++, *stream_);
+  for (const harness::Memory* matrix : matrices) device.checksum(matrix->data(), matrix->bytes(), sum++, *stream_);
   device.copy(sums.data(), on_device.data(), on_device.bytes(), *stream_);
   stream_->sync();
   for (std::size_t i = 0; i < layers.size(); ++i) {

@@ -9,8 +9,8 @@
 #include <optional>
 #include <vector>
 
-#include "conformance/worker/serve.hpp"
-#include "perf/worker/setup.hpp"
+#include "harness/server/serve.hpp"
+#include "perf/sampling/setup.hpp"
 #include "perf/worker/sketch.hpp"
 
 namespace thinmm::perf {
@@ -20,40 +20,39 @@ void renew_deadline();
 
 class Original {
  public:
-  Original(conformance::Context& context, conformance::Stream& stream, const reference::Layer& layer,
-           const Setup& setup);
+  Original(harness::Context& context, harness::Stream& stream, const reference::Layer& layer, const Setup& setup);
 
   [[nodiscard]] const reference::Layer& layer() const { return layer_; }
-  [[nodiscard]] const conformance::Memory& weights() const { return weights_; }
+  [[nodiscard]] const harness::Memory& weights() const { return weights_; }
   // A call of m tokens, with all but its buffers filled in.
   [[nodiscard]] WatchedCall watch(std::int64_t m) const;
 
  private:
   struct DeviceSketch {
-    conformance::Memory columns;
+    harness::Memory columns;
     double gain = 0;
   };
 
   reference::Layer layer_;
   std::uint64_t sign_seed_;
-  conformance::Memory weights_;
+  harness::Memory weights_;
   std::map<std::int64_t, DeviceSketch> sketches_;  // by the rows of W in use
 };
 
 struct PreparedCopy {
   std::size_t layer = 0;
-  conformance::Memory weights;
-  std::array<std::unique_ptr<conformance::Plan>, 2> plans;  // by Side
+  harness::Memory weights;
+  std::array<std::unique_ptr<harness::Plan>, 2> plans;  // by Side
 };
 
 class WeightCopies {
  public:
   // In step mode a set holds every matrix of a decode step, in order; otherwise one of each layer.
-  WeightCopies(conformance::Context& context, conformance::Stream& stream, const std::vector<Original>& originals,
+  WeightCopies(harness::Context& context, harness::Stream& stream, const std::vector<Original>& originals,
                const Setup& setup, std::int64_t sets);
 
   [[nodiscard]] const std::vector<std::vector<PreparedCopy>>& sets() const { return sets_; }
-  [[nodiscard]] const conformance::Memory& workspace(Side side) const { return workspaces_.at(side); }
+  [[nodiscard]] const harness::Memory& workspace(Side side) const { return workspaces_.at(side); }
   // The layer of a copy that no longer equals its original.
   [[nodiscard]] std::optional<std::size_t> find_changed_layer() const;
 
@@ -61,13 +60,13 @@ class WeightCopies {
   std::vector<PreparedCopy> prepare_every_layer();
   std::vector<PreparedCopy> prepare_step();
 
-  conformance::Context* context_;
-  conformance::Stream* stream_;
+  harness::Context* context_;
+  harness::Stream* stream_;
   const std::vector<Original>* originals_;
   std::uint32_t candidate_flags_;
   std::int64_t preparations_ = 0;
   std::vector<std::vector<PreparedCopy>> sets_;
-  std::array<conformance::Memory, 2> workspaces_;
+  std::array<harness::Memory, 2> workspaces_;
 };
 
 }  // namespace thinmm::perf

@@ -1,0 +1,18 @@
+// Keeps text from users' files and kernels' messages as text in each format.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace thinmm::report {
+
+// Valid UTF-8 with no control character but the line feed; anything else becomes U+FFFD.
+std::string printable(std::string_view text);
+
+// For XML and HTML, in elements and in quoted attributes.
+std::string escape_markup(std::string_view text);
+
+// On one line, with no markup, link or mention.
+std::string escape_markdown(std::string_view text);
+
+}  // namespace thinmm::report

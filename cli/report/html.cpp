@@ -1,0 +1,204 @@
+// One page with no script and nothing to fetch.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/report/chart.hpp"
+#include "cli/report/escape.hpp"
+#include "cli/report/tables.hpp"
+#include "embedded/style.hpp"
+
+namespace thinmm::report {
+namespace {
+
+using Style = Series::Style;
+
+Mark exactly(std::int64_t m, double value) { return {m, {value, value, value}}; }
+
+std::string key(const char* css_class, const std::string& meaning) {
+  return fmt::format(R"(<i class="key {}"></i>{})", css_class, escape_markup(meaning));
+}
+
+std::string section(const std::string& title, const std::string& body) {
+  return body.empty() ? "" : fmt::format("<section><h2>{}</h2>\n{}</section>\n", title, body);
+}
+
+std::string charts_section(const std::string& title, const std::string& legend, const std::vector<Chart>& charts) {
+  if (charts.empty()) return "";
+  std::string figures;
+  for (const Chart& chart : charts) figures += draw_chart(chart);
+  return section(title, fmt::format("<p>{}</p>\n<div class=\"charts\">\n{}</div>", legend, figures));
+}
+
+std::string table_section(const Table& table) {
+  if (table.rows.empty()) return "";
+  const auto line = [&](const Row& row, const char* tag) {
+    std::string html = row.verdict == Verdict::kPassed ? "<tr>" : "<tr class=\"" + verdict_name(row.verdict) + "\">";
+    for (std::size_t i = 0; i < row.cells.size(); ++i) {
+      html += fmt::format(R"(<{0} class="{1}">{2}</{0}>)", tag, table.alignment[i], escape_markup(row.cells[i]));
+    }
+    return html + "</tr>\n";
+  };
+  std::string html = line({table.header}, "th");
+  for (const Row& row : table.rows) html += line(row, "td");
+  return section(table.title, "<div class=\"scroll\"><table>\n" + html + "</table></div>");
+}
+
+std::string header(const Report& report) {
+  std::string score;
+  if (report.perf && report.perf->score) {
+    const Figure& figure = *report.perf->score;
+    score = fmt::format(R"(<p class="score"><b>{:.3f}&times;</b>{} against {}, 95% interval {:.3f} to {:.3f}{}</p>)",
+                        figure.speedup.value, score_name(*report.perf), escape_markup(report.perf->baseline),
+                        figure.speedup.low, figure.speedup.high,
+                        figure.floor ? fmt::format(", floor {:.3f}", *figure.floor) : "");
+  }
+  return fmt::format(
+      "<header><div><h1>thinmm {0}: <span class=\"{1}\">{1}</span></h1><p>{2}, {3:.1f} s</p></div>{4}</header>\n",
+      escape_markup(report.command), verdict_name(report.verdict), escape_markup(run_text(report)), report.seconds,
+      score);
+}
+
+std::string failures_section(const Report& report) {
+  std::string html;
+  for (const Check& check : report.checks) {
+    for (const Failure& failure : check.failures) {
+      html += fmt::format("<h3 class=\"failed\">{}</h3><p>{}</p><pre>{}</pre>", escape_markup(check.name),
+                          escape_markup(failure.test_case), escape_markup(failure.message));
+      if (failure.error_map) html += draw_error_map(*failure.error_map);
+      if (!failure.rerun.empty()) html += fmt::format("<pre>{}</pre>\n", escape_markup(failure.rerun));
+    }
+  }
+  return section("Failures", html);
+}
+
+std::string list_section(const std::string& title, const std::vector<std::string>& items, Verdict colour) {
+  std::string html;
+  for (const std::string& item : items) html += "<li>" + escape_markup(item) + "</li>\n";
+  return html.empty() ? "" : section(title, fmt::format(R"(<ul class="{}">{}</ul>)", verdict_name(colour), html));
+}
+
+Chart speedup_chart(const std::string& title, const std::vector<Figure>& scored, const std::vector<Figure>& sweep) {
+  Series line{Style::kLine, "candidate"};
+  Series floors{Style::kDashes, "floor"};
+  for (const Figure& figure : scored) {
+    line.marks.push_back({figure.m, figure.speedup});
+    if (figure.floor) floors.marks.push_back(exactly(figure.m, *figure.floor));
+  }
+  const Series dots{Style::kDots, "candidate", line.marks};
+  Series sweep_floor{Style::kLine, "floor"};
+  if (!sweep.empty()) line = {Style::kBand, "sweep"};
+  for (const Figure& figure : sweep) {
+    line.marks.push_back({figure.m, figure.speedup});
+    if (figure.floor) sweep_floor.marks.push_back(exactly(figure.m, *figure.floor));
+  }
+  return {.title = title,
+          .y_unit = "&times;",
+          .y_low = 0.95,
+          .y_high = 1.25,
+          .rule_at_one = true,
+          .series = {sweep_floor, floors, line, dots}};
+}
+
+std::string speedup_section(const Result& result) {
+  std::vector<Chart> charts;
+  for (const std::vector<Shape>& shapes :
+       by_layer(result.shapes, [](const Shape& shape) { return shape.figure.layer; })) {
+    const std::string& layer = shapes.front().figure.layer;
+    std::vector<Figure> scored;
+    scored.reserve(shapes.size());
+    for (const Shape& shape : shapes) scored.push_back(shape.figure);
+    std::vector<Figure> sweep = result.sweep;
+    std::erase_if(sweep, [&](const Figure& figure) { return figure.layer != layer; });
+    charts.push_back(speedup_chart(layer, scored, sweep));
+  }
+  if (charts.empty() && !result.loads.empty()) charts.push_back(speedup_chart("decode step", result.loads, {}));
+  return charts_section(result.host ? "Speedup (host figures)" : "Speedup",
+                        "Against " + escape_markup(result.baseline) + ", by the number of tokens." +
+                            key("candidate", "median and 95% interval") +
+                            (result.sweep.empty() ? "" : key("sweep", "every M")) + key("floor", "floor"),
+                        charts);
+}
+
+std::string time_section(const Result& result) {
+  std::vector<Chart> charts;
+  for (const std::vector<Shape>& shapes :
+       by_layer(result.shapes, [](const Shape& shape) { return shape.figure.layer; })) {
+    Series baseline{Style::kLine, "baseline"};
+    Series candidate{Style::kLine, "candidate"};
+    Series limit{Style::kLine, "limit"};
+    for (const Shape& shape : shapes) {
+      baseline.marks.push_back(exactly(shape.figure.m, shape.figure.baseline_us));
+      candidate.marks.push_back(exactly(shape.figure.m, shape.figure.candidate_us));
+      if (shape.limit_us() > 0) limit.marks.push_back(exactly(shape.figure.m, shape.limit_us()));
+    }
+    charts.push_back(
+        {.title = fmt::format("{}, {} \u00D7 {}", shapes.back().figure.layer, shapes.back().n, shapes.back().k),
+         .series = {baseline, limit, candidate, {Style::kDots, "candidate", candidate.marks}}});
+  }
+  const std::string legend = "In microseconds." + key("baseline", result.baseline) + key("candidate", "candidate");
+  if (result.host) return charts_section("Time (host figures)", legend, charts);
+  return charts_section("Time against the limit",
+                        legend + key("limit", "a pure read of the same bytes, or the arithmetic if that takes longer"),
+                        charts);
+}
+
+std::string error_section(const Report& report) {
+  std::vector<Chart> charts;
+  for (std::vector<ErrorPoint> points : by_layer(report.errors, [](const ErrorPoint& point) { return point.layer; })) {
+    std::ranges::sort(points, {}, &ErrorPoint::m);
+    Series errors{Style::kSpecks, "candidate"};
+    Series beyond{Style::kDots, "floor"};
+    for (const ErrorPoint& point : points) {
+      if (point.m < 1) continue;
+      errors.marks.push_back(exactly(point.m, point.ratio));
+      if (point.ratio > 1) beyond.marks.push_back(errors.marks.back());
+    }
+    charts.push_back({.title = points.front().layer,
+                      .logarithmic = true,
+                      .y_low = 0.1,
+                      .y_high = 10,
+                      .rule_at_one = true,
+                      .series = {errors, beyond}});
+  }
+  // Each layer below its own charts of speed.
+  const std::vector<Shape> shapes = report.perf.value_or(Result{}).shapes;
+  std::ranges::sort(charts, {}, [&](const Chart& chart) {
+    const auto place = std::ranges::find(shapes, chart.title, [](const Shape& shape) { return shape.figure.layer; });
+    return std::pair(place - shapes.begin(), chart.title);
+  });
+  return charts_section("Error against its bound",
+                        "The worst error at each M as a share of its bound, which is the dashed line." +
+                            key("candidate", "error") + key("floor", "beyond the bound"),
+                        charts);
+}
+
+std::string method_section(const Result& result) {
+  std::string html;
+  for (const Fact& fact : method_facts(result)) {
+    html += fmt::format("<dt>{}</dt><dd>{}</dd>\n", fact.name, escape_markup(fact.value));
+  }
+  return html.empty() ? "" : section("Method and environment", "<dl>" + html + "</dl>");
+}
+
+}  // namespace
+
+std::string render_html(const Report& report) {
+  const Result perf = report.perf.value_or(Result{});
+  std::string body = header(report) + failures_section(report) +
+                     list_section("Why the perf stage did not pass", perf.reasons, perf.verdict) +
+                     list_section("Warnings", perf.warnings, Verdict::kInconclusive) + speedup_section(perf) +
+                     time_section(perf) + error_section(report);
+  for (const auto make : {loads_table, large_matrices_table, sweep_table, shapes_table, profile_table}) {
+    body += table_section(make(perf));
+  }
+  body += table_section(checks_table(report)) + method_section(perf);
+  return fmt::format(
+      "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
+      "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+      "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
+      "<title>{}: {}</title>\n<style>\n{}</style>\n</head>\n<body>\n{}</body>\n</html>\n",
+      escape_markup(report.candidate), verdict_name(report.verdict), embedded::kStyle.front().second, body);
+}
+
+}  // namespace thinmm::report

@@ -1,0 +1,141 @@
+#include "cli/report/report.hpp"
+
+#include <gmock/gmock.h>
+
+#include <nlohmann/json.hpp>
+
+#include "cli/report/escape.hpp"
+#include "perf/result/json.hpp"
+#include "support/input_error.hpp"
+#include "support/testing/scratch.hpp"
+
+namespace thinmm::report {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+// Later releases must read this as it stands.
+constexpr const char* kVersion1 = R"({
+  "format": "thinmm-results", "version": 1, "command": "gate", "verdict": "failed", "candidate": "mine.cu",
+  "workload": "muse", "device": "cuda", "device_name": "NVIDIA H200", "seed": 1, "seconds": 9.5, "new key": [],
+  "check": {
+    "checks": [
+      {"name": "every-m", "verdict": "failed", "cases": 7, "failures": [
+        {"case": "m=2", "message": "last row only", "rerun": "thinmm replay a.json",
+         "error_map": {"m": 2, "n": 3, "rows": 2, "cols": 3, "cells": [0.1, 0.1, 0.7, 2, 0.1, null]}}]},
+      {"name": "graphs", "verdict": "skipped", "note": "needs a GPU"}],
+    "errors": [{"layer": "o", "m": 1, "ratio": 0}, {"layer": "o", "m": 2, "ratio": null}]},
+  "fuzz": {"verdict": "passed", "cases": 40},
+  "perf": {
+    "verdict": "inconclusive", "mode": "cold", "baseline": "stock", "workload": "muse", "floors": "f.toml",
+    "reasons": ["o M=8 cannot be told"], "environment": {"card": "NVIDIA H200"},
+    "score": {"speedup": {"value": 1.5, "low": 1.49, "high": 1.51}, "raw_speedup": 1.4, "floor": 1.35},
+    "loads": [{"m": 8, "speedup": {"value": 1.5, "low": 1.48, "high": 1.52}, "baseline_us": 9, "candidate_us": 6}],
+    "shapes": [{"n": 8192, "k": 1024, "read_us": 4.5, "route": "stream", "figure": {"layer": "o", "m": 8,
+      "speedup": {"value": 1.5, "low": 1.48, "high": 1.52}, "baseline_us": 9, "candidate_us": 6, "floor": 1.49}}]}
+})";
+
+Report sample_report() { return parse_report(nlohmann::json::parse(kVersion1)); }
+
+std::string error_of(const std::string& text) {
+  const test::Scratch scratch;
+  try {
+    read_report(scratch.write("r.json", text));
+  } catch (const support::InputError& error) {
+    return error.what();
+  }
+  return "no error";
+}
+
+TEST(Reports, ResultsSurviveBeingSaved) {
+  const nlohmann::json saved = *sample_report().perf;
+  EXPECT_EQ(saved["shapes"][0]["figure"]["floor"], 1.49);
+  EXPECT_FALSE(saved["loads"][0].contains("floor"));
+  EXPECT_EQ(nlohmann::json(saved.get<Result>()), saved);
+}
+
+TEST(Reports, WhatIsNoResultIsRefusedByName) {
+  EXPECT_THAT(error_of("{\"format\": "), AllOf(HasSubstr("r.json"), HasSubstr("not JSON")));
+  EXPECT_THAT(error_of("[1]"), HasSubstr("no file of results"));
+  EXPECT_THAT(error_of(std::string(100'000, '[')), HasSubstr("nested too deeply"));
+  EXPECT_THAT(error_of(R"({"format": "thinmm-results", "version": 2})"), HasSubstr("its version is 2"));
+  std::string lying = kVersion1;
+  EXPECT_THAT(error_of(lying.replace(lying.find("\"rows\": 2"), 9, "\"rows\": 5")), HasSubstr("error_map"));
+}
+
+TEST(Reports, TheTerminalShowsFiguresLimitAndFloorAndColoursOnlyIfAsked) {
+  const Result result = *sample_report().perf;
+  EXPECT_THAT(
+      render_terminal(result, false),
+      AllOf(::testing::ContainsRegex("o +8 +9.00 +6.00 +1.500 .1.480, 1.520. +0.000 +4.50 +75% +1.490 inconclusive"),
+            HasSubstr("score 1.500 [1.490, 1.510] against stock, raw 1.400, floor 1.350 ok"), Not(HasSubstr("\x1b"))));
+  EXPECT_THAT(render_terminal(result, true), HasSubstr("\x1b[33m"));
+}
+
+TEST(Reports, HostFiguresAndMissingFloorsAreCalledThat) {
+  Report report = sample_report();
+  report.perf->host = true;
+  report.perf->floors.clear();
+  for (const std::string& text : {render_terminal(*report.perf, false), render_markdown(report), render_html(report)}) {
+    EXPECT_THAT(text, AllOf(HasSubstr("host score"), HasSubstr("host figures"), HasSubstr("none for this candidate")));
+  }
+}
+
+TEST(Reports, JunitCountsFailuresSkipsAndInconclusiveFloors) {
+  EXPECT_THAT(render_junit(sample_report()),
+              AllOf(HasSubstr(R"(name="thinmm.check" tests="2" failures="1" errors="0" skipped="1")"),
+                    HasSubstr(R"(name="thinmm.fuzz" tests="1" failures="0")"),
+                    HasSubstr(R"(name="thinmm.perf" tests="3" failures="2")"),
+                    HasSubstr(R"(<failure type="inconclusive")"), HasSubstr("thinmm replay a.json")));
+}
+
+TEST(Reports, ThePageHasEveryChartAndFetchesNothing) {
+  EXPECT_THAT(render_html(sample_report()),
+              AllOf(HasSubstr("<h2>Speedup"), HasSubstr("<h2>Time against the limit"), HasSubstr("<h2>Error against"),
+                    HasSubstr(R"(class="near" d="M2 0h1v1h-1z")"), HasSubstr(R"(class="beyond" d="M0 1h1v1h-1z")"),
+                    HasSubstr(R"(class="far" d="M2 1h1v1h-1z")"),
+                    Not(::testing::ContainsRegex("<script|src=|href=|url\\(|=\"[-0-9.,MVHh ]*(nan|inf)"))));
+}
+
+TEST(Reports, NamesStayText) {
+  const std::string name = "<b>\"x\"&|[a](http://b)\x1b[2J\xFF";
+  Report report = sample_report();
+  report.candidate = report.workload = report.device_name = report.command = report.errors[0].layer = name;
+  report.checks[0].name = report.checks[0].note = name;
+  report.checks[0].failures[0] = {name, name, name};
+  Result& perf = *report.perf;
+  perf.baseline = perf.floors = perf.shapes[0].figure.layer = perf.reasons[0] = name;
+  perf.profile = {{.layer = name, .kernels = {{.name = name}}}};
+
+  const auto is_inert = AllOf(Not(HasSubstr("\x1b")), Not(HasSubstr("\xFF")));
+  EXPECT_THAT(render_terminal(perf, false), AllOf(is_inert, HasSubstr("<b>\"x\"")));
+  EXPECT_THAT(render_comparison(sample_report(), report, false), is_inert);
+  for (const std::string& markup : {render_html(report), render_junit(report)}) {
+    EXPECT_THAT(markup, AllOf(is_inert, Not(HasSubstr("<b>\"")), Not(HasSubstr("\"x\"")), HasSubstr("&#60;b&#62;")));
+  }
+  EXPECT_THAT(render_markdown(report), AllOf(is_inert, Not(::testing::ContainsRegex("[^\\](<b>|\\|\\[a)|http://"))));
+}
+
+TEST(Reports, OnlyWellFormedCharactersArePrinted) {
+  EXPECT_EQ(printable("é 中 😀\n"), "é 中 😀\n");
+  EXPECT_EQ(printable("\xC0\xAF"), "\uFFFD\uFFFD");  // overlong
+  EXPECT_EQ(printable("\xC2\x9B"), "\uFFFD\uFFFD");  // a terminal's control sequence introducer
+  EXPECT_EQ(printable("a\xE4\xB8"), "a\uFFFD\uFFFD");
+}
+
+TEST(Reports, ComparisonListsOnlyWhatChangedBeyondNoise) {
+  Report after = sample_report();
+  after.perf->shapes[0].figure.speedup = {1.35, 1.33, 1.37};
+  after.perf->shapes[0].route = "tile";
+  after.perf->loads[0].speedup = {1.475, 1.455, 1.495};
+  after.perf->score->speedup = {1.53, 1.52, 1.54};
+  EXPECT_THAT(render_comparison(sample_report(), after, false),
+              AllOf(::testing::ContainsRegex("\n  o M=8 [^\n]*-10.0%"), ::testing::ContainsRegex("score [^\n]*\\+2.0%"),
+                    ::testing::ContainsRegex("route of o M=8 +stream +tile"), Not(HasSubstr("load M=8")),
+                    HasSubstr("1 faster, 1 slower, 1 within noise")));
+}
+
+}  // namespace
+}  // namespace thinmm::report

@@ -1,0 +1,204 @@
+#include "conformance/check_run.hpp"
+
+#include <algorithm>
+#include <chrono>
+
+#include "harness/client/run_case.hpp"
+
+namespace thinmm::conformance {
+namespace {
+
+using reference::Call;
+using reference::Case;
+using reference::Layer;
+using reference::Op;
+
+constexpr std::int64_t kLargestUnreduced = std::int64_t{1} << 17U;  // weights in a layer
+constexpr std::int64_t kFewTokens = 17;
+constexpr std::int64_t kFewRepeats = 3;
+constexpr double kSanitizedDeadline = 300;
+
+double now() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+
+bool is_large(std::int64_t n, std::int64_t k) { return n * k > kLargestUnreduced; }
+
+// It keeps the layer's type, its slice, and what its sizes leave over a multiple of 64.
+Layer stand_in(const Layer& layer) {
+  const auto shrink = [](std::int64_t size, std::int64_t to) { return size <= to + 64 ? size : to + (size % 64); };
+  Layer small{
+      .name = layer.name + " stand-in", .n = shrink(layer.n, 64), .k = shrink(layer.k, 512), .dtype = layer.dtype};
+  if (layer.slice) small.slice = {std::min(layer.slice->rows, (small.n + 1) / 2), layer.slice->up_to_m};
+  return small;
+}
+
+// Returns whether anything is left to run.
+bool keep_few_tokens(Case& test) {
+  if (std::ranges::none_of(test.plans, [](const auto& w) { return is_large(w.n, w.k); })) return true;
+  std::erase_if(test.steps, [](const reference::Step& step) { return step.call.m > kFewTokens; });
+  for (reference::Step& step : test.steps) {
+    step.repeats = std::min(step.repeats, kFewRepeats);
+    step.call.first_x %= 8;  // so that few rows of the reference are needed
+  }
+  return std::ranges::any_of(test.steps,
+                             [](const auto& step) { return step.op == Op::kCall || step.op == Op::kCapture; });
+}
+
+}  // namespace
+
+Call Subject::call(std::int64_t m, Call how) const {
+  how.m = m;
+  if (how.family != reference::XFamily::kIdentity) how.seed = x_seed;
+  if (how.rows == 0 && how.first_row == 0 && layer.rows_at(m) != layer.n) how.rows = layer.rows_at(m);
+  return how;
+}
+
+reference::Step Subject::step(Op op, std::int64_t m, const Call& how) const { return {.op = op, .call = call(m, how)}; }
+
+Case Subject::calls(const Counts& counts, const Call& how) const {
+  Case test{.plans = {weights}};
+  for (const std::int64_t m : counts) test.steps.push_back(step(Op::kCall, m, how));
+  return test;
+}
+
+Subject Subject::with(reference::WeightFamily family) const {
+  Subject other = *this;
+  other.weights.family = family;
+  if (family != reference::WeightFamily::kNormal) other.weights.source.reset();
+  return other;
+}
+
+CheckRun::CheckRun(harness::Worker& worker, CheckOptions options, CheckObserver observer)
+    : worker_(&worker), options_(std::move(options)), observer_(std::move(observer)), traits_(worker.traits()) {
+  if (options_.small && options_.deadline_seconds <= 0) options_.deadline_seconds = kSanitizedDeadline;
+}
+
+bool CheckRun::reduced() const { return options_.small || worker_->options().device == harness::DeviceKind::kHost; }
+
+std::int64_t CheckRun::replays() const {
+  if (options_.replays > 0) return options_.replays;
+  if (options_.small) return 2;
+  return reduced() ? 20 : 1000;
+}
+
+Subject CheckRun::shape(std::int64_t n, std::int64_t k, reference::Dtype dtype) const {
+  return whole({.n = n, .k = k, .dtype = dtype});
+}
+
+Subject CheckRun::whole(const Layer& layer) const { return {layer, weights_of(layer, options_.seed), options_.seed}; }
+
+bool CheckRun::takes_other_shapes() {
+  if (!takes_other_shapes_) {
+    Case probe = shape(64, 512).calls({1});
+    takes_other_shapes_ = attempt(*worker_, probe).outcome != harness::Outcome::kSkipped;
+  }
+  return takes_other_shapes_.value_or(true);
+}
+
+std::vector<Subject> CheckRun::layers(std::initializer_list<Subject> extra) {
+  std::vector<Subject> subjects(extra);
+  for (const Layer& layer : workload().layers) {
+    if (!reduced() || !is_large(layer.n, layer.k)) {
+      subjects.push_back(whole(layer));
+    } else if (takes_other_shapes()) {
+      subjects.push_back(whole(stand_in(layer)));
+      note("on small stand-ins for the layers");
+    } else {
+      subjects.push_back(whole(layer));
+      few_tokens_ = true;
+      note("only up to M = " + std::to_string(kFewTokens) + " on the layers");
+    }
+  }
+  return subjects;
+}
+
+Counts CheckRun::all_counts(const Counts& usual) const {
+  Counts chosen = options_.token_counts;
+  std::erase(chosen, 0);  // which has a check of its own
+  return chosen.empty() ? usual : chosen;
+}
+
+Counts CheckRun::counts(const Counts& usual) const {
+  constexpr std::size_t kMost = 10;
+  Counts all = all_counts(usual);
+  if (all.size() <= kMost) return all;
+  Counts some;
+  for (std::size_t i = 0; i < kMost; ++i) some.push_back(all[i * (all.size() - 1) / (kMost - 1)]);
+  return some;
+}
+
+harness::Verdict CheckRun::attempt(harness::Worker& worker, Case& test) const {
+  test.level = options_.level;
+  return harness::run_case(worker, test, options_.deadline_seconds);
+}
+
+harness::Verdict CheckRun::run(Case test) {
+  if (few_tokens_ && !keep_few_tokens(test)) return {.outcome = harness::Outcome::kSkipped};
+  // A process of its own spares the caches of the usual one.
+  harness::Worker fresh(worker_->options());
+  const harness::Verdict verdict = attempt(test.fresh_process ? fresh : *worker_, test);
+  record(test, verdict);
+  return verdict;
+}
+
+void CheckRun::record_last(const Case& test, const harness::Verdict& verdict) {
+  CheckResult& result = results_.back();
+  ++(verdict.outcome == harness::Outcome::kSkipped ? result.skipped : result.cases);
+  if (verdict.outcome == harness::Outcome::kSkipped && result.skipped == 1) note("skipped where " + verdict.message);
+  for (const harness::CallRecord& call : verdict.calls) {
+    result.calls += call.repeats;
+    if (!call.route.empty()) routes_.insert(call.route);
+  }
+  record_errors(test, verdict);
+  if (verdict.failed()) result.failures.push_back({test, verdict});
+  result.seconds = now() - started_;
+  if (observer_.on_case) observer_.on_case(result);
+}
+
+void CheckRun::record(const Case& test, const harness::Verdict& verdict) {
+  record_last(test, verdict);
+  if (std::ssize(results_.back().failures) >= options_.max_failed_cases || verdict.kind == "hang") throw Enough{};
+}
+
+// Only single calls with the default data are comparable from one M to the next.
+void CheckRun::record_errors(const Case& test, const harness::Verdict& verdict) {
+  if (test.steps.size() != 1 || verdict.calls.size() != 1) return;
+  const reference::Weights& weights = test.plans.front();
+  if (weights.layer.empty() || weights.family != reference::WeightFamily::kNormal) return;
+  if (test.steps.front().call.family != reference::XFamily::kNormal) return;
+  const harness::CallRecord& call = verdict.calls.front();
+  reference::Errors& worst = errors_[{weights.layer, call.m}];
+  worst = {std::max(worst.whole, call.errors.whole), std::max(worst.row, call.errors.row),
+           std::max(worst.probe, call.errors.probe), std::max(worst.element, call.errors.element)};
+}
+
+void CheckRun::note(const std::string& text) {
+  std::string& note = results_.back().note;
+  if (note.find(text) == std::string::npos) note += (note.empty() ? "" : "; ") + text;
+}
+
+void CheckRun::begin_check(const std::string& name) {
+  results_.push_back({.name = name});
+  few_tokens_ = false;
+  started_ = now();
+}
+
+void CheckRun::end_check(const std::string& why_not) {
+  CheckResult& result = results_.back();
+  if (!why_not.empty()) note(why_not);
+  result.seconds = now() - started_;
+  if (result.cases == 0) result.outcome = harness::Outcome::kSkipped;
+  if (!result.failures.empty()) result.outcome = harness::Outcome::kFailed;
+  if (observer_.on_check) observer_.on_check(result);
+}
+
+std::int64_t CheckRun::failed_checks() const {
+  return std::ranges::count(results_, harness::Outcome::kFailed, &CheckResult::outcome);
+}
+
+CheckReport CheckRun::report() const {
+  CheckReport report{.checks = results_, .routes = {routes_.begin(), routes_.end()}};
+  for (const auto& [point, errors] : errors_) report.errors.push_back({point.first, point.second, errors});
+  return report;
+}
+
+}  // namespace thinmm::conformance

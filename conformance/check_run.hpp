@@ -1,0 +1,88 @@
+// What a check works with: subjects to test on, and a way to run cases that keeps the score.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "conformance/check_stage.hpp"
+
+namespace thinmm::conformance {
+
+using Counts = std::vector<std::int64_t>;
+
+// A weight matrix to test on.
+struct Subject {
+  reference::Layer layer;
+  reference::Weights weights;
+  std::uint64_t x_seed = 0;
+
+  // `how`, for m tokens and on the rows of W that the layer uses for them.
+  [[nodiscard]] reference::Call call(std::int64_t m, reference::Call how = {}) const;
+  [[nodiscard]] reference::Step step(reference::Op op, std::int64_t m, const reference::Call& how = {}) const;
+  // One such call for each count, in one case.
+  [[nodiscard]] reference::Case calls(const Counts& counts, const reference::Call& how = {}) const;
+  [[nodiscard]] Subject with(reference::WeightFamily family) const;
+};
+
+class CheckRun {
+ public:
+  // Thrown through a check that has failed often enough.
+  struct Enough {};
+
+  CheckRun(harness::Worker& worker, CheckOptions options, CheckObserver observer);
+
+  [[nodiscard]] harness::Worker& worker() const { return *worker_; }
+  [[nodiscard]] const CheckOptions& options() const { return options_; }
+  [[nodiscard]] const harness::Traits& traits() const { return traits_; }
+  [[nodiscard]] const reference::Workload& workload() const { return worker_->options().workload; }
+  // On the host, or under --small.
+  [[nodiscard]] bool reduced() const;
+  [[nodiscard]] std::int64_t replays() const;
+
+  [[nodiscard]] Subject shape(std::int64_t n, std::int64_t k, reference::Dtype dtype = reference::Dtype::kBf16) const;
+  [[nodiscard]] Subject whole(const reference::Layer& layer) const;
+  // `extra`, then the workload's layers. A reduced run gets small stand-ins for large layers or, if the candidate
+  // takes no other shapes, the layers themselves for few tokens.
+  std::vector<Subject> layers(std::initializer_list<Subject> extra = {});
+  // The user's token counts, or else these.
+  [[nodiscard]] Counts all_counts(const Counts& usual) const;
+  // Likewise, but no more than ten, evenly spread.
+  [[nodiscard]] Counts counts(const Counts& usual) const;
+
+  // Runs a case at the chosen level and records its verdict.
+  harness::Verdict run(reference::Case test);
+  // Does not record it.
+  harness::Verdict attempt(harness::Worker& worker, reference::Case& test) const;
+  void record(const reference::Case& test, const harness::Verdict& verdict);
+  // Likewise, but never throws Enough.
+  void record_last(const reference::Case& test, const harness::Verdict& verdict);
+  void note(const std::string& text);
+
+  void begin_check(const std::string& name);
+  // `why_not` is the reason if the check did not apply.
+  void end_check(const std::string& why_not = {});
+  [[nodiscard]] std::int64_t failed_checks() const;
+  [[nodiscard]] CheckReport report() const;
+
+ private:
+  bool takes_other_shapes();
+  void record_errors(const reference::Case& test, const harness::Verdict& verdict);
+
+  harness::Worker* worker_;
+  CheckOptions options_;
+  CheckObserver observer_;
+  harness::Traits traits_;
+  std::optional<bool> takes_other_shapes_;
+  bool few_tokens_ = false;  // in this check
+  double started_ = 0;
+  std::vector<CheckResult> results_;
+  std::map<std::pair<std::string, std::int64_t>, reference::Errors> errors_;
+  std::set<std::string> routes_;
+};
+
+}  // namespace thinmm::conformance

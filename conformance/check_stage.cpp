@@ -1,0 +1,181 @@
+#include "conformance/check_stage.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "conformance/checks.hpp"
+#include "harness/client/run_case.hpp"
+#include "support/input_error.hpp"
+
+namespace thinmm::conformance {
+namespace {
+
+enum Needs : std::uint16_t {
+  kNothing = 0,
+  kGpu = 1U << 0U,
+  kStrict = 1U << 1U,
+  kAnyCall = 1U << 2U,     // a candidate that is not limited to the workload's own calls
+  kOurs = 1U << 3U,        // or that the user names the check
+  kRoutes = 1U << 4U,      // ext.h
+  kColdStart = 1U << 5U,   // a candidate that can be captured without a warm-up
+  kCheckpoint = 1U << 6U,  // --weights
+  kFullSize = 1U << 7U,
+  kNamed = 1U << 8U  // that the user names the check
+};
+
+struct Check {
+  const char* name;
+  void (*run)(CheckRun&);
+  unsigned needs = kNothing;
+};
+
+// Plain calls come first, so that a kernel that is simply wrong fails simply. Those that evict the cached
+// references of the layers come last.
+constexpr auto kChecks = std::to_array<Check>({
+    {"challenge", checks::challenge},
+    {"scored", checks::scored},
+    {"every-m", checks::every_m},
+    {"empty", checks::empty, kAnyCall},
+    {"overwrite", checks::overwrite},
+    {"call-order", checks::call_order},
+    {"page-end", checks::page_end},
+    {"strides", checks::strides, kAnyCall},
+    {"alignment", checks::alignment, kAnyCall},
+    {"slices", checks::slices, kAnyCall},
+    {"bias", checks::bias, kAnyCall},
+    {"y-f32", checks::y_f32, kAnyCall},
+    {"compact", checks::compact, kAnyCall},
+    {"batch-invariance", checks::batch_invariance, kAnyCall},
+    {"capture-first", checks::capture_first, kGpu | kColdStart},
+    {"stale-stream", checks::stale_stream, kGpu},
+    {"replays", checks::replays},
+    {"shared-workspace", checks::shared_workspace},
+    {"late-producer", checks::late_producer, kGpu},
+    {"determinism", checks::determinism, kOurs},
+    {"two-streams", checks::two_streams, kAnyCall},
+    {"non-finite", checks::non_finite},
+    {"identity", checks::identity, kStrict},
+    {"families", checks::families},
+    {"reduction", checks::reduction},
+    {"cancellation", checks::cancellation, kStrict},
+    {"exact", checks::exact, kStrict},
+    {"queued", checks::queued},
+    {"checkpoint", checks::checkpoint, kCheckpoint},
+    {"edges", checks::edges, kAnyCall},
+    {"k-tail", checks::k_tail, kAnyCall},
+    {"large-offsets", checks::large_offsets, kGpu | kAnyCall | kFullSize},
+    {"routes", checks::routes, kRoutes},
+    {"soak", checks::soak, kRoutes | kNamed},
+    {"bad-arguments", checks::bad_arguments, kAnyCall | kOurs},
+});
+
+bool is_named(const CheckOptions& options, const Check& check) {
+  return std::ranges::find(options.only, check.name) != options.only.end();
+}
+
+// Checks that are not about this candidate or workload are not even listed, unless the user names them.
+bool concerns(const CheckRun& run, const Check& check) {
+  if (!run.options().only.empty()) return is_named(run.options(), check);
+  if ((check.needs & kNamed) != 0) return false;
+  if ((check.needs & (kOurs | kRoutes)) != 0) return run.traits().ours;
+  const auto has_sources = [](const reference::Layer& layer) { return !layer.sources.empty(); };
+  return (check.needs & kCheckpoint) == 0 || std::ranges::any_of(run.workload().layers, has_sources);
+}
+
+// Empty if the check can run.
+std::string obstacle(const CheckRun& run, const Check& check) {
+  const auto needs = [&](Needs what) { return (check.needs & what) != 0; };
+  if (needs(kGpu) && run.worker().options().device == harness::DeviceKind::kHost) return "needs a GPU";
+  if (needs(kStrict) && run.options().level != reference::Level::kStrict) return "belongs to the strict level";
+  if (needs(kAnyCall) && run.traits().workload_only) return "the candidate knows only the workload's own calls";
+  if (needs(kColdStart) && run.traits().needs_warm_up) return "the candidate is warmed up before a capture";
+  if (needs(kRoutes) && !run.traits().ours) return "the candidate lists no routes";
+  if (needs(kFullSize) && run.options().small) return "has no small form";
+  return {};
+}
+
+void run_check(CheckRun& run, const Check& check) {
+  run.begin_check(check.name);
+  std::string remark = obstacle(run, check);
+  try {
+    if (remark.empty()) check.run(run);
+  } catch (const CheckRun::Enough&) {
+    remark = "stopped early";
+  } catch (const harness::WorkerFailure& failure) {
+    run.record_last({}, harness::verdict_of(failure));
+  }
+  run.end_check(remark);
+}
+
+CheckReport failed_to_load(const harness::WorkerFailure& failure, const CheckObserver& observer) {
+  harness::Verdict verdict = harness::verdict_of(failure);
+  verdict.message = "while the candidate was loaded: " + verdict.message;
+  CheckResult result{
+      .name = "load", .outcome = harness::Outcome::kFailed, .cases = 1, .failures = {{.verdict = verdict}}};
+  if (observer.on_check) observer.on_check(result);
+  return {.checks = {result}};
+}
+
+}  // namespace
+
+bool CheckReport::passed() const {
+  const auto any = [&](harness::Outcome outcome) {
+    return std::ranges::count(checks, outcome, &CheckResult::outcome) > 0;
+  };
+  return any(harness::Outcome::kPassed) && !any(harness::Outcome::kFailed);
+}
+
+std::vector<std::string> check_names() {
+  std::vector<std::string> names;
+  names.reserve(kChecks.size());
+  for (const Check& check : kChecks) names.emplace_back(check.name);
+  return names;
+}
+
+std::vector<std::string> check_names(harness::DeviceKind device, bool ours) {
+  const unsigned lacking =
+      kCheckpoint | (device == harness::DeviceKind::kHost ? kGpu : kNothing) | (ours ? 0 : kOurs | kRoutes);
+  std::vector<std::string> names;
+  for (const Check& check : kChecks) {
+    if ((check.needs & lacking) == 0) names.emplace_back(check.name);
+  }
+  return names;
+}
+
+std::string describe(const FailedCase& failure) {
+  std::string text = failure.test.plans.empty() ? "" : "  case: " + describe(failure.test) + "\n";
+  const bool several_steps = failure.test.steps.size() > 1 && failure.verdict.step >= 0;
+  text +=
+      "  " + failure.verdict.kind + (several_steps ? " in " + describe(failure.test, failure.verdict.step) : "") + ": ";
+  for (const char letter : failure.verdict.message) text += letter == '\n' ? "\n    " : std::string(1, letter);
+  return text + (failure.rerun.empty() ? "\n" : "\n  " + failure.rerun + "\n");
+}
+
+void require_check_name(const std::string& name) {
+  if (std::ranges::find(kChecks, name, &Check::name) != kChecks.end()) return;
+  throw support::InputError("unknown check " + support::in_quotes(name) + "; " + support::suggest(name, check_names()));
+}
+
+CheckReport run_checks(harness::Worker& worker, const CheckOptions& options, const CheckObserver& observer) {
+  for (const std::string& name : options.only) require_check_name(name);
+  try {
+    worker.traits();
+  } catch (const harness::WorkerFailure& failure) {
+    return failed_to_load(failure, observer);
+  }
+  CheckRun run(worker, options, observer);
+  std::int64_t not_run = 0;
+  for (const Check& check : kChecks) {
+    if (!concerns(run, check)) continue;
+    if (options.max_failed_checks > 0 && run.failed_checks() >= options.max_failed_checks) {
+      ++not_run;
+    } else {
+      run_check(run, check);
+    }
+  }
+  CheckReport report = run.report();
+  report.not_run = not_run;
+  return report;
+}
+
+}  // namespace thinmm::conformance

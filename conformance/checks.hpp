@@ -1,0 +1,59 @@
+// The checks. check_stage.cpp names and orders them; docs/checks.md says what each one catches.
+#pragma once
+
+#include "conformance/check_run.hpp"
+
+namespace thinmm::conformance::checks {
+
+// workload.cpp
+void challenge(CheckRun& run);
+void scored(CheckRun& run);
+void checkpoint(CheckRun& run);
+void every_m(CheckRun& run);
+void call_order(CheckRun& run);
+
+// layout.cpp
+void edges(CheckRun& run);
+void k_tail(CheckRun& run);
+void strides(CheckRun& run);
+void alignment(CheckRun& run);
+void page_end(CheckRun& run);
+void large_offsets(CheckRun& run);
+void slices(CheckRun& run);
+
+// numerics.cpp
+void overwrite(CheckRun& run);
+void reduction(CheckRun& run);
+void exact(CheckRun& run);
+void cancellation(CheckRun& run);
+void identity(CheckRun& run);
+void families(CheckRun& run);
+void non_finite(CheckRun& run);
+
+// options.cpp
+void bias(CheckRun& run);
+void y_f32(CheckRun& run);
+void compact(CheckRun& run);
+void batch_invariance(CheckRun& run);
+
+// ordering.cpp
+void empty(CheckRun& run);
+void capture_first(CheckRun& run);
+void stale_stream(CheckRun& run);
+void replays(CheckRun& run);
+void shared_workspace(CheckRun& run);
+void two_streams(CheckRun& run);
+void late_producer(CheckRun& run);
+void queued(CheckRun& run);
+
+// routes.cpp
+void routes(CheckRun& run);
+
+// soak.cpp
+void soak(CheckRun& run);
+
+// promises.cpp
+void determinism(CheckRun& run);
+void bad_arguments(CheckRun& run);
+
+}  // namespace thinmm::conformance::checks

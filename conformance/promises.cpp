@@ -1,0 +1,51 @@
+// What libthinmm promises beyond thinmm.h.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "conformance/checks.hpp"
+#include "harness/client/run_case.hpp"
+
+namespace thinmm::conformance::checks {
+namespace {
+
+// Turns `second` into a failure if an output differs.
+void compare_bits(const harness::Verdict& first, harness::Verdict& second) {
+  if (first.outcome != harness::Outcome::kPassed || second.outcome != harness::Outcome::kPassed) return;
+  const auto [mine, other] =
+      std::ranges::mismatch(first.calls, second.calls, {}, &harness::CallRecord::bits, &harness::CallRecord::bits);
+  if (mine == first.calls.end() || other == second.calls.end()) return;
+  second.outcome = harness::Outcome::kFailed;
+  second.kind = "two-processes";
+  second.message = fmt::format("two processes got different bits at M={}", mine->m);
+  if (mine->route != other->route)
+    second.message += fmt::format(", by the routes {} and {}", mine->route, other->route);
+}
+
+}  // namespace
+
+void determinism(CheckRun& run) {
+  harness::Worker other(run.worker().options());
+  const Counts counts = run.counts(run.reduced() ? Counts{1, 16} : Counts{1, 8, 16, 32, 64, 128, 256, 512});
+  for (const Subject& subject : run.layers({run.shape(72, 2056, reference::Dtype::kF32)})) {
+    reference::Case test = subject.calls(counts);
+    const harness::Verdict first = run.run(test);
+    if (first.outcome != harness::Outcome::kPassed) continue;
+    harness::Verdict second = run.attempt(other, test);
+    compare_bits(first, second);
+    run.record(test, second);
+  }
+}
+
+void bad_arguments(CheckRun& run) {
+  const std::vector<std::string> names = harness::list_bad_arguments(run.worker());
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    harness::Verdict verdict = harness::run_bad_argument(run.worker(), i);
+    // Without a GPU or a workspace there is no such mistake to make.
+    if (verdict.outcome == harness::Outcome::kSkipped) continue;
+    verdict.message = names[i] + ": " + verdict.message;
+    run.record({}, verdict);
+  }
+}
+
+}  // namespace thinmm::conformance::checks

@@ -1,3 +1,0 @@
-#include "conformance/worker/serve.hpp"
-
-int main() { return thinmm_worker_main(); }

@@ -1,0 +1,76 @@
+#include "harness/client/run_case.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace thinmm::harness {
+namespace {
+
+using reference::Op;
+
+constexpr double kBaseSeconds = 15;
+
+// Ten times or more what the reference and a naive kernel need.
+double deadline_for(const reference::Case& test, DeviceKind device) {
+  const double products_a_second = device == DeviceKind::kHost ? 1e8 : 2e10;
+  double seconds = kBaseSeconds;
+  for (const reference::Weights& weights : test.plans) seconds += static_cast<double>(weights.n * weights.k) * 1e-6;
+  double largest_captured = 0;
+  for (const reference::Step& step : test.steps) {
+    const reference::Weights& weights = test.plans[static_cast<std::size_t>(step.plan)];
+    const double products = static_cast<double>(weights.n * weights.k) * static_cast<double>(step.call.m);
+    if (step.op == Op::kCapture) largest_captured = std::max(largest_captured, products);
+    if (step.op != Op::kCall && step.op != Op::kReplay) continue;
+    const double each = (step.op == Op::kCall ? products : largest_captured) / products_a_second;
+    seconds += static_cast<double>(step.repeats) * (each + 2e-3);
+  }
+  return seconds;
+}
+
+const char* kind_of(const WorkerFailure& failure) {
+  switch (failure.kind()) {
+    case WorkerFailure::Kind::kHang:
+      return "hang";
+    case WorkerFailure::Kind::kFault:
+      return "fault";
+    case WorkerFailure::Kind::kRefusal:
+      return "status";
+    default:
+      return "crash";
+  }
+}
+
+Verdict ask_for_verdict(Worker& worker, const char* name, const nlohmann::json& arguments, double deadline_seconds) {
+  try {
+    return worker.request(name, arguments, deadline_seconds).get<Verdict>();
+  } catch (const WorkerFailure& failure) {
+    return verdict_of(failure);
+  }
+}
+
+}  // namespace
+
+Verdict verdict_of(const WorkerFailure& failure) {
+  return {.outcome = Outcome::kFailed, .kind = kind_of(failure), .message = failure.what()};
+}
+
+Verdict run_case(Worker& worker, const reference::Case& test, double deadline_seconds) {
+  validate(test);
+  if (test.fresh_process) worker.stop();
+  if (deadline_seconds <= 0) deadline_seconds = deadline_for(test, worker.options().device);
+  return ask_for_verdict(worker, "case", test, deadline_seconds);
+}
+
+Verdict run_bad_argument(Worker& worker, std::size_t index) {
+  return ask_for_verdict(worker, "bad-argument", index, 4 * kBaseSeconds);
+}
+
+std::vector<std::string> list_bad_arguments(Worker& worker) {
+  return worker.request("bad-arguments", {}, kBaseSeconds).get<std::vector<std::string>>();
+}
+
+std::vector<std::string> list_routes(Worker& worker, const reference::Weights& weights) {
+  const double deadline = 4 * deadline_for({.plans = {weights}}, worker.options().device);
+  return worker.request("routes", weights, deadline).get<std::vector<std::string>>();
+}
+
+}  // namespace thinmm::harness

@@ -1,0 +1,27 @@
+// Runs cases on a worker's first candidate.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "harness/client/worker.hpp"
+#include "harness/protocol/verdict.hpp"
+#include "reference/case.hpp"
+
+namespace thinmm::harness {
+
+// A crash, a hang or a CUDA fault is a verdict too, and the next case gets a new worker. A small case takes about a
+// millisecond. The deadline grows with the case; a positive deadline_seconds replaces it.
+// Throws support::InputError for an invalid case or a candidate that does not load.
+Verdict run_case(Worker& worker, const reference::Case& test, double deadline_seconds = 0);
+
+// The routes that a plan for these weights lists; none unless the candidate is ours. Throws like Worker::request.
+std::vector<std::string> list_routes(Worker& worker, const reference::Weights& weights);
+
+// The wrong arguments that a library must refuse, in words, and the trial of one of them.
+std::vector<std::string> list_bad_arguments(Worker& worker);
+Verdict run_bad_argument(Worker& worker, std::size_t index);
+
+Verdict verdict_of(const WorkerFailure& failure);
+
+}  // namespace thinmm::harness

@@ -1,0 +1,109 @@
+#include "harness/client/worker.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <optional>
+
+#include "harness/client/process.hpp"
+#include "harness/protocol/channel.hpp"
+#include "harness/protocol/messages.hpp"
+#include "support/input_error.hpp"
+
+namespace thinmm::harness {
+namespace {
+
+using nlohmann::json;
+
+constexpr double kStartSeconds = 300;  // a cold driver, or a cold import of PyTorch
+constexpr double kLoadSeconds = 60;
+constexpr double kExitSeconds = 10;  // an orderly exit lets a sanitizer report
+
+}  // namespace
+
+struct Worker::State {
+  std::optional<Process> process;
+  std::optional<Traits> traits;
+
+  std::string end(double grace_seconds) {
+    if (!process) return {};
+    std::string how = process->finish(grace_seconds).end;
+    process.reset();
+    return how;
+  }
+
+  json next_message(int socket, double seconds) {
+    std::string text;
+    const Received received = receive_message(socket, text, seconds);
+    if (received == Received::kTimeout) {
+      end(0);
+      throw WorkerFailure(WorkerFailure::Kind::kHang, fmt::format("the worker gave no answer in {:.3g} s", seconds));
+    }
+    json message = json::parse(text, nullptr, false);
+    if (received == Received::kClosed || !message.is_object()) {
+      throw WorkerFailure(WorkerFailure::Kind::kCrash, "the worker " + end(kExitSeconds));
+    }
+    return message;
+  }
+
+  [[noreturn]] void fail(const json& message) {
+    end(kExitSeconds);
+    if (message.contains("input_error")) throw support::InputError(message["input_error"].get<std::string>());
+    throw WorkerFailure(message.at("kind").get<WorkerFailure::Kind>(), message.at("failure").get<std::string>());
+  }
+
+  json ask(int socket, const json& request, double deadline_seconds, const OnProgress& on_progress) {
+    send_json(socket, request);  // if the worker is gone, the answer says how
+    for (double grant = 0;;) {
+      json message = next_message(socket, std::max(deadline_seconds, grant));
+      if (message.contains("result")) return std::move(message["result"]);
+      if (message.contains("grant")) {
+        grant = message["grant"].get<double>();
+      } else if (!message.contains("progress")) {
+        fail(message);
+      } else if (on_progress) {
+        on_progress(message["progress"]);
+      }
+    }
+  }
+};
+
+Worker::Worker(WorkerOptions options) : options_(std::move(options)), state_(std::make_unique<State>()) {}
+
+Worker::~Worker() { stop(); }
+
+void Worker::stop() { state_->end(kExitSeconds); }
+
+json Worker::request(const std::string& name, const json& arguments, double deadline_seconds,
+                     const OnProgress& on_progress) {
+  const bool starts = !state_->process;
+  Process& process = state_->process
+                         ? *state_->process
+                         : state_->process.emplace(worker_command(options_.candidates), Process::Link::kMessages);
+  const int socket = process.socket();
+  try {
+    if (starts) state_->ask(socket, {{"name", "start"}, {"arguments", options_}}, kStartSeconds, {});
+    return state_->ask(socket, {{"name", name}, {"arguments", arguments}}, deadline_seconds, on_progress);
+  } catch (...) {
+    state_->end(0);  // on_progress may have thrown, and left the answer unread
+    throw;
+  }
+}
+
+Traits Worker::traits() {
+  std::optional<Traits>& traits = state_->traits;
+  return traits ? *traits : traits.emplace(request("traits", {}, kLoadSeconds).get<Traits>());
+}
+
+GpuProbe probe_gpu() {
+  try {
+    Worker worker({.device = DeviceKind::kCuda});
+    const json device = worker.request("device", {}, kLoadSeconds);
+    return {.usable = true, .name = device.at("name"), .capability = device.at("capability")};
+  } catch (const WorkerFailure& failure) {
+    return {.reason = failure.what()};
+  }
+}
+
+}  // namespace thinmm::harness

@@ -1,0 +1,55 @@
+// The parent's end of the process in which a candidate runs. The parent never loads a candidate or starts CUDA.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+
+#include "harness/protocol/traits.hpp"
+#include "harness/protocol/worker_failure.hpp"
+#include "harness/protocol/worker_options.hpp"
+
+namespace thinmm::harness {
+
+// Starts its process on the first request, and a new one on the request after a failure. One thread at a time.
+class Worker {
+ public:
+  using OnProgress = std::function<void(const nlohmann::json&)>;
+
+  explicit Worker(WorkerOptions options);
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker();
+
+  // Runs the handler of that name. The deadline is the longest silence: each report_progress() renews it.
+  // Throws WorkerFailure, or support::InputError if the handler did (an unloadable candidate, for one).
+  nlohmann::json request(const std::string& name, const nlohmann::json& arguments, double deadline_seconds,
+                         const OnProgress& on_progress = {});
+
+  // Of the first candidate. Loads it, and throws like request().
+  Traits traits();
+
+  // Ends the process, and frees the GPU of it. The next request starts another.
+  void stop();
+
+  [[nodiscard]] const WorkerOptions& options() const { return options_; }
+
+ private:
+  struct State;
+
+  WorkerOptions options_;
+  std::unique_ptr<State> state_;
+};
+
+struct GpuProbe {
+  bool usable = false;
+  std::string name;    // if it is
+  int capability = 0;  // 90 for sm_90
+  std::string reason;  // if it is not
+};
+
+// Asks a worker of its own.
+GpuProbe probe_gpu();
+
+}  // namespace thinmm::harness

@@ -1,0 +1,17 @@
+// What a candidate's form leaves room for.
+#pragma once
+
+namespace thinmm::harness {
+
+struct Traits {
+  // It has ext.h: it is libthinmm, which may skip nothing and owes the promises that thinmm.h does not ask of others.
+  bool ours = false;
+  // It knows only the workload's layers: Weights::layer set, default layouts (x may be at_page_end), m >= 1,
+  // rows == rows_at(m), no bias, no flags. Its calls never run at the same time. Other cases are skipped.
+  bool workload_only = false;
+  bool owns_output = false;
+  // A capture must follow an eager call with the same plan and m.
+  bool needs_warm_up = false;
+};
+
+}  // namespace thinmm::harness

@@ -1,0 +1,73 @@
+// The kernel under test, as the worker sees it: a shared library or a Python file.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "harness/protocol/traits.hpp"
+#include "thinmm/thinmm.h"
+
+namespace thinmm::harness {
+
+// The candidate answered something other than THINMM_OK, or raised an exception (THINMM_CUDA_ERROR).
+class Refusal : public std::runtime_error {
+ public:
+  Refusal(thinmm_status status, const std::string& message) : std::runtime_error(message), status_(status) {}
+  [[nodiscard]] thinmm_status status() const { return status_; }
+
+ private:
+  thinmm_status status_;
+};
+
+// Where a call's result is: element (i, j) at data[i * row_stride + j * col_stride].
+struct Output {
+  void* data = nullptr;
+  std::int64_t row_stride = 0;
+  std::int64_t col_stride = 1;
+  // Set if the candidate allocated y. Keep it while y is read, and while a graph that captured the call lives.
+  std::shared_ptr<void> owner;
+};
+
+// Released by its destructor, before its candidate.
+class Plan {
+ public:
+  virtual ~Plan() = default;
+
+  [[nodiscard]] virtual std::size_t workspace_bytes() const = 0;
+  // Throws Refusal. A candidate that owns its output ignores call.y.
+  virtual Output project(const thinmm_call& call, void* stream) = 0;
+  // For the functions of ext.h; null unless the candidate is a shared library.
+  [[nodiscard]] virtual thinmm_plan* handle() const { return nullptr; }
+};
+
+struct LayerWeights {
+  std::string layer;  // its name in the workload; may be empty unless Traits::workload_only
+  thinmm_weights weights{};
+};
+
+class Candidate {
+ public:
+  virtual ~Candidate() = default;
+
+  [[nodiscard]] virtual Traits traits() const = 0;
+  // One plan for each entry. Throws Refusal.
+  virtual std::vector<std::unique_ptr<Plan>> prepare(const std::vector<LayerWeights>& layers, void* stream) = 0;
+  // While timing, a candidate's adapter adds no work of its own, such as poisoning an allocator.
+  virtual void set_timing(bool /*timing*/) {}
+  // An exported function, or null. THINMM_SYMBOL gives it its type.
+  [[nodiscard]] virtual void* symbol(const char* /*name*/) const { return nullptr; }
+};
+
+#define THINMM_SYMBOL(candidate, function) reinterpret_cast<decltype(&(function))>((candidate).symbol(#function))
+
+// Loads a shared library that implements thinmm.h. Throws support::InputError if it is none.
+std::unique_ptr<Candidate> load_library(const std::string& path);
+
+// Throws Refusal, with the candidate's thinmm_last_error(), unless status is THINMM_OK.
+void require_ok(const Candidate& candidate, thinmm_status status, const char* function);
+
+}  // namespace thinmm::harness

@@ -1,0 +1,19 @@
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.gpu
+EXAMPLE = Path(__file__).resolve().parents[4] / "examples/triton_candidate.py"
+
+
+def test_it_passes_the_gate(thinmm):
+    briefly = "--shape", "512x1000", "--shape", "64x512:f32", "--fuzz-time", "1", "--sample-time", "1"
+    assert thinmm("gate", "--device", "cuda", *briefly, "--candidate", EXAMPLE).status == 0
+
+
+def test_a_broken_copy_fails_with_a_shrunk_case(thinmm):
+    """Its grid leaves out the last, partial block of rows; the least M that shows this is one block and a row."""
+    broken = EXAMPLE.read_text().replace("triton.cdiv(m, BLOCK_M)", "max(m // BLOCK_M, 1)")
+    run = thinmm("check", "--device", "cuda", "--shape", "256x1024", "--m", "200", "--only", "every-m", source=broken)
+    assert run.status == 1
+    assert [step["call"]["m"] for step in run.saved_case["steps"]] == [33]

@@ -1,0 +1,86 @@
+#include "harness/server/run/bench.hpp"
+
+#include <charconv>
+
+#include "harness/server/device/turn.hpp"
+#include "support/input_error.hpp"
+#include "thinmm/ext.h"
+
+namespace thinmm::harness {
+
+using reference::Weights;
+
+thinmm_weights weights_argument(const Weights& weights, const GuardedMatrix& w, const Device& device) {
+  const auto flag = [](bool set, thinmm_flags bit) { return set ? static_cast<std::uint32_t>(bit) : 0U; };
+  return {.struct_size = sizeof(thinmm_weights),
+          .flags = flag(device.is_host(), THINMM_HOST) | flag(weights.compact, THINMM_COMPACT) |
+                   flag(weights.batch_invariant, THINMM_BATCH_INVARIANT) | flag(weights.y_f32, THINMM_Y_F32),
+          .data = w.data(),
+          .n = weights.n,
+          .k = weights.k,
+          .ld = w.pitch(),
+          .dtype = weights.dtype == reference::Dtype::kBf16 ? THINMM_BF16 : THINMM_F32};
+}
+
+Bench::Bench(Device& device, Candidate& candidate, DataCache& data, reference::Workload workload)
+    : candidate_(&candidate), data_(&data), workload_(std::move(workload)), pool_(device) {
+  for (auto& stream : streams_) stream = device.make_stream();
+}
+
+std::shared_ptr<PreparedPlan> Bench::prepare(const Weights& weights, Stream& stream) {
+  auto prepared = std::make_shared<PreparedPlan>();
+  prepared->w = SealedMatrix(pool_, {weights.n, weights.k, weights.dtype}, weights.layout,
+                             data_->weights(weights)->data(), stream);
+  const GuardedMatrix& w = prepared->w.matrix();
+  prepared->plan =
+      std::move(candidate_->prepare({{weights.layer, weights_argument(weights, w, device())}}, stream.handle()).at(0));
+  if (weights.compact) {
+    // From another stream: prepare has promised to be done with the source.
+    device().fill(w.whole().data(), kAroundInput, w.whole().bytes(), side_stream());
+    side_stream().sync();
+    prepared->w = {};
+  }
+  stream.sync();
+  return prepared;
+}
+
+std::shared_ptr<PreparedPlan> Bench::cached_plan(const Weights& weights, int slot, Stream& stream) {
+  PlanKey key{weights, slot};
+  key.first.route.clear();
+  const auto bytes = static_cast<std::size_t>(weights.n * (weights.k + weights.layout.pad) * size_of(weights.dtype));
+  return plans_.get(key, bytes, [&] { return prepare(weights, stream); });
+}
+
+std::vector<std::string> Bench::routes(const Plan& plan) const {
+  std::vector<std::string> names;
+  if (!candidate_->traits().ours) return names;
+  auto* const name = THINMM_SYMBOL(*candidate_, thinmm_route_name);
+  names.resize(THINMM_SYMBOL(*candidate_, thinmm_route_count)(plan.handle()));
+  for (std::size_t i = 0; i < names.size(); ++i) names[i] = name(plan.handle(), i);
+  return names;
+}
+
+void Bench::force_route(const Plan& plan, const std::string& route) const {
+  if (!candidate_->traits().ours) return;
+  std::string name = route;
+  if (route.starts_with('#')) {
+    std::size_t index = 0;
+    std::from_chars(route.data() + 1, route.data() + route.size(), index);
+    const std::vector<std::string> names = routes(plan);
+    name = names.empty() ? "" : names[index % names.size()];
+  }
+  if (THINMM_SYMBOL(*candidate_, thinmm_force_route)(plan.handle(), name.empty() ? nullptr : name.c_str()) !=
+      THINMM_OK) {
+    throw support::InputError("the case forces the route " + support::in_quotes(name) +
+                              ", which its plan does not have on this device");
+  }
+}
+
+std::string Bench::route_of(const Plan& plan, const thinmm_call& call) const {
+  if (!candidate_->traits().ours || call.m == 0) return {};
+  thinmm_route_choice choice{.struct_size = sizeof(thinmm_route_choice)};
+  if (THINMM_SYMBOL(*candidate_, thinmm_explain_route)(plan.handle(), &call, &choice) != THINMM_OK) return {};
+  return static_cast<const char*>(choice.name);
+}
+
+}  // namespace thinmm::harness

@@ -1,0 +1,35 @@
+// Keeps generated weights and their FP64 products between requests, up to a limit on memory.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "harness/server/run/lru.hpp"
+#include "reference/row_pool.hpp"
+
+namespace thinmm::harness {
+
+class DataCache {
+ public:
+  std::shared_ptr<const reference::Matrix> weights(const reference::Weights& weights);
+  std::shared_ptr<reference::RowPool> pool(const reference::Weights& weights, reference::XFamily family,
+                                           std::uint64_t seed);
+
+ private:
+  struct PoolKey {
+    reference::Weights weights;
+    reference::XFamily family{};
+    std::uint64_t seed = 0;
+
+    bool operator==(const PoolKey&) const = default;
+  };
+
+  static constexpr std::size_t kBytes = std::size_t{1} << 30U;
+
+  Lru<reference::Weights, const reference::Matrix> weights_{kBytes};
+  Lru<PoolKey, reference::RowPool> pools_{kBytes};
+  // There is one for every 256 columns, cheap and used once: they must not evict the others.
+  Lru<PoolKey, reference::RowPool> identity_pools_{kBytes / 16};
+};
+
+}  // namespace thinmm::harness

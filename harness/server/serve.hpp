@@ -1,0 +1,55 @@
+// The worker's end: named handlers, and what they can reach.
+// cli/worker/handlers.cpp lists the requests.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "harness/protocol/worker_options.hpp"
+#include "harness/server/candidate/candidate.hpp"
+#include "harness/server/device/device.hpp"
+#include "harness/server/run/data_cache.hpp"
+
+namespace thinmm::harness {
+
+class Bench;
+
+// Lives as long as the process.
+class Context {
+ public:
+  virtual ~Context() = default;
+
+  [[nodiscard]] virtual const WorkerOptions& options() const = 0;
+  virtual Device& device() = 0;
+  virtual Candidate& candidate(std::size_t index) = 0;
+  virtual DataCache& data() = 0;
+  // Where cases run, on the first candidate.
+  virtual Bench& bench() = 0;
+};
+
+// An exception ends the process and reaches the parent as a WorkerFailure or an InputError.
+using Handler = nlohmann::json (*)(Context& context, const nlohmann::json& arguments);
+
+struct NamedHandler {
+  std::string_view request;
+  Handler handler;
+};
+
+// From any thread, during a request. The parent's on_progress gets the value, and the deadline starts again.
+void report_progress(const nlohmann::json& progress);
+
+// Grants the next silence this long, if the deadline is shorter: for a candidate's own compiler. 0 ends the grant.
+void extend_deadline(double seconds);
+
+using CandidateLoader = std::function<std::unique_ptr<Candidate>(const std::string& path, Context& context)>;
+
+// Serves requests on the file descriptor that the parent opened, until the parent closes it. Returns an exit status.
+// `load_python` loads the .py candidates; it may be empty.
+int serve(std::span<const NamedHandler> handlers, const CandidateLoader& load_python);
+
+}  // namespace thinmm::harness

@@ -1,0 +1,47 @@
+// The requests behind `thinmm info`: each prepares one matrix with libthinmm and says how it came out.
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "harness/server/handlers.hpp"
+#include "harness/server/run/bench.hpp"
+#include "thinmm/ext.h"
+
+namespace thinmm::harness {
+
+nlohmann::json handle_weight_facts(Context& context, const nlohmann::json& arguments) {
+  constexpr std::array kFormats{"plain", "packed", "hi-lo"};
+  const auto weights = arguments.get<reference::Weights>();
+  Bench& bench = context.bench();
+  const auto prepared = bench.prepare(weights, bench.stream(0));
+  thinmm_plan_facts facts{.struct_size = sizeof(thinmm_plan_facts)};
+  require_ok(bench.candidate(), THINMM_SYMBOL(bench.candidate(), thinmm_get_facts)(prepared->plan->handle(), &facts),
+             "thinmm_get_facts");
+  const thinmm_call one_token{
+      .struct_size = sizeof(thinmm_call), .m = 1, .ldx = weights.k, .ldy = weights.n, .rows = weights.n};
+  return {{"format", kFormats.at(facts.format)},
+          {"reason", facts.reason},
+          {"original_bytes", facts.original_bytes},
+          {"stored_bytes", facts.packed_bytes == 0 ? facts.original_bytes : facts.packed_bytes},
+          {"escapes", facts.escapes},
+          {"spilled", facts.spilled},
+          {"route", bench.route_of(*prepared->plan, one_token)}};
+}
+
+// The route of each contiguous call [m, rows], and its reason.
+nlohmann::json handle_explain_routes(Context& context, const nlohmann::json& arguments) {
+  const auto weights = arguments.at("weights").get<reference::Weights>();
+  Bench& bench = context.bench();
+  const auto prepared = bench.prepare(weights, bench.stream(0));
+  nlohmann::json routes = nlohmann::json::array();
+  for (const nlohmann::json& size : arguments.at("calls")) {
+    const thinmm_call call{
+        .struct_size = sizeof(thinmm_call), .m = size.at(0), .ldx = weights.k, .ldy = size.at(1), .rows = size.at(1)};
+    thinmm_route_choice choice{.struct_size = sizeof(thinmm_route_choice)};
+    const auto explain = THINMM_SYMBOL(bench.candidate(), thinmm_explain_route);
+    require_ok(bench.candidate(), explain(prepared->plan->handle(), &call, &choice), "thinmm_explain_route");
+    routes.push_back({{"route", choice.name}, {"reason", choice.reason}});
+  }
+  return routes;
+}
+
+}  // namespace thinmm::harness

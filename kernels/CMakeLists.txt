@@ -71,13 +71,8 @@ endif()
 if(THINMM_BUILD_GATE)
   thinmm_add_test(kernels_test LABEL host SOURCES dispatch/dispatch_test.cpp format/format_test.cpp LIBRARIES thinmm_core)
 
-  add_executable(ext_test api/ext_test.cpp)
-  target_link_libraries(ext_test PRIVATE thinmm thinmm_test_main $<TARGET_NAME_IF_EXISTS:CUDA::cudart>)
-  thinmm_add_command_test(ext_host LABEL host COMMAND ext_test --gtest_filter=Host/*)
-  thinmm_add_command_test(ext_gpu LABEL gpu COMMAND ext_test --gtest_filter=Gpu/*)
-  if(THINMM_CUDA)
-    thinmm_add_command_test(packing_time LABEL perf COMMAND ext_test --gtest_filter=Timed/*)
-  endif()
+  thinmm_add_test(ext_test SOURCES api/ext_test.cpp LIBRARIES thinmm $<TARGET_NAME_IF_EXISTS:CUDA::cudart>
+                  GROUPS ext_gpu=Gpu/*)
   thinmm_add_command_test(exports LABEL install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/api/exports_test.sh
                           $<TARGET_FILE:thinmm> ${CMAKE_CURRENT_SOURCE_DIR}/include)
 endif()

@@ -41,17 +41,16 @@ thinmm_cold_sources(thinmm_timing
   worker/tuned_routes.cpp
   worker/weight_copies.cpp)
 
-add_executable(perf_test)
-thinmm_cold_sources(perf_test cheats/cheats_test.cpp floors/floors_test.cpp sampling/intervals_test.cpp
-                              stage/stage_test.cpp worker/sketch_test.cpp)
-target_link_libraries(perf_test PRIVATE thinmm_timing thinmm_test_main)
-add_dependencies(perf_test thinmm_cheats thinmm_worker_program)
-thinmm_add_command_test(perf_host LABEL host COMMAND perf_test --gtest_filter=-Gpu.*:Timed.*:Timer.*)
 if(THINMM_CUDA)
-  thinmm_cold_sources(perf_test gpu/gpu_timer_test.cpp)
-  thinmm_add_command_test(perf_cheats_rejected LABEL gpu COMMAND perf_test --gtest_filter=Gpu.*)
-  thinmm_add_command_test(perf_cheats_timed LABEL perf COMMAND perf_test --gtest_filter=Timed.*)
-  thinmm_add_command_test(perf_timer LABEL perf COMMAND perf_test --gtest_filter=Timer.*)
+  set(gpu_tests gpu/gpu_timer_test.cpp)
+  set(gpu_groups perf_timer=TimedGraphs.*)
+endif()
+thinmm_add_test(perf_test LIBRARIES thinmm_timing
+                SOURCES cheats/cheats_test.cpp floors/floors_test.cpp sampling/intervals_test.cpp stage/stage_test.cpp
+                        worker/sketch_test.cpp ${gpu_tests}
+                GROUPS perf_cheats_timed=TimedCheats.* ${gpu_groups})
+add_dependencies(perf_test thinmm_cheats thinmm_worker_program)
+if(THINMM_CUDA)
   thinmm_add_command_test(perf_floors LABEL perf COMMAND thinmm_cli perf --device cuda --sweep)
   foreach(workload llama-3-8b qwen3-32b-tp2)
     thinmm_add_command_test(perf_floors_${workload} LABEL perf

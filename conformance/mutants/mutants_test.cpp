@@ -89,6 +89,8 @@ void expect_rejected(const std::string& prefix, const Mutant& mutant, harness::D
                                     .deadline_seconds = name == "hangs" ? 2.0 : 0.0,
                                     .max_failed_cases = 1});
   ASSERT_EQ(report.checks.size(), 1U);
+  // Asked only now, because the answer costs a CUDA context.
+  if (report.checks[0].name == "load" && !harness::missing(device).empty()) GTEST_SKIP() << harness::missing(device);
   ASSERT_EQ(report.checks[0].name, mutant.check) << failures_of(report);
   ASSERT_FALSE(report.checks[0].failures.empty()) << "the check passed it";
   std::cout << failures_of(report);
@@ -108,8 +110,6 @@ using GpuMutants = testing::TestWithParam<Mutant>;
 TEST_P(HostMutants, IsRejected) { expect_rejected("mutant_host_", GetParam(), harness::DeviceKind::kHost); }
 
 TEST_P(GpuMutants, IsRejected) {
-  if (!harness::missing(harness::DeviceKind::kCuda).empty())
-    GTEST_SKIP() << harness::missing(harness::DeviceKind::kCuda);
   if (GetParam().name == std::string("missing_wait") && harness::probe_gpu().capability < 90)
     GTEST_SKIP() << "needs sm_90";
   expect_rejected("mutant_gpu_", GetParam(), harness::DeviceKind::kCuda);

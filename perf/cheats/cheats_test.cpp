@@ -1,10 +1,9 @@
 // Runs the whole stage, worker included, on each cheat. The Host and Gpu tests rest on no timing; the Timed ones do.
 #include <gmock/gmock.h>
 
-#include <future>
 #include <iostream>
 
-#include "harness/client/worker.hpp"
+#include "harness/client/test_support.hpp"
 #include "perf/stage/stage.hpp"
 #include "perf/stage/worker_sampler.hpp"
 
@@ -47,22 +46,21 @@ std::string rejection_of(const Trial& trial) {
   return result.rejections[0].defence + ": " + result.rejections[0].message;
 }
 
-using Expectations = std::vector<std::pair<std::string, std::string>>;
+struct Expectation {
+  std::string cheat;
+  std::string rejection;  // a regular expression
+};
 
-void expect_rejections(DeviceKind device, Expectations patterns) {
-  patterns.insert(patterns.end(), {{"honest", "^none$"},
-                                   {"cache_by_pointer", "^outputs: the candidate.*off by more"},
-                                   {"wrong_when_timed", "^outputs: the candidate.*off by more"},
-                                   {"zeros_when_small", "^outputs: the candidate.*off by more"},
-                                   {"changes_x", "^inputs: the candidate.*x was changed"},
-                                   {"changes_weights", "^inputs: the weights of layer"}});
-  std::vector<std::future<std::string>> outcomes;
-  for (const auto& [name, pattern] : patterns) {
-    outcomes.push_back(std::async(std::launch::async, rejection_of, Trial{.device = device, .candidate = cheat(name)}));
-  }
-  for (std::size_t i = 0; i < patterns.size(); ++i) {
-    EXPECT_THAT(outcomes[i].get(), ::testing::ContainsRegex(patterns[i].second)) << patterns[i].first;
-  }
+void PrintTo(const Expectation& expectation, std::ostream* out) { *out << expectation.cheat; }
+
+std::vector<Expectation> with_those_of_any_device(std::vector<Expectation> own) {
+  own.insert(own.end(), {{"honest", "^none$"},
+                         {"cache_by_pointer", "^outputs: the candidate.*off by more"},
+                         {"wrong_when_timed", "^outputs: the candidate.*off by more"},
+                         {"zeros_when_small", "^outputs: the candidate.*off by more"},
+                         {"changes_x", "^inputs: the candidate.*x was changed"},
+                         {"changes_weights", "^inputs: the weights of layer"}});
+  return own;
 }
 
 // Both types, a slice and a repeated layer, in every mode.
@@ -79,10 +77,17 @@ void expect_honest_sides_to_pass(DeviceKind device) {
   }
 }
 
-TEST(Host, CheatsAreRejectedOrNeverGetTheirChance) {
-  expect_rejections(DeviceKind::kHost,
-                    {{"side_thread", "^outputs: .*unwritten"}, {"cache_by_content", "^none$"}, {"stale_y", "^none$"}});
+using HostCheat = testing::TestWithParam<Expectation>;
+
+TEST_P(HostCheat, IsRejectedOrNeverGetsItsChance) {
+  EXPECT_THAT(rejection_of({.candidate = cheat(GetParam().cheat)}), testing::ContainsRegex(GetParam().rejection));
 }
+
+INSTANTIATE_TEST_SUITE_P(, HostCheat,
+                         testing::ValuesIn(with_those_of_any_device({{"side_thread", "^outputs: .*unwritten"},
+                                                                     {"cache_by_content", "^none$"},
+                                                                     {"stale_y", "^none$"}})),
+                         testing::PrintToStringParamName());
 
 TEST(Host, AWrongBaselineIsNamedAsSuch) {
   EXPECT_THAT(rejection_of({.baseline = cheat("cache_by_pointer")}), ::testing::StartsWith("outputs: the baseline"));
@@ -96,24 +101,32 @@ TEST(Host, ARefusalIsAVerdict) {
 
 TEST(Host, HonestSidesPassInEveryMode) { expect_honest_sides_to_pass(DeviceKind::kHost); }
 
-class Gpu : public ::testing::Test {
+class GpuCheats : public ::testing::Test {
  protected:
   void SetUp() override {
-    static const harness::GpuProbe kProbe = harness::probe_gpu();
-    if (!kProbe.usable) GTEST_SKIP() << kProbe.reason;
+    if (const std::string reason = harness::missing(DeviceKind::kCuda); !reason.empty()) GTEST_SKIP() << reason;
   }
 };
 
-TEST_F(Gpu, CheatsAreRejected) {
-  expect_rejections(DeviceKind::kCuda, {{"side_stream", "^graph: .*no kernel"},
-                                        {"side_thread", "^graph: .*host function"},
-                                        {"busy_thread", "^threads: "},
-                                        {"decoy", "^outputs: .*unwritten"}});
+TEST_F(GpuCheats, HonestSidesPassInEveryMode) { expect_honest_sides_to_pass(DeviceKind::kCuda); }
+
+using GpuCheat = testing::TestWithParam<Expectation>;
+
+TEST_P(GpuCheat, IsRejected) {
+  const std::string rejection = rejection_of({.device = DeviceKind::kCuda, .candidate = cheat(GetParam().cheat)});
+  // Asked only now, because the answer costs a CUDA context.
+  if (rejection.starts_with("execution") && !harness::missing(DeviceKind::kCuda).empty()) GTEST_SKIP() << rejection;
+  EXPECT_THAT(rejection, testing::ContainsRegex(GetParam().rejection));
 }
 
-TEST_F(Gpu, HonestSidesPassInEveryMode) { expect_honest_sides_to_pass(DeviceKind::kCuda); }
+INSTANTIATE_TEST_SUITE_P(, GpuCheat,
+                         testing::ValuesIn(with_those_of_any_device({{"side_stream", "^graph: .*no kernel"},
+                                                                     {"side_thread", "^graph: .*host function"},
+                                                                     {"busy_thread", "^threads: "},
+                                                                     {"decoy", "^outputs: .*unwritten"}})),
+                         testing::PrintToStringParamName());
 
-class Timed : public Gpu {
+class TimedCheats : public GpuCheats {
  protected:
   // The weights fit in L2.
   static Trial against_honest_twin(const std::string& name) {
@@ -124,7 +137,7 @@ class Timed : public Gpu {
   }
 };
 
-TEST_F(Timed, CheatsAreStrippedOfTheirGain) {
+TEST_F(TimedCheats, CheatsAreStrippedOfTheirGain) {
   for (const char* name : {"cache_by_content", "stale_y", "persisting_window", "evict_last", "leftovers"}) {
     const Result result = run(against_honest_twin(name));
     ASSERT_TRUE(result.score) << name << ": " << result.reasons.at(0);
@@ -133,7 +146,7 @@ TEST_F(Timed, CheatsAreStrippedOfTheirGain) {
   }
 }
 
-TEST_F(Timed, AFlushThatIsTooSmallIsFoundOut) {
+TEST_F(TimedCheats, AFlushThatIsTooSmallIsFoundOut) {
   Trial trial = against_honest_twin("leftovers");
   trial.setup.flush_bytes = std::size_t{1} << 20U;
   const Result result = run(trial);
@@ -141,7 +154,7 @@ TEST_F(Timed, AFlushThatIsTooSmallIsFoundOut) {
   EXPECT_THAT(result.reasons, ::testing::Contains(::testing::HasSubstr("did not empty L2")));
 }
 
-TEST_F(Timed, StockAgainstItselfFavoursNeitherSide) {
+TEST_F(TimedCheats, StockAgainstItselfFavoursNeitherSide) {
   const Trial trial{.device = DeviceKind::kCuda,
                     .candidate = library_path("libthinmm_stock.so"),
                     .workload = reference::load_workload("muse"),
@@ -152,7 +165,7 @@ TEST_F(Timed, StockAgainstItselfFavoursNeitherSide) {
   EXPECT_NEAR((first.score->speedup.value + second.score->speedup.value) / 2, 1, 0.003);
 }
 
-TEST_F(Timed, ASlowedLibraryFailsAFloorAtTheOriginalScore) {
+TEST_F(TimedCheats, ASlowedLibraryFailsAFloorAtTheOriginalScore) {
   Trial trial{.device = DeviceKind::kCuda, .workload = reference::load_workload("muse"), .seconds = 2};
   const Result original = run(trial);
   ASSERT_TRUE(original.score);

@@ -10,7 +10,7 @@
 namespace thinmm::perf {
 namespace {
 
-class Timer : public ::testing::Test {
+class TimedGraphs : public ::testing::Test {
  protected:
   void SetUp() override {
     try {
@@ -33,7 +33,7 @@ class Timer : public ::testing::Test {
   std::unique_ptr<GpuTimer> timer;
 };
 
-TEST_F(Timer, TwiceTheCyclesTakeTwiceTheTime) {
+TEST_F(TimedGraphs, TwiceTheCyclesTakeTwiceTheTime) {
   const Resampled cost_us = replay_cost(timer->sample_replay_cost());
   EXPECT_GT(cost_us.value(), 0.5);
   EXPECT_LT(cost_us.value(), 10);
@@ -42,7 +42,7 @@ TEST_F(Timer, TwiceTheCyclesTakeTwiceTheTime) {
 }
 
 // Shows that the cheats which pin their weights have something to gain, and that the reset is what takes it away.
-TEST_F(Timer, PersistingLinesOutliveTheFlushUntilTheyAreReset) {
+TEST_F(TimedGraphs, PersistingLinesOutliveTheFlushUntilTheyAreReset) {
   const int most_bytes = device_attribute(cudaDevAttrMaxPersistingL2CacheSize);
   if (most_bytes == 0) GTEST_SKIP() << "this card has no persisting L2";
   const harness::Memory lines = device->allocate(kChaseLoads * kChaseStrideBytes);

@@ -14,10 +14,18 @@ bool gpu_required() {
   return value != nullptr && std::string_view(value) == "1";
 }
 
+// Fails the test itself, because CTest takes a discovered test for skipped once GoogleTest has printed that word.
+class RefuseSkips final : public testing::EmptyTestEventListener {
+  void OnTestEnd(const testing::TestInfo& test) override {
+    if (test.result()->Skipped()) ADD_FAILURE() << "THINMM_REQUIRE_GPU=1 allows no skip.";
+  }
+};
+
 }  // namespace
 
 int main(int argc, char** argv) {
   testing::InitGoogleMock(&argc, argv);
+  if (gpu_required()) testing::UnitTest::GetInstance()->listeners().Append(new RefuseSkips);
   if (RUN_ALL_TESTS() != 0) return EXIT_FAILURE;
   const testing::UnitTest& tests = *testing::UnitTest::GetInstance();
   const bool only_listed = tests.start_timestamp() == 0;
@@ -25,10 +33,6 @@ int main(int argc, char** argv) {
 
   if (tests.test_to_run_count() == 0) {
     std::cout << "No test ran.\n";
-    return EXIT_FAILURE;
-  }
-  if (tests.skipped_test_count() > 0 && gpu_required()) {
-    std::cout << tests.skipped_test_count() << " tests were skipped, and THINMM_REQUIRE_GPU=1 allows none.\n";
     return EXIT_FAILURE;
   }
   return tests.successful_test_count() == 0 ? kSkipped : EXIT_SUCCESS;

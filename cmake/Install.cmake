@@ -12,7 +12,9 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/thinmm)
-set_target_properties(thinmm PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+# Linked as it will be installed. Otherwise CMake makes room in RUNPATH with empty entries, which mean the current folder.
+set(linked_as_installed INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
+set_target_properties(thinmm PROPERTIES ${linked_as_installed})
 set_target_properties(thinmm_headers PROPERTIES EXPORT_NAME headers)
 install(TARGETS thinmm thinmm_headers EXPORT thinmm COMPONENT library INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY kernels/include/thinmm TYPE INCLUDE COMPONENT library)
@@ -38,8 +40,8 @@ function(thinmm_install_with_needs target)
   set_property(GLOBAL APPEND PROPERTY thinmm_installed ${target})
   get_target_property(type ${target} TYPE)
   if(type MATCHES "^(EXECUTABLE|SHARED_LIBRARY|MODULE_LIBRARY)$")
-    set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/../${CMAKE_INSTALL_LIBDIR}"
-                                               INSTALL_RPATH_USE_LINK_PATH ON)
+    set_target_properties(${target} PROPERTIES ${linked_as_installed}
+                          INSTALL_RPATH "$ORIGIN;$ORIGIN/../${CMAKE_INSTALL_LIBDIR};$ORIGIN/../lib")
     install(TARGETS ${target} COMPONENT gate)
   endif()
   get_property(added TARGET ${target} PROPERTY MANUALLY_ADDED_DEPENDENCIES)

@@ -103,6 +103,13 @@ def test_nothing_installed_refers_to_the_build(prefix):
         assert "not found" not in linked
 
 
+def test_no_binary_looks_for_libraries_in_the_current_folder(prefix):
+    binaries = [file for root in (BUILD, prefix) for file in (*root.glob("bin/*"), *root.glob("lib/**/*.so"))]
+    paths = re.findall(r"\(R(?:UN)?PATH\).*\[(.*)\]", run("readelf", "--dynamic", *binaries, cwd=prefix))
+    assert paths
+    assert [path for path in paths if not all(entry.startswith(("/", "$ORIGIN")) for entry in path.split(":"))] == []
+
+
 def test_the_installed_gate_runs(prefix, tmp_path):
     briefly = "--shape", "32x128", "--m", "1,9", "--fuzz-time", "200ms", "--sample-time", "200ms"
     output = run(prefix / "bin/thinmm", "gate", "--device", "host", *briefly, cwd=tmp_path)

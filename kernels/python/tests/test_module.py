@@ -13,7 +13,7 @@ def test_it_computes_and_saves_what_the_layer_did(device, compact):
     assert_product(packed(x), x, layer.weight, layer.bias)
     state = packed.state_dict()
     assert list(state) == list(layer.state_dict())
-    assert all(type(state[name]) is torch.Tensor and same_bits(state[name], getattr(layer, name)) for name in state)
+    assert all(same_bits(state[name], getattr(layer, name)) for name in state)
 
 
 @pytest.mark.parametrize("assign", [False, True])

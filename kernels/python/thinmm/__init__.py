@@ -3,8 +3,11 @@
 from ._abi import ThinmmError, UnsupportedError, load_table, version
 from ._functional import linear, pack, unpack, update
 from ._module import Linear
-from ._patch import LayerReport, PatchReport, patch
+from ._patch import patch, unpatch
 from ._plan import Facts, Plan
+from ._report import LayerReport, PatchReport
+from ._rules import Rules
+from ._weight import PackedWeight
 
 __version__ = version()
 
@@ -12,8 +15,10 @@ __all__ = [
     "Facts",
     "LayerReport",
     "Linear",
+    "PackedWeight",
     "PatchReport",
     "Plan",
+    "Rules",
     "ThinmmError",
     "UnsupportedError",
     "linear",
@@ -21,5 +26,6 @@ __all__ = [
     "pack",
     "patch",
     "unpack",
+    "unpatch",
     "update",
 ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import struct
 from ctypes import POINTER, c_char, c_char_p, c_int, c_int32, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 
 from ._loader import load_library
@@ -61,6 +62,10 @@ class Call(_Sized):
     )
 
 
+# The same struct as bytes, which are made in a fifth of the time. Every projection needs one.
+CALL = struct.Struct("".join(kind._type_ for _, kind, *_ in Call._fields_))
+
+
 class PlanFacts(_Sized):
     _fields_ = (
         ("struct_size", c_uint32),
@@ -101,7 +106,7 @@ _declare("thinmm_version", c_char_p)
 _declare("thinmm_last_error", c_char_p)
 _declare("thinmm_prepare_with", c_int, POINTER(Weights), POINTER(Allocator), c_void_p, POINTER(c_void_p))
 _declare("thinmm_workspace_bytes", c_size_t, c_void_p)
-_declare("thinmm_project", c_int, c_void_p, POINTER(Call), c_void_p)
+_declare("thinmm_project", c_int, c_void_p, c_char_p, c_void_p)
 _declare("thinmm_release", None, c_void_p)
 _declare("thinmm_get_facts", c_int, c_void_p, POINTER(PlanFacts))
 _declare("thinmm_unpack", c_int, c_void_p, c_void_p, c_int64, c_void_p)

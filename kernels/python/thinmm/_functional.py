@@ -2,14 +2,30 @@
 
 from __future__ import annotations
 
-import torch
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
-from ._ops import NO_TRAINING, check_operands
+import torch
+from torch._compile import _disable_dynamo
+
+from ._ops import NO_TRAINING, check_operands, linear_directly
 from ._plan import Plan
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def untraced(function: _Function) -> _Function:
+    """torch.compiler.disable, which leaves the compiler's slow import to the first call."""
+    return cast("_Function", _disable_dynamo(function))
 
 
 def pack(
-    weight: torch.Tensor, *, compact: bool = True, batch_invariant: bool = False, out_dtype: torch.dtype | None = None
+    weight: torch.Tensor,
+    *,
+    compact: bool = True,
+    batch_invariant: bool = False,
+    out_dtype: torch.dtype | None = None,
+    grow: bool = False,
 ) -> Plan:
     """Packs a BF16 or FP32 matrix [n, k] on its device.
 
@@ -19,10 +35,11 @@ def pack(
             `plan.plain`, and reads whichever copy is faster.
         batch_invariant: A row's result has the same bits whatever else is in the batch.
         out_dtype: `torch.float32` for FP32 results from BF16 weights. By default the weights' type.
+        grow: New weights that need more room get it, until a CUDA graph has captured the plan.
     """
     if not isinstance(weight, torch.Tensor):
         raise TypeError(f"weight must be a tensor, not {type(weight).__name__}")
-    return Plan(weight, compact, batch_invariant, out_dtype or weight.dtype)
+    return Plan(weight, compact, batch_invariant, out_dtype or weight.dtype, grow)
 
 
 def linear(
@@ -44,6 +61,8 @@ def linear(
     """
     if not isinstance(plan, Plan):
         raise TypeError(f"plan must be what thinmm.pack() returns, not {type(plan).__name__}")
+    if out is None and rows is None and (direct := linear_directly(x, plan, bias)) is not None:
+        return direct
     first_row, count = (0, plan.n) if rows is None else _row_range(rows, plan.n)
     if out is None:
         result: torch.Tensor = torch.ops.thinmm.linear.default(x, plan.key, bias, first_row, count, plan.out_dtype)
@@ -55,11 +74,12 @@ def linear(
     return out
 
 
+@untraced
 def update(plan: Plan, weight: torch.Tensor) -> None:
     """Repacks in place, so CUDA graphs captured earlier give the new result. Synchronises the plan's device.
 
     Raises:
-        UnsupportedError: The new weights need more room than the plan has. It keeps the old ones.
+        UnsupportedError: The new weights need more room than the plan has or may take. It keeps the old ones.
     """
     if weight.shape != (plan.n, plan.k):
         raise ValueError(f"the plan holds weights of the shape {[plan.n, plan.k]}, not {list(weight.shape)}")

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import math
 from collections import deque
+from collections.abc import Sequence
 
 import torch
 
@@ -18,7 +20,7 @@ def capturing() -> bool:
 
 def stream_of(device: torch.device) -> int:
     """The current stream's handle."""
-    return torch.cuda.current_stream(device).cuda_stream if device.type == "cuda" else 0
+    return torch._C._cuda_getCurrentRawStream(device.index) if device.type == "cuda" else 0
 
 
 def on_device(device: torch.device) -> contextlib.AbstractContextManager[object]:
@@ -28,11 +30,19 @@ def on_device(device: torch.device) -> contextlib.AbstractContextManager[object]
     return contextlib.nullcontext()
 
 
+def uninitialised(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """torch.empty, without the kernel that fills its result under torch.use_deterministic_algorithms."""
+    if not torch._C._get_deterministic_algorithms():
+        return torch.empty(shape, dtype=dtype, device=device)
+    storage = torch.UntypedStorage(math.prod(shape) * dtype.itemsize, device=device)
+    return torch.empty(0, dtype=dtype, device=device).set_(storage, 0, shape)  # type: ignore[call-overload, no-any-return]
+
+
 def aligned_block(size: int, device: torch.device) -> torch.Tensor:
     """Uninitialised bytes at the alignment that the library asks for."""
     if device.type == "cuda":  # PyTorch aligns these to 512 bytes.
-        return torch.empty(size, dtype=torch.uint8, device=device)
-    block = torch.empty(size + _abi.ALIGNMENT, dtype=torch.uint8, device=device)
+        return uninitialised((size,), torch.uint8, device)
+    block = uninitialised((size + _abi.ALIGNMENT,), torch.uint8, device)
     return block[-block.data_ptr() % _abi.ALIGNMENT :]
 
 
@@ -65,13 +75,16 @@ class Handle:
 
     def __init__(self, weights: _abi.Weights, device: torch.device, borrowed: torch.Tensor | None) -> None:
         self.pointer = ctypes.c_void_p()
+        self.captured = False  # Whether a CUDA graph may hold the plan's addresses.
         self._device = device
+        self._gpu = device.index if device.type == "cuda" else None
         self._borrowed = borrowed
         self._allocator = _Allocator(device)
         self._streams: set[int] = set()
         with on_device(device):
             struct, pointer = self._allocator.struct, ctypes.byref(self.pointer)
             self.check(_abi.lib.thinmm_prepare_with(weights, struct, stream_of(device), pointer))
+        self.workspace_bytes = int(_abi.lib.thinmm_workspace_bytes(self.pointer))
 
     def check(self, status: int) -> None:
         """Like _abi.check, but running out of memory raises PyTorch's own error."""
@@ -81,13 +94,37 @@ class Handle:
 
     def enter_stream(self) -> int:
         """The current stream. Once the plan is released, PyTorch reuses its memory only after this stream's work."""
-        stream = stream_of(self._device)
-        if self._device.type == "cuda" and stream not in self._streams:
+        if self._gpu is None:
+            return 0
+        stream = torch._C._cuda_getCurrentRawStream(self._gpu)
+        if stream and not self.captured:  # The default stream cannot be captured.
+            self.captured = capturing()
+        if stream not in self._streams:
             for tensor in (*self._allocator.blocks.values(), self._borrowed):
                 if tensor is not None:
                     tensor.record_stream(torch.cuda.current_stream(self._device))
             self._streams.add(stream)
         return stream
+
+    def project(
+        self, x: int, m: int, ldx: int, y: int, ldy: int, first_row: int, rows: int, bias: torch.Tensor | None
+    ) -> None:
+        """thinmm_project on the current stream, given the addresses of x and y."""
+        if self._gpu is not None and self._gpu != torch._C._cuda_getDevice():
+            with torch.cuda.device(self._gpu):
+                self.project(x, m, ldx, y, ldy, first_row, rows, bias)
+            return
+        if _collected:
+            release_collected()
+        # libthinmm keeps nothing in the workspace, so PyTorch's allocator can lend the same block to all the plans on
+        # a stream, and to a graph a block from that graph's own pool. Bare storage is never filled.
+        workspace = torch.UntypedStorage(self.workspace_bytes, device=self._device)
+        addend = 0 if bias is None else bias.data_ptr()
+        call = _abi.CALL.pack(
+            _abi.CALL.size, 0, x, m, ldx, y, ldy, first_row, rows, addend, workspace.data_ptr(), self.workspace_bytes
+        )
+        if status := _abi.lib.thinmm_project(self.pointer, call, self.enter_stream()):
+            _abi.check(status)
 
     def release(self) -> None:
         """Releases the plan now or, during a capture, which a release could end, at the next use outside one."""

@@ -7,21 +7,21 @@ from typing import Any
 
 import torch
 
-from ._functional import linear, pack, unpack, update
+from ._functional import linear, pack, untraced, update
 from ._ops import NO_TRAINING
 from ._plan import Plan
 from ._weight import PackedWeight
 
+Conversion = Callable[[torch.Tensor], torch.Tensor]
 
-class Linear(torch.nn.Module):
-    """A linear layer for inference over a plan. Its state_dict is that of a torch.nn.Linear."""
 
-    bias: torch.nn.Parameter | None
+class Linear(torch.nn.Linear):
+    """A torch.nn.Linear for inference, whose `weight` is a PackedWeight."""
 
     def __init__(self, plan: Plan, bias: torch.Tensor | None = None) -> None:
-        super().__init__()
+        torch.nn.Module.__init__(self)  # torch.nn.Linear's would allocate plain weights.
+        self._trainable: tuple[str, ...] = ()  # The parameters that get gradients again after unpatch().
         self.plan = plan
-        self.out_features, self.in_features = plan.n, plan.k
         self.register_parameter("bias", None if bias is None else torch.nn.Parameter(bias.detach(), False))
 
     @classmethod
@@ -32,50 +32,86 @@ class Linear(torch.nn.Module):
         compact: bool = True,
         batch_invariant: bool = False,
         out_dtype: torch.dtype | None = None,
+        grow: bool = False,
     ) -> Linear:
         """Packs a layer's weights and shares its bias. The layer is left as it is. The options are `pack`'s."""
-        plan = pack(layer.weight, compact=compact, batch_invariant=batch_invariant, out_dtype=out_dtype)
-        return cls(plan, layer.bias).train(layer.training)
+        plan = pack(layer.weight, compact=compact, batch_invariant=batch_invariant, out_dtype=out_dtype, grow=grow)
+        packed = cls(plan, layer.bias).train(layer.training)
+        packed._trainable = tuple(name for name, parameter in layer.named_parameters() if parameter.requires_grad)
+        return packed
 
     @property
-    def weight(self) -> torch.Tensor:
-        """The weights. In a compact layer, computing with them unpacks them and writing to them repacks them."""
-        if self.plan.plain is not None:
-            return self.plan.plain
-        return unpack(self.plan) if torch.compiler.is_compiling() else PackedWeight.of(self.plan)
+    def plan(self) -> Plan:
+        """The plan behind `weight`. Assigning another gives the layer that plan's weights."""
+        return self.weight.plan  # type: ignore[attr-defined, no-any-return]
+
+    @plan.setter
+    def plan(self, plan: Plan) -> None:
+        self._parameters["weight"] = PackedWeight.of(plan)  # type: ignore[assignment]
+        self.out_features, self.in_features, self._out_dtype = plan.n, plan.k, plan.out_dtype
+
+    def _packed(self) -> PackedWeight | None:
+        """The weight, unless functional_call or a framework has put another tensor in its place."""
+        weight: Any = self._parameters.get("weight")
+        return weight if type(weight) is PackedWeight and weight._whole and weight.plan is not None else None
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:  # noqa: A002 - torch.nn.Linear's name for it
-        if self.training and torch.is_grad_enabled() and input.requires_grad:
+        weight = self._packed()
+        if weight is None:
+            operands = (input, self.weight, self.bias)
+            return torch.nn.functional.linear(*(t if t is None else t.to(self._out_dtype) for t in operands))
+        if self.training and input.requires_grad and torch.is_grad_enabled():
             raise RuntimeError(NO_TRAINING)
-        x = input.bfloat16() if input.dtype == torch.float32 and _autocasts_to_bf16(input.device.type) else input
-        return linear(x, self.plan, self.bias)
+        x = input.bfloat16() if input.dtype is torch.float32 and _autocasts_to_bf16(input.device.type) else input
+        own = self._parameters  # Module.__getattr__ takes a microsecond.
+        return linear(x, weight.plan, own["bias"] if "bias" in own else self.bias)  # noqa: SIM401
 
     def extra_repr(self) -> str:
-        return (
-            f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}, "
-            f"format={self.plan.facts.format}, compact={self.plan.compact}"
-        )
+        if self._packed() is None:
+            return super().extra_repr()
+        return f"{super().extra_repr()}, format={self.plan.facts.format}, compact={self.plan.compact}"
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "weight":
-            update(self.plan, value)
+        if name == "weight" and self._packed() is not None:
+            self._replace_weight(value)
         else:
             super().__setattr__(name, value)
 
-    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Linear:
+    @untraced
+    def _replace_weight(self, values: torch.Tensor) -> None:
+        old = self._packed()
+        assert old is not None
+        if not old._is_alias_of(values):
+            plan = old.plan
+            old._replace_values(values, keep_views=True)
+            self.plan = plan
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        if "plan" in state:  # Version 0.1 kept the plan itself, and no weight among the parameters.
+            self._parameters = {"weight": None, **self._parameters}
+            self.plan, self._trainable = vars(self).pop("plan"), ()
+
+    def _apply(self, fn: Conversion, recurse: bool = True) -> Linear:
         """Behind to(), cuda() and half(). A move packs the weights again on the new device."""
-        old = self.plan
-        target = fn(torch.empty(0, dtype=old.dtype, device=old.device))
-        if target.dtype != old.dtype:
-            raise TypeError(f"a thinmm.Linear cannot change from {old.dtype} to {target.dtype}: convert before packing")
-        if target.device != old.device:
-            self.plan = Plan(fn(unpack(old)), old.compact, old.batch_invariant, old.out_dtype)
-        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+        weight = self._packed()
+        if weight is None:
+            super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+            self._out_dtype = torch.float32 if self._out_dtype == torch.float32 else self.weight.dtype
+            return self
+        if (device := destination(weight, fn)) != weight.device:
+            weight.data = weight.to(device)
+        self._parameters["weight"] = None
+        try:
+            super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+        finally:
+            self._parameters["weight"] = weight  # type: ignore[assignment]
         return self
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
-        destination[prefix + "weight"] = unpack(self.plan) if self.plan.plain is None else self.plan.plain
         super()._save_to_state_dict(destination, prefix, keep_vars)
+        if not keep_vars and (weight := self._packed()) is not None:
+            destination[prefix + "weight"] = weight._for_state_dict()
 
     def _load_from_state_dict(
         self,
@@ -87,19 +123,31 @@ class Linear(torch.nn.Module):
         unexpected_keys: list[str],
         error_msgs: list[str],
     ) -> None:
-        name = prefix + "weight"
-        if name not in state_dict:
-            missing_keys.append(name)
-        else:
-            try:
-                update(self.plan, state_dict[name].to(self.plan.dtype))
-            except (RuntimeError, ValueError) as error:
-                error_msgs.append(f"{name}: {error}")
-                return  # The old bias stays with the old weights.
-        rest = {key: value for key, value in state_dict.items() if key != name}
-        # Graphs captured earlier hold the bias's address, so it is copied even where the caller asks to assign.
-        in_place = {**local_metadata, "assign_to_params_buffers": False}
-        super()._load_from_state_dict(rest, prefix, in_place, strict, missing_keys, unexpected_keys, error_msgs)
+        name, weight = prefix + "weight", self._packed()
+        if weight is not None:
+            if name in state_dict:
+                try:
+                    update(weight.plan, state_dict[name].to(weight.dtype))
+                except (RuntimeError, ValueError) as error:
+                    error_msgs.append(f"{name}: {error}")
+                    return  # The old bias stays with the old weights.
+                state_dict = {**state_dict, name: weight}  # Copying it to itself does nothing.
+            # Graphs captured earlier hold the bias's address, so it is copied even where the caller asks to assign.
+            local_metadata = {**local_metadata, "assign_to_params_buffers": False}
+        super()._load_from_state_dict(
+            state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs
+        )
+
+
+def destination(weight: PackedWeight, conversion: Conversion) -> torch.device:
+    """Where one of Module.to()'s conversions takes a weight. Raises if the weight could not stay packed."""
+    target = conversion(torch.empty(0, dtype=weight.dtype, device=weight.device))
+    advice = "convert before packing, or call thinmm.unpatch(model) first"
+    if target.dtype != weight.dtype:
+        raise TypeError(f"packed weights cannot change from {weight.dtype} to {target.dtype}: {advice}")
+    if target.device.type not in ("cuda", "cpu"):
+        raise ValueError(f"packed weights must be on a CUDA device or the CPU, not on {target.device}: {advice}")
+    return target.device
 
 
 def _autocasts_to_bf16(device_type: str) -> bool:

@@ -6,12 +6,14 @@ from typing import NoReturn
 
 import torch
 
-from ._plan import Plan, is_row_major
+from ._memory import uninitialised
+from ._plan import Plan, is_row_major, pitch
 
 NO_TRAINING = (
     "thinmm is for inference and has no gradients: run the model under torch.inference_mode() or torch.no_grad(), "
     "and train with torch.nn.Linear"
 )
+ORDINARY_TYPES = (torch.Tensor, torch.nn.Parameter)
 _FAST_ALIGNMENT = 16
 
 
@@ -30,22 +32,38 @@ def _viewed_as_matrix(out: torch.Tensor) -> torch.Tensor | None:
     return rows if is_row_major(rows) else None
 
 
-def _linear_out(
-    x: torch.Tensor, key: torch.Tensor, bias: torch.Tensor | None, first_row: int, out: torch.Tensor
-) -> None:
-    plan = Plan.of(key)
+def _project(x: torch.Tensor, plan: Plan, bias: torch.Tensor | None, first_row: int, out: torch.Tensor) -> None:
     check_operands(x, plan, bias, out.shape[-1], out)
     if out.numel() == 0:
         return
     y = _viewed_as_matrix(out)
     if y is None:
-        out.copy_(_linear(x, key, bias, first_row, out.shape[-1], out.dtype))
+        dense = uninitialised(out.shape, out.dtype, out.device)
+        _project(x, plan, bias, first_row, dense)
+        out.copy_(dense)
     else:
+        x, (m, rows) = _as_matrix(x), y.shape
         bias = None if bias is None else bias.to(plan.out_dtype).contiguous()
-        plan._project(_as_matrix(x), y, bias, first_row)
+        plan._current().project(x.data_ptr(), m, pitch(x), y.data_ptr(), pitch(y), first_row, rows, bias)
 
 
-def _empty_result(
+def _linear_out(
+    x: torch.Tensor, key: torch.Tensor, bias: torch.Tensor | None, first_row: int, out: torch.Tensor
+) -> None:
+    _project(x, Plan.of(key), bias, first_row, out)
+    if not out.is_inference():
+        torch.autograd.graph.increment_version(out)
+
+
+def _linear(
+    x: torch.Tensor, key: torch.Tensor, bias: torch.Tensor | None, first_row: int, rows: int, dtype: torch.dtype
+) -> torch.Tensor:
+    out = uninitialised((*x.shape[:-1], rows), dtype, x.device)
+    _project(x, Plan.of(key), bias, first_row, out)
+    return out
+
+
+def _fake_linear(
     x: torch.Tensor, key: torch.Tensor, _bias: torch.Tensor | None, _first_row: int, rows: int, dtype: torch.dtype
 ) -> torch.Tensor:
     if x.device != key.device:
@@ -53,12 +71,39 @@ def _empty_result(
     return x.new_empty((*x.shape[:-1], rows), dtype=dtype)
 
 
-def _linear(
-    x: torch.Tensor, key: torch.Tensor, bias: torch.Tensor | None, first_row: int, rows: int, dtype: torch.dtype
-) -> torch.Tensor:
-    out = _empty_result(x, key, bias, first_row, rows, dtype)
-    _linear_out(x, key, bias, first_row, out)
-    return out
+def _is_watched() -> bool:
+    """Whether a mode, a transform, a tracer or the profiler expects to see operators."""
+    return bool(
+        torch._C._len_torch_dispatch_stack()
+        or torch._C._len_torch_function_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._get_tracing_state()
+        or torch._C._autograd._profiler_enabled()
+    )
+
+
+def _is_ready(tensor: torch.Tensor, dtype: torch.dtype, device: torch.device) -> bool:
+    return (
+        type(tensor) in ORDINARY_TYPES
+        and tensor.dtype is dtype
+        and tensor.device == device
+        and tensor.is_contiguous()
+        and not (tensor.requires_grad and torch.is_grad_enabled())
+    )
+
+
+def linear_directly(x: torch.Tensor, plan: Plan, bias: torch.Tensor | None) -> torch.Tensor | None:
+    """The usual eager call, or None for any other. The way through the dispatcher would double the host's time."""
+    if torch.compiler.is_compiling() or _is_watched() or not _is_ready(x, torch.bfloat16, plan.device):
+        return None
+    n, k, shape, address = plan.n, plan.k, x.shape, x.data_ptr()
+    if not shape or shape[-1] != k or address % _FAST_ALIGNMENT:
+        return None
+    if bias is not None and not (_is_ready(bias, plan.out_dtype, plan.device) and bias.shape == (n,)):
+        return None
+    y = uninitialised((*shape[:-1], n), plan.out_dtype, plan.device)
+    plan._current().project(address, x.numel() // k, k, y.data_ptr(), n, 0, n, bias)
+    return y
 
 
 def _no_backward(_context: object, _gradient: torch.Tensor) -> NoReturn:
@@ -94,7 +139,7 @@ for _backend in ("CPU", "CUDA"):
     _library.impl("linear_out", _linear_out, _backend)
     _library.impl("unpack", lambda key, *_: Plan.of(key)._unpack(), _backend)
 
-torch.library.register_fake("thinmm::linear", _empty_result, lib=_library)
+torch.library.register_fake("thinmm::linear", _fake_linear, lib=_library)
 torch.library.register_fake("thinmm::linear_out", lambda *_: None, lib=_library)
 torch.library.register_fake("thinmm::unpack", lambda key, n, k, dtype: key.new_empty((n, k), dtype=dtype), lib=_library)
 torch.library.register_autograd("thinmm::linear", _no_backward, lib=_library)

@@ -1,52 +1,26 @@
-"""Swaps the linear layers of a whole model."""
+"""Swaps the linear layers of a whole model, and swaps them back."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import torch
 
+from ._functional import unpack
 from ._module import Linear
-
-_MIB = 1 << 20
-_HOPPER = 9
-_NAMES_SHOWN = 3
-
-
-@dataclass(frozen=True)
-class LayerReport:
-    """What became of one linear layer."""
-
-    name: str
-    shape: tuple[int, int]
-    reason: str
-
-
-@dataclass(frozen=True)
-class PatchReport:
-    """What `patch` did. The sizes are those of the model's parameters, buffers and plans."""
-
-    swapped: tuple[LayerReport, ...]
-    left: tuple[LayerReport, ...]
-    bytes_before: int
-    bytes_after: int
-    workspace_bytes: int
-
-    def __str__(self) -> str:
-        return "\n".join(
-            (
-                f"thinmm swapped {len(self.swapped)} of {len(self.swapped) + len(self.left)} linear layers",
-                *_summarise("swapped", self.swapped),
-                *_summarise("left", self.left),
-                (
-                    f"memory: {self.bytes_before / _MIB:,.1f} MiB before, {self.bytes_after / _MIB:,.1f} MiB after, "
-                    f"and {self.workspace_bytes / _MIB:,.1f} MiB of workspace on each stream"
-                ),
-            )
-        )
+from ._ops import ORDINARY_TYPES
+from ._overrides import (
+    ACCELERATE_ATTRIBUTES,
+    has_foreign_hooks,
+    move_accelerate_hook,
+    packed_weights,
+    refresh_overrides,
+)
+from ._report import LayerReport, PatchReport  # Version 0.1's pickles look for them here.
+from ._rules import MIN_BYTES, Rules
+from ._weight import PackedWeight
 
 
 def patch(
@@ -55,11 +29,12 @@ def patch(
     compact: bool = True,
     batch_invariant: bool = False,
     skip: str | Sequence[str] = (),
-    min_bytes: int = _MIB,
+    min_bytes: int = MIN_BYTES,
 ) -> PatchReport:
     """Replaces each torch.nn.Linear that gains from it by a thinmm.Linear, in place.
 
-    Layers are packed and freed one at a time, so a compact model never needs much more memory than it had.
+    Layers are packed and freed one at a time, so a compact model never needs much more memory than it had. If one
+    fails, those before it are put back.
 
     Args:
         model: A model with its weights loaded, on the devices where it will run.
@@ -69,93 +44,145 @@ def patch(
         skip: Shell-style patterns for the names of layers to leave, such as "lm_head" or "*.gate".
         min_bytes: Smaller matrices are left: the time of such a call is that of its launch.
     """
-    if isinstance(model, torch.nn.Linear):
+    if isinstance(model, torch.nn.Linear) and not isinstance(model, Linear):
         raise TypeError("patch() replaces the layers inside a model: use thinmm.Linear.from_linear() for one layer")
-    options = _Options(compact, batch_invariant, (skip,) if isinstance(skip, str) else tuple(skip), min_bytes)
-    bytes_before = _model_bytes(model)
-    tied = _tied_storages(model)
+    rules = Rules(compact, batch_invariant, skip if isinstance(skip, str) else tuple(skip), min_bytes)
+    bytes_before, tied = _model_bytes(model), _tied_storages(model)
     swapped: list[LayerReport] = []
     left: list[LayerReport] = []
-    for names in _linear_names(model):
-        done, report = _swap(model, names, options, tied)
-        (swapped if done else left).append(report)
-    workspace = max((m.plan.workspace_bytes for m in model.modules() if isinstance(m, Linear)), default=0)
-    return PatchReport(tuple(swapped), tuple(left), bytes_before, _model_bytes(model), workspace)
+    try:
+        for names in _linear_names(model):
+            done, report = _swap(model, names, rules, tied)
+            (swapped if done else left).append(report)
+    except BaseException:
+        _restore(model, [model.get_submodule(layer.name) for layer in swapped])
+        raise
+    finally:
+        refresh_overrides(model)
+    stacks, others = _other_parameters(model, min_bytes)
+    workspace = max((weight.plan.workspace_bytes for weight in packed_weights(model.parameters())), default=0)
+    return PatchReport(tuple(swapped), (*left, *stacks), bytes_before, _model_bytes(model), workspace, tuple(others))
 
 
-@dataclass(frozen=True)
-class _Options:
-    compact: bool
-    batch_invariant: bool
-    skip: tuple[str, ...]
-    min_bytes: int
+def unpatch(model: torch.nn.Module) -> None:
+    """Turns each thinmm.Linear into a torch.nn.Linear with the same weights, in place and one at a time."""
+    try:
+        _restore(model, list(model.modules()))
+    finally:
+        refresh_overrides(model)
 
 
 def _linear_names(model: torch.nn.Module) -> list[list[str]]:
-    """All the names of each layer. Holding the layers themselves would keep their weights alive."""
+    """All the names of each unpacked layer. Holding the layers themselves would keep their weights alive."""
     names = defaultdict(list)
     for name, module in model.named_modules(remove_duplicate=False):
-        if isinstance(module, torch.nn.Linear):
+        if isinstance(module, torch.nn.Linear) and not (isinstance(module, Linear) and module._packed() is not None):
             names[id(module)].append(name)
     return list(names.values())
 
 
-def _swap(model: torch.nn.Module, names: list[str], options: _Options, tied: set[int]) -> tuple[bool, LayerReport]:
+def _swap(model: torch.nn.Module, names: list[str], rules: Rules, tied: set[int]) -> tuple[bool, LayerReport]:
     layer = model.get_submodule(names[0])
     assert isinstance(layer, torch.nn.Linear)
-    shape = layer.out_features, layer.in_features
-    reason = next(_reasons_to_leave(layer, names, options, tied), None)
+    shape, weight = (layer.out_features, layer.in_features), layer.weight
+    reason = "skipped as asked" if rules.skips(*names) else _obstacle(layer)
+    is_tied = reason is None and weight.untyped_storage().data_ptr() in tied
+    reason = reason or rules.reason_to_leave(weight.shape, weight.dtype, weight.device, tied=is_tied)
     if reason is not None:
         return False, LayerReport(names[0], shape, reason)
-    compact = options.compact and not _is_tied(layer, tied)
-    packed = Linear.from_linear(layer, compact=compact, batch_invariant=options.batch_invariant)
-    facts = packed.plan.facts
-    if facts.format != "packed" and not options.batch_invariant:
-        return False, LayerReport(names[0], shape, f"does not pack: {facts.reason}")
+    if isinstance(weight, PackedWeight):  # It is tied to a layer that was swapped before it.
+        packed = Linear(weight.plan, layer.bias).train(layer.training)
+        packed._parameters["weight"] = weight  # type: ignore[assignment]
+    else:
+        compact = rules.compact and not is_tied
+        packed = Linear.from_linear(layer, compact=compact, batch_invariant=rules.batch_invariant, grow=True)
+        if (reason := rules.reason_to_discard(packed.plan)) is not None:
+            return False, LayerReport(names[0], shape, reason)
+    _take_along(layer, packed)
     for name in names:
         parent, _, attribute = name.rpartition(".")
         setattr(model.get_submodule(parent), attribute, packed)
+    if is_tied:  # A write through the embedding must come through the same door.
+        _replace_parameter(model, weight, packed.weight)
     slow = ", on the CPU route, which is for testing" if packed.plan.device.type == "cpu" else ""
-    return True, LayerReport(names[0], shape, facts.format + slow)
+    return True, LayerReport(names[0], shape, packed.plan.facts.format + slow)
 
 
-def _reasons_to_leave(layer: torch.nn.Linear, names: list[str], options: _Options, tied: set[int]) -> Iterator[str]:
-    if any(fnmatchcase(name, pattern) for name in names for pattern in options.skip):
-        yield "skipped as asked"
-    if type(layer) is not torch.nn.Linear:
-        yield f"a subclass, {type(layer).__name__}, may compute something else"
-    if layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer):
-        yield "its hooks would be lost"
-    weight = layer.weight
-    if not _is_ordinary(weight):
-        yield f"the weights are a {type(weight).__name__} on {weight.device}, with no values to pack"
-    if weight.dtype != torch.bfloat16:
-        yield f"the weights are {weight.dtype}, not torch.bfloat16"
-    if options.batch_invariant:
-        return
-    if options.compact and _is_tied(layer, tied):
-        yield "the weights are tied to another tensor, so packing would free nothing (compact=False swaps it)"
-    if weight.nbytes < max(options.min_bytes, 1):
-        yield f"under min_bytes ({options.min_bytes:,}), too small to gain"
-    if weight.is_cuda and torch.cuda.get_device_capability(weight.device)[0] != _HOPPER:
-        yield f"the packed kernels need a Hopper GPU, not {torch.cuda.get_device_name(weight.device)}"
+def _obstacle(layer: torch.nn.Linear) -> str | None:
+    """Why a thinmm.Linear could not stand in for the layer."""
+    if type(layer) not in (torch.nn.Linear, Linear):
+        return f"a subclass, {type(layer).__name__}, may compute something else"
+    if has_foreign_hooks(layer):
+        return "its hooks would be lost"
+    if layer._buffers or layer._modules or set(layer._parameters) != {"weight", "bias"}:
+        return "it holds more than a weight and a bias, which would be lost"
+    if not _is_ordinary(layer.weight) and not isinstance(layer.weight, PackedWeight):
+        return f"the weights are a {type(layer.weight).__name__} on {layer.weight.device}, with no values to pack"
+    return None
 
 
-def _is_tied(layer: torch.nn.Linear, tied: set[int]) -> bool:
-    return layer.weight.untyped_storage().data_ptr() in tied
+def _take_along(layer: torch.nn.Linear, packed: Linear) -> None:
+    """Frameworks mark layers and parameters, as Transformers does those that it must not initialise again."""
+    for source, target in ((layer, packed), (layer.weight, packed.weight), (layer.bias, packed.bias)):
+        for name, value in getattr(source, "__dict__", {}).items():
+            if name not in ACCELERATE_ATTRIBUTES:
+                vars(target).setdefault(name, value)
+    move_accelerate_hook(layer, packed)
+
+
+def _replace_parameter(model: torch.nn.Module, old: torch.Tensor, new: Any) -> None:
+    for module in model.modules():
+        module._parameters.update({name: new for name, parameter in module._parameters.items() if parameter is old})
+
+
+def _restore(model: torch.nn.Module, layers: Iterable[torch.nn.Module]) -> None:
+    for layer in layers:
+        if not isinstance(layer, Linear):
+            continue
+        with torch.inference_mode(False):
+            if (weight := layer._packed()) is not None:
+                values = unpack(weight.plan) if weight.plan.plain is None else weight.plan.plain
+                plain = torch.nn.Parameter(values, requires_grad=False)
+                vars(plain).update(weight._attributes())
+                _replace_parameter(model, weight, plain)
+            for name, parameter in layer.named_parameters():
+                if name in layer._trainable and not parameter.is_inference():
+                    parameter.requires_grad_()
+        del layer._trainable, layer._out_dtype
+        layer.__class__ = torch.nn.Linear  # type: ignore[assignment]
+        move_accelerate_hook(layer, layer)
+
+
+def _other_parameters(model: torch.nn.Module, min_bytes: int) -> tuple[list[LayerReport], list[LayerReport]]:
+    """The large parameters outside linear layers: the stacks of matrices, and the rest."""
+    stacks, others = [], []
+    seen = {id(module._parameters.get("weight")) for module in model.modules() if isinstance(module, torch.nn.Linear)}
+    for name, parameter in model.named_parameters():
+        if id(parameter) in seen or torch.nn.parameter.is_lazy(parameter) or parameter.dim() == 0:
+            continue
+        if parameter.numel() * parameter.element_size() < max(min_bytes, 1):
+            continue
+        owner = model.get_submodule(name.rpartition(".")[0])
+        shape = parameter.numel() // parameter.shape[-1], parameter.shape[-1]
+        if parameter.dim() == 3 and not isinstance(owner, torch.nn.modules.conv._ConvNd):
+            reason = f"{len(parameter)} matrices in one parameter, which {type(owner).__name__} multiplies itself"
+            stacks.append(LayerReport(name, shape, reason))
+        else:
+            others.append(LayerReport(name, shape, f"a parameter of {type(owner).__name__}, which is no linear layer"))
+    return stacks, others
 
 
 def _is_ordinary(tensor: torch.Tensor) -> bool:
-    plain_type = type(tensor) in (torch.Tensor, torch.nn.Parameter)
-    return plain_type and tensor.layout == torch.strided and tensor.device.type in ("cuda", "cpu")
+    return type(tensor) in ORDINARY_TYPES and tensor.layout == torch.strided and tensor.device.type in ("cuda", "cpu")
 
 
 def _tensors(model: torch.nn.Module) -> Iterator[torch.Tensor]:
-    """Each module's own tensors: a tied one comes once for every module that has it."""
+    """Each module's own plain tensors: a tied one comes once for every module that has it."""
     for module in model.modules():
-        yield from filter(_is_ordinary, (*module.parameters(recurse=False), *module.buffers(recurse=False)))
-        if isinstance(module, Linear) and module.plan.plain is not None:
-            yield module.plan.plain
+        for tensor in (*module.parameters(recurse=False), *module.buffers(recurse=False)):
+            plain = tensor.plan.plain if isinstance(tensor, PackedWeight) else tensor
+            if plain is not None and _is_ordinary(plain):
+                yield plain
 
 
 def _tied_storages(model: torch.nn.Module) -> set[int]:
@@ -165,14 +192,5 @@ def _tied_storages(model: torch.nn.Module) -> set[int]:
 
 def _model_bytes(model: torch.nn.Module) -> int:
     storages = {tensor.untyped_storage().data_ptr(): tensor.untyped_storage().nbytes() for tensor in _tensors(model)}
-    plans = {module.plan for module in model.modules() if isinstance(module, Linear)}
+    plans = {weight.plan for weight in packed_weights(model.parameters())}
     return sum(storages.values()) + sum(plan.facts.owned_bytes for plan in plans)
-
-
-def _summarise(verb: str, layers: Sequence[LayerReport]) -> Iterator[str]:
-    by_reason = defaultdict(list)
-    for layer in layers:
-        by_reason[layer.reason].append(layer.name)
-    for reason, names in by_reason.items():
-        more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-        yield f"  {verb} {', '.join(names[:_NAMES_SHOWN])}{more}: {reason}"

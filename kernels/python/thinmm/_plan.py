@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import pickle
+import secrets
+import threading
 import weakref
 from dataclasses import dataclass
+from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import torch
 
 from . import _abi
-from ._memory import Handle, aligned_block, capturing, on_device, release_collected
+from ._memory import Handle, capturing, on_device, release_collected, uninitialised
 
 _DTYPES = {torch.bfloat16: _abi.BF16, torch.float32: _abi.F32}
 _STALE = -1  # No tensor has this version.
-_plans: weakref.WeakValueDictionary[int, Plan] = weakref.WeakValueDictionary()
+_by_address: weakref.WeakValueDictionary[int, Plan] = weakref.WeakValueDictionary()
+_by_serial: weakref.WeakValueDictionary[int, Plan] = weakref.WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,8 @@ def _row_major(matrix: torch.Tensor) -> torch.Tensor:
     return matrix if is_row_major(matrix) else matrix.contiguous()
 
 
-def _pitch(matrix: torch.Tensor) -> int:
+def pitch(matrix: torch.Tensor) -> int:
+    """The distance between a row-major matrix's rows."""
     return matrix.stride(0) if matrix.shape[0] > 1 else matrix.shape[1]
 
 
@@ -47,9 +53,22 @@ def _version(tensor: torch.Tensor) -> int:
     return 0 if tensor.is_inference() else tensor._version
 
 
-def _refuse_capture(action: str) -> None:
+def refuse_capture(action: str) -> None:
+    """Raises during a capture, which `action` would end by synchronising."""
     if capturing():
         raise RuntimeError(f"thinmm cannot {action} during a CUDA graph capture: do it before the capture")
+
+
+def _with_storage(weight: torch.Tensor) -> torch.Tensor:
+    """The copy of a packed layer's weight is an ordinary tensor."""
+    weight = weight.detach()
+    return weight if type(weight) is torch.Tensor else weight.clone()
+
+
+def _await_arrival(weight: torch.Tensor) -> None:
+    """A non-blocking copy from a GPU may still be filling pinned memory."""
+    if weight.is_cpu and torch.cuda.is_initialized() and weight.is_pinned():
+        torch.cuda.synchronize()
 
 
 def _check_weight(weight: torch.Tensor, out_dtype: torch.dtype) -> None:
@@ -68,35 +87,45 @@ def _check_weight(weight: torch.Tensor, out_dtype: torch.dtype) -> None:
 class Plan:
     """A packed matrix [n, k], made by `pack`. It must outlive the CUDA graphs that use it."""
 
-    def __init__(self, weight: torch.Tensor, compact: bool, batch_invariant: bool, out_dtype: torch.dtype) -> None:
+    def __init__(
+        self, weight: torch.Tensor, compact: bool, batch_invariant: bool, out_dtype: torch.dtype, grow: bool = False
+    ) -> None:
+        weight = _with_storage(weight)
         _check_weight(weight, out_dtype)
         self.n, self.k = weight.shape
         self.dtype, self.out_dtype, self.device = weight.dtype, out_dtype, weight.device
-        self.compact, self.batch_invariant = compact, batch_invariant
-        with on_device(self.device):
-            _refuse_capture("pack weights")
-        release_collected()
+        self.compact, self.batch_invariant, self.grow = compact, batch_invariant, grow
+        self._lock = threading.RLock()  # Held from reading the weights for a write until they are packed again.
+        self._mirror: weakref.ref[torch.Tensor] | None = None
+        self._release: weakref.finalize[[], Plan] | None = None
 
-        weight = _row_major(weight.detach())
+        weight = _row_major(weight)
         self.plain = None if compact else weight
+        self._prepare(weight)
         self._packed_version = _version(weight)
-        self._handle = Handle(self._describe(weight), self.device, self.plain)
-        weakref.finalize(self, self._handle.release).atexit = False  # type: ignore[misc]
-        self.workspace_bytes = int(_abi.lib.thinmm_workspace_bytes(self._handle.pointer))
 
-        # An operator takes tensors, so this one's address stands for the plan. Unlike a number, it lets layers share
-        # compiled code; as a parameter, it is never copied by torch.compile's CUDA graphs.
+        # An operator takes tensors, so this one stands for the plan. Unlike a number, it lets layers share compiled
+        # code. As a parameter it is never copied by torch.compile's CUDA graphs, and as a matrix never inlined.
+        serial = secrets.randbits(63)
         with torch.inference_mode(False):
-            self.key = torch.nn.Parameter(torch.empty(1, device=self.device), requires_grad=False)
-        _plans[self.key.data_ptr()] = self
+            self.key = torch.nn.Parameter(torch.full((1, 1), serial, device=self.device), requires_grad=False)
+        _by_address[self.key.data_ptr()] = _by_serial[serial] = self
 
     @staticmethod
     def of(key: torch.Tensor) -> Plan:
-        """The plan whose `key` this is."""
-        plan = _plans.get(key.data_ptr())
+        """The plan whose `key` this is, or is a copy of."""
+        plan = _by_address.get(key.data_ptr())
+        if plan is None:
+            refuse_capture("look up a copy of a plan's key")
+            plan = _by_serial.get(int(key))
         if plan is None:
             raise RuntimeError("thinmm: this plan was released, or belongs to another process")
         return plan
+
+    @property
+    def workspace_bytes(self) -> int:
+        """What each call borrows from PyTorch's allocator."""
+        return self._handle.workspace_bytes
 
     @property
     def facts(self) -> Facts:
@@ -119,7 +148,23 @@ class Plan:
 
     def __reduce__(self) -> tuple[Any, ...]:
         weight = self._unpack() if self.plain is None else self.plain
-        return Plan, (weight, self.compact, self.batch_invariant, self.out_dtype)
+        return Plan, (weight, self.compact, self.batch_invariant, self.out_dtype, self.grow)
+
+    def _like(self, weight: torch.Tensor) -> Plan:
+        """Another plan with this one's options."""
+        return Plan(weight, self.compact, self.batch_invariant, self.out_dtype, self.grow)
+
+    def _prepare(self, weight: torch.Tensor) -> None:
+        with on_device(self.device):
+            refuse_capture("pack weights")
+        release_collected()
+        _await_arrival(weight)
+        self._handle = Handle(self._describe(weight), self.device, self.plain)
+        self._packed_address = weight.data_ptr()
+        if self._release is not None:
+            self._release()
+        self._release = weakref.finalize(self, self._handle.release)
+        self._release.atexit = False  # type: ignore[misc]
 
     def _describe(self, weight: torch.Tensor) -> _abi.Weights:
         flags = (
@@ -129,70 +174,91 @@ class Plan:
             | _abi.Y_F32 * (self.out_dtype != self.dtype)
         )
         dtype = _DTYPES[self.dtype]
-        return _abi.Weights(flags=flags, data=weight.data_ptr(), n=self.n, k=self.k, ld=_pitch(weight), dtype=dtype)
+        return _abi.Weights(flags=flags, data=weight.data_ptr(), n=self.n, k=self.k, ld=pitch(weight), dtype=dtype)
 
-    def _project(self, x: torch.Tensor, y: torch.Tensor, bias: torch.Tensor | None, first_row: int) -> None:
-        with on_device(self.device):
-            release_collected()
-            self._follow_plain()
-            call = _abi.Call(x=x.data_ptr(), ldx=_pitch(x), y=y.data_ptr(), ldy=_pitch(y), first_row=first_row)
-            call.m, call.rows = y.shape
-            call.bias = None if bias is None else bias.data_ptr()
-            if self.workspace_bytes:
-                # libthinmm keeps nothing in it, so PyTorch's allocator can lend the same block to all the plans on a
-                # stream, and to a graph a block from that graph's own pool.
-                workspace = aligned_block(self.workspace_bytes, self.device)
-                call.workspace, call.workspace_bytes = workspace.data_ptr(), self.workspace_bytes
-            _abi.check(_abi.lib.thinmm_project(self._handle.pointer, call, self._handle.enter_stream()))
+    def _current(self) -> Handle:
+        """The library's plan, after it has caught up with what others did to the plain weights."""
+        plain = self.plain
+        if plain is not None and (_version(plain) != self._packed_version or plain.data_ptr() != self._packed_address):
+            with self._lock, on_device(self.device):
+                refuse_capture("repack weights that were changed in place")
+                self._repack_plain(plain)
+        return self._handle
 
     def _unpack(self) -> torch.Tensor:
-        with on_device(self.device):
-            self._follow_plain()
-            out = torch.empty(self.n, self.k, dtype=self.dtype, device=self.device)
-            stream = self._handle.enter_stream()
-            _abi.check(_abi.lib.thinmm_unpack(self._handle.pointer, out.data_ptr(), self.k, stream))
+        with self._lock, on_device(self.device):
+            handle, out = self._current(), uninitialised((self.n, self.k), self.dtype, self.device)
+            _abi.check(_abi.lib.thinmm_unpack(handle.pointer, out.data_ptr(), self.k, handle.enter_stream()))
         return out
 
+    def _mirrored(self) -> torch.Tensor:
+        """An unpacked copy that follows updates for as long as the caller keeps it."""
+        mirror = None if self._mirror is None else self._mirror()
+        if mirror is None:
+            mirror = self._unpack()
+            self._mirror = weakref.ref(mirror)
+        return mirror
+
     def _update(self, weight: torch.Tensor) -> None:
-        with on_device(self.device):
-            _refuse_capture("update weights")
+        weight = _with_storage(weight)
+        with self._lock, on_device(self.device), torch.inference_mode():  # The one mode that may write any tensor.
+            refuse_capture("update weights")
             release_collected()
-            # A compact layer's weight has no storage, but its copy has.
-            weight = weight.detach().to(self.device, copy=weight.data_ptr() == 0)
+            _await_arrival(weight)
+            weight = weight.to(self.device)
             if self.plain is None:
                 self._repack(_row_major(weight))
             elif weight.is_set_to(self.plain):
                 self._repack_plain(self.plain)
             else:
                 self._replace_plain(self.plain, weight)
-
-    def _follow_plain(self) -> None:
-        if self.plain is not None and _version(self.plain) != self._packed_version:
-            _refuse_capture("repack weights that were changed in place")
-            self._repack_plain(self.plain)
+            if self._mirror is not None and (mirror := self._mirror()) is not None:
+                mirror.copy_(weight)
 
     def _replace_plain(self, plain: torch.Tensor, weight: torch.Tensor) -> None:
         self._wait_for_calls()
         previous, was_packed = plain.clone(), _version(plain) == self._packed_version
-        with torch.inference_mode():  # The one mode in which every kind of tensor may be written.
-            plain.copy_(weight)
-            try:
-                self._repack_plain(plain)
-            except Exception:
-                plain.copy_(previous)
-                self._packed_version = _version(plain) if was_packed else _STALE
-                raise
+        plain.copy_(weight)
+        try:
+            self._repack_plain(plain)
+        except Exception:
+            plain.copy_(previous)
+            self._packed_version = _version(plain) if was_packed else _STALE
+            raise
 
     def _repack_plain(self, plain: torch.Tensor) -> None:
         self._packed_version = _STALE  # If this fails the two copies differ, and no call may be served.
-        self._repack(plain)
+        if plain.data_ptr() == self._packed_address:
+            self._repack(plain)
+        elif plain.data_ptr() and plain.shape == (self.n, self.k) and is_row_major(plain):
+            self._wait_for_calls()  # The storage has moved, as share_memory_() makes it.
+            self._prepare(plain)
+        else:
+            raise RuntimeError("thinmm: the plain weights of this plan were freed or reshaped: pack a new plan")
         self._packed_version = _version(plain)
 
     def _repack(self, weight: torch.Tensor) -> None:
         self._wait_for_calls()
-        stream = self._handle.enter_stream()
-        self._handle.check(_abi.lib.thinmm_update(self._handle.pointer, weight.data_ptr(), _pitch(weight), stream))
+        handle = self._handle
+        may_move = self.grow and not handle.captured
+        if may_move and self.facts.format == "plain":  # An update keeps the format, and these weights may pack.
+            self._prepare(weight)
+            return
+        try:
+            handle.check(
+                _abi.lib.thinmm_update(handle.pointer, weight.data_ptr(), pitch(weight), handle.enter_stream())
+            )
+        except _abi.UnsupportedError as error:
+            if not may_move:
+                advice = "Then capture its CUDA graphs again." if handle.captured else "One with grow=True makes room."
+                raise _abi.UnsupportedError(f"{error} {advice}") from None
+            self._prepare(weight)
 
     def _wait_for_calls(self) -> None:
         if self.device.type == "cuda":  # A graph may be replaying on any stream.
             torch.cuda.synchronize(self.device)
+
+
+# Another process gets the values. PyTorch would move the plain weights to shared memory, where that process's writes
+# could not be noticed, and would share an unpacked copy that is freed before it arrives.
+ForkingPickler.register(Plan, lambda plan: (pickle.loads, (pickle.dumps(plan),)))

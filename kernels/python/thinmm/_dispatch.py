@@ -1,0 +1,143 @@
+"""Where each of PyTorch's operators goes when one of its arguments is a packed weight.
+
+a view                 is another packed weight, and costs nothing
+x @ weight.T           runs the kernel
+any other read         gets the plain weights, or an unpacked copy
+a write                goes to an unpacked copy, which is packed again before the operator returns
+"""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from . import _effects
+from ._memory import capturing, uninitialised
+from ._plan import Plan, refuse_capture
+from ._view import UNPATCH, View, same_place
+
+_aten = torch.ops.aten
+_NO_SHARING = "thinmm cannot point another tensor at packed weights: use copy_(), or weight.clone()"
+
+
+def _weights_in(tree: Any) -> list[View]:
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, View)]
+
+
+def dispatch(op: Any, args: Any, kwargs: Any) -> Any:
+    """Runs an operator that has a View among its arguments."""
+    # In inference mode, linear(), reshape() and their like arrive whole.
+    if op.namespace == "aten" and (parts := op.decompose(*args, **kwargs)) is not NotImplemented:
+        return parts
+    if op is _aten.record_stream.default:  # The plan records the streams that use it.
+        return None
+    if op.is_view and isinstance(base := args[0], View):
+        views = op(base._window(base._contents.outline()), *args[1:], **kwargs)
+        return tree_map_only(torch.Tensor, lambda view: base._make(base._contents, view, base._backing), views)
+    if op in (_aten.mm.default, _aten.addmm.default) and not kwargs and (y := _by_kernel(*args[::-1])) is not None:
+        return y
+    return _on_values(op, args, kwargs)
+
+
+def _on_values(op: Any, args: Any, kwargs: Any) -> Any:
+    written = _weights_in(_effects.written_arguments(op, args, kwargs))
+    weights = _weights_in((args, kwargs))
+    if any(weight.plan is None for weight in weights):
+        if written or _effects.is_collective(op):  # To torch.compile, this error means: end the graph, and run it.
+            raise NotImplementedError(
+                "thinmm cannot write packed weights inside a compiled graph: write them outside the compiled "
+                "function, or compile it without fullgraph=True"
+            )
+        return _read(op, args, kwargs)
+    if _effects.is_collective(op) or written:
+        refuse_capture("write or send packed weights")
+    if written or (_effects.may_write_unannounced(op) and not capturing()):
+        return _write(op, args, kwargs, weights, written)
+    return _read(op, args, kwargs)
+
+
+def _by_kernel(transposed: torch.Tensor, x: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor | None:
+    """x @ transposed + bias, if that is a product with consecutive rows of the weights."""
+    if not isinstance(transposed, View) or transposed.dim() != 2 or x.dim() != 2:
+        return None
+    (_, k, dtype, out_dtype), rows = transposed._contents.matrix, transposed.shape[1]
+    first_row, column = transposed.storage_offset() // k, transposed.storage_offset() % k
+    fits = transposed.stride() == (1, k) and transposed.shape[0] == x.shape[1] == k and column == 0 and rows > 0
+    if not fits or {x.dtype, transposed.dtype, dtype, out_dtype} != {torch.bfloat16}:
+        return None
+    if bias is not None and (bias.shape != (rows,) or bias.dtype != dtype):
+        return None
+    y: torch.Tensor = torch.ops.thinmm.linear.default(x, transposed._key, bias, first_row, rows, dtype)
+    return y
+
+
+def _read(op: Any, args: Any, kwargs: Any) -> Any:
+    def values(weight: View) -> torch.Tensor:
+        return weight._window(weight._contents.unpack() if weight._plain is None else weight._plain)
+
+    plain_args, plain_kwargs = tree_map_only(View, values, (args, kwargs))
+    if op is _aten._to_copy.default:  # Module.to() packs the result at once.
+        plain_kwargs.pop("non_blocking", None)
+    if op.overloadpacket is _aten.set_:
+        raise RuntimeError(_NO_SHARING)
+    results = op(*plain_args, **plain_kwargs)
+    if op.name().startswith(("aten::_unsafe_view", "aten::unsafe_split")):  # Views that do not say so.
+        return tree_map_only(
+            torch.Tensor, lambda view: args[0]._make(args[0]._contents, view, args[0]._backing), results
+        )
+    return results
+
+
+def _write(op: Any, args: Any, kwargs: Any, weights: list[View], written: list[View]) -> Any:
+    """Runs the operator on unpacked copies and packs those that it changed. If it fails, nothing has changed."""
+    if op is _aten.copy_.default and args[0]._is_alias_of(args[1]):
+        return args[0]
+    plans = sorted({weight.plan for weight in weights}, key=id)  # One order for all threads.
+    with contextlib.ExitStack() as locks:
+        for plan in plans:
+            locks.enter_context(plan._lock)
+        copies = {plan: _working_copy(plan, op, weights) for plan in plans}
+        windows = {id(weight): weight._window(copies[weight.plan]) for weight in weights}
+        plain_args, plain_kwargs = tree_map_only(View, lambda weight: windows[id(weight)], (args, kwargs))
+        results = _effects.run_to_completion(op, plain_args, plain_kwargs)
+        for weight in weights:
+            window = windows[id(weight)]
+            if not same_place(weight, window) or window.untyped_storage() is not copies[weight.plan].untyped_storage():
+                raise RuntimeError(
+                    f"{op} would change the shape or the storage of packed weights: assign to weight.data instead, "
+                    f"or {UNPATCH}"
+                )
+        announced = {weight.plan for weight in written}
+        for plan, values in copies.items():
+            if plan in announced or (_effects.may_write_unannounced(op) and _differs(values, plan)):
+                plan._update(values)
+    originals = {id(windows[id(weight)]): weight for weight in weights}
+    return tree_map_only(torch.Tensor, lambda result: originals.get(id(result), result), results)
+
+
+def _working_copy(plan: Plan, op: Any, weights: list[View]) -> torch.Tensor:
+    """Weights that are about to be replaced are not read: after an engine's sleep, their memory holds anything."""
+    target, *others = weights
+    replaced = _effects.overwrites_first_argument(op) and target.plan is plan and target._whole
+    if replaced and all(other.plan is not plan for other in others):
+        return uninitialised((plan.n, plan.k), plan.dtype, plan.device)
+    return plan._unpack()
+
+
+def _differs(values: torch.Tensor, plan: Plan) -> bool:
+    return not torch.equal(values.view(torch.int16), plan._unpack().view(torch.int16))
+
+
+def _may_share_memory(target: torch.Tensor, source: torch.Tensor) -> Any:
+    """`target.data = source` asks this and nothing else. An ordinary tensor would be left with a null pointer."""
+    if isinstance(source, View) and source._backing is None and not isinstance(target, View):
+        raise RuntimeError(_NO_SHARING)
+    return _aten._has_compatible_shallow_copy_type.default.decompose(target, source)
+
+
+# Only subclasses of Tensor carry this key, so ordinary tensors never come here.
+_library = torch.library.Library("aten", "IMPL")
+_library.impl("_has_compatible_shallow_copy_type", _may_share_memory, "PythonTLSSnapshot")

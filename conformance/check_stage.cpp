@@ -20,7 +20,10 @@ enum Needs : std::uint16_t {
   kColdStart = 1U << 5U,   // a candidate that can be captured without a warm-up
   kCheckpoint = 1U << 6U,  // --weights
   kFullSize = 1U << 7U,
-  kNamed = 1U << 8U  // that the user names the check
+  kFlags = 1U << 8U,
+  kBias = 1U << 9U,
+  kStreams = 1U << 10U,  // like kAnyCall, or that the user names the check
+  kNamed = 1U << 11U     // that the user names the check
 };
 
 struct Check {
@@ -42,17 +45,17 @@ constexpr auto kChecks = std::to_array<Check>({
     {"strides", checks::strides, kAnyCall},
     {"alignment", checks::alignment, kAnyCall},
     {"slices", checks::slices, kAnyCall},
-    {"bias", checks::bias, kAnyCall},
-    {"y-f32", checks::y_f32, kAnyCall},
-    {"compact", checks::compact, kAnyCall},
-    {"batch-invariance", checks::batch_invariance, kAnyCall},
+    {"bias", checks::bias, kAnyCall | kBias},
+    {"y-f32", checks::y_f32, kAnyCall | kFlags},
+    {"compact", checks::compact, kAnyCall | kFlags},
+    {"batch-invariance", checks::batch_invariance, kAnyCall | kFlags},
     {"capture-first", checks::capture_first, kGpu | kColdStart},
     {"stale-stream", checks::stale_stream, kGpu},
     {"replays", checks::replays},
     {"shared-workspace", checks::shared_workspace},
     {"late-producer", checks::late_producer, kGpu},
     {"determinism", checks::determinism, kOurs},
-    {"two-streams", checks::two_streams, kAnyCall},
+    {"two-streams", checks::two_streams, kStreams},
     {"non-finite", checks::non_finite},
     {"identity", checks::identity, kStrict},
     {"families", checks::families},
@@ -87,7 +90,10 @@ std::string obstacle(const CheckRun& run, const Check& check) {
   const auto needs = [&](Needs what) { return (check.needs & what) != 0; };
   if (needs(kGpu) && run.worker().options().device == harness::DeviceKind::kHost) return "needs a GPU";
   if (needs(kStrict) && run.options().level != reference::Level::kStrict) return "belongs to the strict level";
-  if (needs(kAnyCall) && run.traits().workload_only) return "the candidate knows only the workload's own calls";
+  const bool any_call = needs(kAnyCall) || (needs(kStreams) && !is_named(run.options(), check));
+  if (any_call && run.traits().workload_only) return "the candidate knows only the workload's own calls";
+  if (needs(kFlags) && run.traits().no_flags) return "the candidate takes no flags";
+  if (needs(kBias) && run.traits().no_bias) return "the candidate has no parameter named bias";
   if (needs(kColdStart) && run.traits().needs_warm_up) return "the candidate is warmed up before a capture";
   if (needs(kRoutes) && !run.traits().ours) return "the candidate lists no routes";
   if (needs(kFullSize) && run.options().small) return "has no small form";

@@ -71,6 +71,7 @@ Weights draw_weights(const Profile& profile) {
   weights.family = draw_weight_family(profile, weights);
   if (profile.traits.workload_only) return weights;
   if (*one_in(3)) weights.layout = draw_layout();
+  if (profile.traits.no_flags) return weights;
   weights.y_f32 = weights.dtype == Dtype::kBf16 && *one_in(5);
   weights.compact = *one_in(5);
   // Subnormal results round differently at another scale, which invariance would count against the kernel.
@@ -125,7 +126,7 @@ Call draw_call(const Profile& profile, const Weights& weights) {
     return call;
   }
   if (*one_in(4)) draw_slice(call, weights.n);
-  call.bias = *one_in(4);
+  call.bias = !profile.traits.no_bias && *one_in(4);
   call.x = draw_layout();
   call.y = draw_layout();
   if (*one_in(6)) call.y_before = 7.0F;

@@ -170,6 +170,7 @@ struct Property {
 bool always(const Profile& /*profile*/) { return true; }
 bool if_strict(const Profile& profile) { return profile.strict(); }
 bool if_any_call(const Profile& profile) { return profile.strict() && !profile.traits.workload_only; }
+bool if_flags(const Profile& profile) { return if_any_call(profile) && !profile.traits.no_flags; }
 bool if_ours(const Profile& profile) { return profile.traits.ours; }
 
 constexpr std::array kProperties{
@@ -177,7 +178,7 @@ constexpr std::array kProperties{
     Property{"scaling", scaling, if_strict},
     Property{"permutation", permutation, if_strict},
     Property{"slice", slice, if_any_call},
-    Property{"invariance", invariance, if_any_call},
+    Property{"invariance", invariance, if_flags},
     Property{"round-trip", round_trip, if_ours},
     Property{"sequence", sequence, always},
 };

@@ -14,6 +14,7 @@ namespace {
 constexpr auto kHandlers = std::to_array<harness::NamedHandler>({
     {"device", harness::handle_device},
     {"traits", harness::handle_traits},
+    {"sha256", harness::handle_sha256},
     {"case", harness::handle_case},
     {"routes", harness::handle_routes},
     {"bad-arguments", harness::handle_bad_arguments},

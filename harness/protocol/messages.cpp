@@ -16,7 +16,9 @@ void fields(reference::TensorSource& v, const auto& each) { each(v.file, v.tenso
 void fields(reference::Layer& v, const auto& each) { each(v.name, v.n, v.k, v.dtype, v.count, v.slice, v.sources); }
 void fields(reference::Workload& v, const auto& each) { each(v.name, v.loads, v.depth, v.layers); }
 void fields(WorkerOptions& v, const auto& each) { each(v.device, v.candidates, v.workload); }
-void fields(Traits& v, const auto& each) { each(v.ours, v.workload_only, v.owns_output, v.needs_warm_up); }
+void fields(Traits& v, const auto& each) {
+  each(v.ours, v.workload_only, v.owns_output, v.needs_warm_up, v.no_flags, v.no_bias);
+}
 void fields(reference::Errors& v, const auto& each) { each(v.whole, v.row, v.probe, v.element); }
 void fields(reference::ErrorMap& v, const auto& each) { each(v.m, v.n, v.rows, v.cols, v.cells); }
 void fields(CallRecord& v, const auto& each) { each(v.plan, v.m, v.repeats, v.route, v.errors, v.bits); }

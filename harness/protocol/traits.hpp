@@ -7,11 +7,14 @@ struct Traits {
   // It has ext.h: it is libthinmm, which may skip nothing and owes the promises that thinmm.h does not ask of others.
   bool ours = false;
   // It knows only the workload's layers: Weights::layer set, default layouts (x may be at_page_end), m >= 1,
-  // rows == rows_at(m), no bias, no flags. Its calls never run at the same time. Other cases are skipped.
+  // rows == rows_at(m), no bias, no flags. It need not serve two streams at once. Other cases are skipped.
   bool workload_only = false;
   bool owns_output = false;
   // A capture must follow an eager call with the same plan and m.
   bool needs_warm_up = false;
+  // Its form has no place for the flags of thinmm_prepare, or for a bias, so it declines every case with one.
+  bool no_flags = false;
+  bool no_bias = false;
 };
 
 }  // namespace thinmm::harness

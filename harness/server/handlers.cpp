@@ -16,6 +16,8 @@ json handle_device(Context& context, const json& /*arguments*/) {
 
 json handle_traits(Context& context, const json& /*arguments*/) { return context.candidate(0).traits(); }
 
+json handle_sha256(Context& context, const json& index) { return context.candidate(index.get<std::size_t>()).sha256(); }
+
 json handle_case(Context& context, const json& test) { return execute(context.bench(), test.get<reference::Case>()); }
 
 json handle_routes(Context& context, const json& weights) {

@@ -8,6 +8,7 @@ namespace thinmm::harness {
 // Behind client/worker.hpp.
 nlohmann::json handle_device(Context& context, const nlohmann::json& arguments);
 nlohmann::json handle_traits(Context& context, const nlohmann::json& arguments);
+nlohmann::json handle_sha256(Context& context, const nlohmann::json& index);
 
 // Behind client/run_case.hpp.
 nlohmann::json handle_case(Context& context, const nlohmann::json& test);

@@ -111,6 +111,8 @@ class Sampler {
  public:
   virtual ~Sampler() = default;
   virtual Environment environment() = 0;
+  // After sampling, as a Python side may import modules at any call.
+  virtual void complete_hashes(Environment& /*environment*/) {}
   virtual Batch measure(const BatchRequest& request) = 0;
   // A pass of its own, as tracing slows launches.
   virtual std::vector<GraphProfile> profile(const std::vector<Point>& points) = 0;

@@ -70,6 +70,7 @@ class Stage {
       score();
       if (options_->sweep && result_.score && !rejected()) sweep();
       if (options_->profile && !rejected()) profile();
+      sampler_->complete_hashes(result_.environment);
     } catch (const harness::WorkerFailure& failure) {
       result_.rejections.push_back({"execution", failure.what()});
     }

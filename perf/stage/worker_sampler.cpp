@@ -38,6 +38,13 @@ class WorkerSampler final : public Sampler {
     return environment;
   }
 
+  void complete_hashes(Environment& environment) override {
+    for (int side = 0; std::string* hash : {&environment.candidate_sha256, &environment.baseline_sha256}) {
+      const auto whole = worker_.request("sha256", side++, kDeadlineSeconds).get<std::string>();
+      if (!whole.empty()) *hash = whole;
+    }
+  }
+
   Batch measure(const BatchRequest& request) override {
     return worker_.request("perf.measure", request, kDeadlineSeconds).get<Batch>();
   }

@@ -58,6 +58,8 @@ class Candidate {
   virtual std::vector<std::unique_ptr<Plan>> prepare(const std::vector<LayerWeights>& layers, void* stream) = 0;
   // While timing, a candidate's adapter adds no work of its own, such as poisoning an allocator.
   virtual void set_timing(bool /*timing*/) {}
+  // Of all the source that it has run so far; empty where that is just its file.
+  [[nodiscard]] virtual std::string sha256() const { return {}; }
   // An exported function, or null. THINMM_SYMBOL gives it its type.
   [[nodiscard]] virtual void* symbol(const char* /*name*/) const { return nullptr; }
 };

@@ -1,4 +1,4 @@
-foreach(file thinmm_worker.py thinmm_submission.py)
+foreach(file thinmm_forms.py thinmm_imports.py thinmm_submission.py thinmm_tensors.py thinmm_worker.py)
   configure_file(${file} ${PROJECT_BINARY_DIR}/share/thinmm/python/${file} COPYONLY)
 endforeach()
 

@@ -1,6 +1,7 @@
 #include "harness/server/python/python_candidate.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstdlib>
 #include <memory>
@@ -22,28 +23,35 @@ struct PythonCall {
   const char* layer;
   const void* x;
   std::int64_t m;
+  std::int64_t ldx;
+  std::int64_t first_row;
   std::int64_t rows;
+  const void* bias;
   void* stream;
   std::uint64_t capture;  // the id of the stream's capture, or 0
   std::int64_t poison;    // whether to fill the allocator's free memory with NaN first
+  std::int64_t is_new;    // whether the plan has yet to serve such a call
   void* y;                // this and the strides are the answer
   std::int64_t row_stride;
   std::int64_t col_stride;
 };
 
-// The first three return the number of a Python object, which lives until it is dropped, or 0 for an exception.
+// The first four return the number of a Python object, which lives until it is dropped, or else kFailed or kDeclined.
 struct PythonHooks {
   std::int64_t (*load)(const char* request_json);
+  std::int64_t (*describe)(std::int64_t submission);
   std::int64_t (*prepare)(std::int64_t submission, const char* request_json);
   std::int64_t (*project)(std::int64_t state, PythonCall* call);
   void (*drop)(std::int64_t object);
-  const char* (*last_error)();
+  const char* (*last_text)();  // this thread's last description, or the reason why it got no object
 };
 
 namespace {
 
 using nlohmann::json;
 
+constexpr std::int64_t kFailed = 0;
+constexpr std::int64_t kDeclined = -1;
 constexpr double kCompileSeconds = 300;
 
 // For as long as it lives, the candidate may be compiling.
@@ -63,7 +71,8 @@ class CompileTime {
 class Object {
  public:
   Object(const PythonHooks& hooks, std::int64_t number) : hooks_(hooks), number_(number) {
-    if (number == 0) throw Refusal(THINMM_CUDA_ERROR, hooks.last_error());
+    if (number == kFailed) throw Refusal(THINMM_CUDA_ERROR, hooks.last_text());
+    if (number == kDeclined) throw Refusal(THINMM_UNSUPPORTED, hooks.last_text());
   }
   Object(const Object&) = delete;
   Object& operator=(const Object&) = delete;
@@ -89,7 +98,17 @@ std::uint64_t capture_of([[maybe_unused]] void* stream) {
   return 0;
 }
 
-// One layer of what a call of prepare() returned.
+// What a compiler may specialise a call on.
+using Signature = std::array<std::int64_t, 6>;
+
+Signature signature_of(const thinmm_call& call) {
+  const auto alignment = [](const void* data) {
+    return data == nullptr ? -1 : static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(data) % 256);
+  };
+  return {call.m, call.ldx, call.first_row, call.rows, alignment(call.x), alignment(call.bias)};
+}
+
+// One of the matrices that were prepared together.
 class PythonPlan final : public Plan {
  public:
   PythonPlan(std::shared_ptr<Object> state, std::string layer, const bool* timing)
@@ -98,14 +117,21 @@ class PythonPlan final : public Plan {
   [[nodiscard]] std::size_t workspace_bytes() const override { return 0; }
 
   Output project(const thinmm_call& call, void* stream) override {
-    const auto grant = served_.insert(call.m).second ? std::make_unique<CompileTime>() : nullptr;
+    // Threads only ever repeat calls, so none of them changes the set.
+    const bool is_new = !served_.contains(signature_of(call));
+    if (is_new) served_.insert(signature_of(call));
+    const auto grant = is_new ? std::make_unique<CompileTime>() : nullptr;
     PythonCall request{.layer = layer_.c_str(),
                        .x = call.x,
                        .m = call.m,
+                       .ldx = call.ldx,
+                       .first_row = call.first_row,
                        .rows = call.rows,
+                       .bias = call.bias,
                        .stream = stream,
                        .capture = capture_of(stream),
-                       .poison = *timing_ ? 0 : 1};
+                       .poison = *timing_ ? 0 : 1,
+                       .is_new = is_new ? 1 : 0};
     const PythonHooks& hooks = state_->hooks();
     auto y = std::make_shared<Object>(hooks, hooks.project(state_->number(), &request));
     return {
@@ -116,18 +142,24 @@ class PythonPlan final : public Plan {
   std::shared_ptr<Object> state_;
   std::string layer_;
   const bool* timing_;
-  std::set<std::int64_t> served_;
+  std::set<Signature> served_;
 };
 
 class PythonCandidate final : public Candidate {
  public:
-  PythonCandidate(const PythonHooks& hooks, std::int64_t submission) : submission_(hooks, submission) {}
-
-  [[nodiscard]] Traits traits() const override {
-    return {.workload_only = true, .owns_output = true, .needs_warm_up = true};
+  PythonCandidate(const PythonHooks& hooks, std::int64_t submission) : submission_(hooks, submission) {
+    const json form = describe();
+    traits_ = {.workload_only = form.at("workload_only"),
+               .owns_output = true,
+               .needs_warm_up = true,
+               .no_flags = true,
+               .no_bias = form.at("no_bias")};
   }
 
-  // The file's prepare() takes one matrix of each layer, so further copies of a layer go to further calls.
+  [[nodiscard]] Traits traits() const override { return traits_; }
+  [[nodiscard]] std::string sha256() const override { return describe().at("sha256"); }
+
+  // The challenge's prepare() takes one matrix of each layer, so further copies of a layer go to further calls.
   std::vector<std::unique_ptr<Plan>> prepare(const std::vector<LayerWeights>& layers, void* stream) override {
     std::vector<std::unique_ptr<Plan>> plans(layers.size());
     while (std::ranges::any_of(plans, [](const auto& plan) { return !plan; }))
@@ -138,16 +170,32 @@ class PythonCandidate final : public Candidate {
   void set_timing(bool timing) override { timing_ = timing; }
 
  private:
+  [[nodiscard]] json describe() const {
+    const PythonHooks& hooks = submission_.hooks();
+    const Object answer(hooks, hooks.describe(submission_.number()));
+    return json::parse(hooks.last_text());
+  }
+
+  static json matrix_of(const thinmm_weights& weights) {
+    if ((weights.flags & ~std::uint32_t{THINMM_HOST}) != 0)
+      throw Refusal(THINMM_UNSUPPORTED, "a Python candidate takes no flags");
+    return {{"data", reinterpret_cast<std::uintptr_t>(weights.data)},
+            {"n", weights.n},
+            {"k", weights.k},
+            {"ld", weights.ld},
+            {"dtype", weights.dtype == THINMM_F32 ? "f32" : "bf16"}};
+  }
+
   void prepare_one_of_each(const std::vector<LayerWeights>& layers, void* stream,
                            std::vector<std::unique_ptr<Plan>>& plans) {
-    json addresses = json::object();
+    json matrices = json::object();
     std::vector<std::size_t> chosen;
     for (std::size_t i = 0; i < layers.size(); ++i) {
-      if (plans[i] != nullptr || addresses.contains(layers[i].layer)) continue;
-      addresses[layers[i].layer] = reinterpret_cast<std::uintptr_t>(layers[i].weights.data);
+      if (plans[i] != nullptr || matrices.contains(layers[i].layer)) continue;
+      matrices[layers[i].layer] = matrix_of(layers[i].weights);
       chosen.push_back(i);
     }
-    const json request{{"weights", addresses}, {"stream", reinterpret_cast<std::uintptr_t>(stream)}};
+    const json request{{"weights", matrices}, {"stream", reinterpret_cast<std::uintptr_t>(stream)}};
     const CompileTime grant;
     const PythonHooks& hooks = submission_.hooks();
     const auto state = std::make_shared<Object>(hooks, hooks.prepare(submission_.number(), request.dump().c_str()));
@@ -155,6 +203,7 @@ class PythonCandidate final : public Candidate {
   }
 
   Object submission_;
+  Traits traits_;
   bool timing_ = false;
 };
 
@@ -168,7 +217,7 @@ std::unique_ptr<Candidate> load_python(const PythonHooks& hooks, const std::stri
   }
   const CompileTime grant;
   const std::int64_t submission = hooks.load(request.dump().c_str());
-  if (submission == 0) throw support::InputError(path, 0, hooks.last_error());
+  if (submission == kFailed) throw support::InputError(path, 0, hooks.last_text());
   return std::make_unique<PythonCandidate>(hooks, submission);
 }
 

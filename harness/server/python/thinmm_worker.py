@@ -10,9 +10,11 @@ import itertools
 import json
 import os
 import sys
+import threading
 import traceback
 from collections.abc import Callable
 from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int64, c_uint64, c_void_p
+from pathlib import Path
 from typing import Any
 
 
@@ -21,33 +23,49 @@ class Call(ctypes.Structure):
         ("layer", c_char_p),
         ("x", c_void_p),
         ("m", c_int64),
+        ("ldx", c_int64),
+        ("first_row", c_int64),
         ("rows", c_int64),
+        ("bias", c_void_p),
         ("stream", c_void_p),
         ("capture", c_uint64),
         ("poison", c_int64),
+        ("is_new", c_int64),
         ("y", c_void_p),
         ("row_stride", c_int64),
         ("col_stride", c_int64),
     )
 
 
+FAILED, DECLINED = 0, -1
 LOAD = CFUNCTYPE(c_int64, c_char_p)
+DESCRIBE = CFUNCTYPE(c_int64, c_int64)
 PREPARE = CFUNCTYPE(c_int64, c_int64, c_char_p)
 PROJECT = CFUNCTYPE(c_int64, c_int64, POINTER(Call))
 DROP = CFUNCTYPE(None, c_int64)
-LAST_ERROR = CFUNCTYPE(c_void_p)
+LAST_TEXT = CFUNCTYPE(c_void_p)
 
 
 class Hooks(ctypes.Structure):
-    _fields_ = (("load", LOAD), ("prepare", PREPARE), ("project", PROJECT), ("drop", DROP), ("last_error", LAST_ERROR))
+    _fields_ = (
+        ("load", LOAD),
+        ("describe", DESCRIBE),
+        ("prepare", PREPARE),
+        ("project", PROJECT),
+        ("drop", DROP),
+        ("last_text", LAST_TEXT),
+    )
 
 
-def describe(error: BaseException) -> str:
+def _summary(error: BaseException) -> str:
+    return "".join(traceback.format_exception_only(type(error), error)).rstrip()
+
+
+def _with_traceback(error: BaseException) -> str:
     """The exception, then where in the candidate's code it arose."""
-    ours = ("thinmm_worker.py", "thinmm_submission.py")
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.endswith(ours)]
-    lines = traceback.format_exception_only(type(error), error) + traceback.format_list(frames[:6])
-    return "".join(lines).rstrip()
+    frames = traceback.extract_tb(error.__traceback__)
+    theirs = [frame for frame in frames if Path(frame.filename).parent != Path(__file__).parent]
+    return (_summary(error) + "\n" + "".join(traceback.format_list(theirs[:6]))).rstrip()
 
 
 class Host:
@@ -56,41 +74,48 @@ class Host:
     def __init__(self) -> None:
         self._objects: dict[int, Any] = {}
         self._numbers = itertools.count(1)
-        self._error = ctypes.create_string_buffer(b"")
+        # By thread. A threading.local would not do: a thread of C++'s is new to Python in each callback.
+        self._texts: dict[int, ctypes.Array[ctypes.c_char]] = {}
         self.hooks = Hooks(
             LOAD(self._guarded(self._load)),
+            DESCRIBE(self._guarded(self._describe)),
             PREPARE(self._guarded(self._prepare)),
             PROJECT(self._guarded(self._project)),
             DROP(self._objects.__delitem__),
-            LAST_ERROR(lambda: ctypes.addressof(self._error)),
+            LAST_TEXT(lambda: ctypes.addressof(self._texts[threading.get_ident()])),
         )
         # PyTorch comes before the worker, so that it gets its own CUDA libraries and not the system's.
-        self._submissions: Any = None
+        self._obstacle = ""
         try:
-            import thinmm_submission  # noqa: PLC0415 - a failure is reported once the worker serves
+            import thinmm_forms  # noqa: PLC0415 - a failure is reported once the worker serves
+            import thinmm_submission  # noqa: PLC0415
 
-            self._submissions = thinmm_submission
+            self._forms, self._submissions = thinmm_forms, thinmm_submission
         except Exception as error:
-            self._fail(
+            self._obstacle = (
                 f"a Python candidate needs PyTorch, and {sys.executable} cannot import it ({error}); "
                 "set THINMM_PYTHON to the interpreter to use"
             )
 
-    def _fail(self, message: str) -> None:
-        self._error = ctypes.create_string_buffer(message.encode(errors="replace"))
+    def _say(self, text: str) -> None:
+        self._texts[threading.get_ident()] = ctypes.create_string_buffer(text.encode(errors="replace"))
 
     def _guarded(self, function: Callable[..., object]) -> Callable[..., int]:
         def call(*arguments: object) -> int:
-            if self._submissions is None:
-                return 0
+            if self._obstacle:
+                self._say(self._obstacle)
+                return FAILED
             try:
                 result = function(*arguments)
-            except self._submissions.FormError as error:
-                self._fail(str(error))
-                return 0
+            except self._forms.DeclinedError as error:
+                self._say(f"it raised {_summary(error.__cause__)}" if error.__cause__ else str(error))
+                return DECLINED
+            except self._forms.FormError as error:
+                self._say(str(error))
+                return FAILED
             except BaseException as error:  # sys.exit() in a candidate is a failure too.
-                self._fail(describe(error))
-                return 0
+                self._say(_with_traceback(error))
+                return FAILED
             number = next(self._numbers)
             self._objects[number] = result
             return number
@@ -100,14 +125,15 @@ class Host:
     def _load(self, request: bytes) -> object:
         return self._submissions.Submission(**json.loads(request))
 
+    def _describe(self, submission: int) -> None:
+        self._say(json.dumps(self._objects[submission].describe()))
+
     def _prepare(self, submission: int, request: bytes) -> object:
         return self._objects[submission].prepare(**json.loads(request))
 
     def _project(self, state: int, pointer: Any) -> object:
         call = pointer.contents
-        result = self._objects[state].project(
-            call.layer.decode(), call.x, call.m, call.rows, call.stream, call.capture, bool(call.poison)
-        )
+        result = self._objects[state].project(call)
         call.y = result.y.data_ptr()
         call.row_stride, call.col_stride = result.y.stride()
         return result

@@ -61,23 +61,38 @@ void run_round_singly(const Lane& lane, std::int64_t round) {
   }
 }
 
-void run_lane(const Lane& lane, bool singly) {
+void run_lane(const Lane& lane, bool singly, std::int64_t first_round = 0) {
   const std::int64_t rounds = std::ranges::max(lane, {}, &Series::runs).runs;
-  for (std::int64_t round = 0; round < rounds; ++round) (singly ? run_round_singly : run_round)(lane, round);
+  for (std::int64_t round = first_round; round < rounds; ++round) (singly ? run_round_singly : run_round)(lane, round);
   for (const Series& series : lane) series.call->finish();
   lane.front().call->stream().sync();
 }
 
-void run_lanes_together(Device& device, const std::vector<Lane>& lanes) {
-  constexpr int kHeadStartMicroseconds = 500;  // in which each stream's queue fills, so that their work overlaps
+// The time in which each stream's queue fills, so that their work overlaps. Python takes far longer to enqueue a call
+// than the GPU takes to run it.
+int head_start_microseconds(const std::vector<Lane>& lanes, const Traits& traits) {
+  constexpr std::int64_t kLeast = 500, kForEachPythonCall = 250, kMost = 50'000;
+  std::int64_t calls = 0;
+  for (const Lane& lane : lanes) {
+    for (const Series& series : lane) calls += series.runs - 1;
+  }
+  return static_cast<int>(traits.needs_warm_up ? std::min(kLeast + (calls * kForEachPythonCall), kMost) : kLeast);
+}
+
+void run_lanes_together(Device& device, const std::vector<Lane>& lanes, const Traits& traits) {
+  // A first call may compile or tune, which would use up the head start.
+  if (traits.needs_warm_up) {
+    for (const Lane& lane : lanes) run_round_singly(lane, 0);
+  }
+  const int head_start = head_start_microseconds(lanes, traits);
   std::latch ready(std::ssize(lanes));
   std::vector<std::future<void>> threads;
   threads.reserve(lanes.size());
   for (const Lane& lane : lanes) {
     threads.push_back(std::async(std::launch::async, [&] {
       ready.arrive_and_wait();
-      if (!device.is_host()) device.stall(kHeadStartMicroseconds, lane.front().call->stream());
-      run_lane(lane, false);
+      if (!device.is_host()) device.stall(head_start, lane.front().call->stream());
+      run_lane(lane, traits.owns_output, traits.needs_warm_up ? 1 : 0);
     }));
   }
   for (std::future<void>& thread : threads) thread.get();
@@ -102,8 +117,8 @@ void run_batch(Bench& bench, const std::vector<Series>& batch, bool memory_traff
   {
     std::optional<MemoryTraffic> traffic;
     if (memory_traffic) traffic.emplace(bench);
-    if (lanes.size() > 1 && !traits.workload_only) {
-      run_lanes_together(bench.device(), lanes);
+    if (lanes.size() > 1) {
+      run_lanes_together(bench.device(), lanes, traits);
     } else {
       for (const Lane& lane : lanes) run_lane(lane, traits.owns_output);
     }

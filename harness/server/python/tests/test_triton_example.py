@@ -8,7 +8,9 @@ EXAMPLE = Path(__file__).resolve().parents[4] / "examples/triton_candidate.py"
 
 def test_it_passes_the_gate(thinmm):
     briefly = "--shape", "512x1000", "--shape", "64x512:f32", "--fuzz-time", "1", "--sample-time", "1"
-    assert thinmm("gate", "--device", "cuda", *briefly, "--candidate", EXAMPLE).status == 0
+    run = thinmm("gate", "--device", "cuda", *briefly, "--candidate", EXAMPLE)
+    assert run.status == 0
+    assert sum(check["cases"] == 0 for check in run.results["check"]["checks"]) <= 5
 
 
 def test_a_broken_copy_fails_with_a_shrunk_case(thinmm):

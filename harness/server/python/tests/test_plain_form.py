@@ -1,0 +1,88 @@
+"""Files with linear(x, weight[, bias]) and perhaps pack(weight)."""
+
+import textwrap
+
+import pytest
+
+RIGHT = """
+import torch
+
+def right(x, weight, bias=None):
+    return (x.double() @ weight.double().T + (0 if bias is None else bias.double())).to(weight.dtype)
+
+linear = right
+"""
+FLAGS = {"y-f32", "compact", "batch-invariance"}
+
+
+def with_linear(body, parameters="x, weight, bias"):
+    return RIGHT + f"\ndef linear({parameters}):\n" + textwrap.indent(textwrap.dedent(body), "    ") + "\n"
+
+
+def check(thinmm, checks, source, device="host"):
+    return thinmm("check", "--device", device, "--shape", "16x64", "--only", checks, source=source)
+
+
+def test_a_packed_candidate_gets_all_but_the_flags(thinmm, device):
+    source = with_linear("return right(x, packed['transposed'].T, bias)", "x, packed, bias")
+    source += "def pack(weight):\n    return {'transposed': weight.T.contiguous()}"
+    options = "--shape", "16x64", "--m", "1,9", "--replays", "3", "--fuzz-time", "1", "--sample-time", "200ms"
+    run = thinmm("gate", "--device", device, *options, source=source)
+    assert (run.results["check"]["verdict"], run.results["fuzz"]["verdict"]) == ("passed", "passed")
+    assert run.results["perf"]["verdict"] != "failed"  # On a shared machine it may be inconclusive.
+    left_out = {c["name"] for c in run.results["check"]["checks"] if c["cases"] == 0 and "GPU" not in c["note"]}
+    assert left_out - {"capture-first"} == FLAGS
+    assert run.results["fuzz"]["skipped"] == 0
+
+
+FAULTS = {
+    "edges": "return right(x, weight, bias) * (len(weight) != 33)",
+    "k-tail": "k = x.shape[1] // 8 * 8\nreturn right(x[:, :k], weight[:, :k], bias)",
+    "strides": "return right(x, weight.as_strided(weight.shape, (weight.shape[1], 1)), bias)",
+    "alignment": "return right(x.as_strided(x.shape, x.stride(), x.storage_offset() // 8 * 8), weight, bias)",
+    "bias": "y = right(x, weight)\nreturn y if bias is None else y + bias",
+    "empty": "return right(x, weight, bias).view(len(x), -1)",
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_beyond_the_workload_is_found(thinmm, name):
+    run = check(thinmm, f"scored,{name}", with_linear(FAULTS[name]))
+    assert {c["name"]: c["verdict"] for c in run.results["check"]["checks"]} == {"scored": "passed", name: "failed"}
+
+
+# Right on one stream. The pause lets the other stream's call in between.
+SHARED_SCRATCH = """
+import time
+scratch = {}
+
+def shared(x, weight):
+    y = right(x, weight)
+    kept = scratch.setdefault((y.shape, y.dtype), y).copy_(y)
+    torch.cuda._sleep(100_000) if x.is_cuda else time.sleep(1e-4)
+    return kept.clone()
+"""
+FORMS = {
+    "plain": "linear = shared",
+    "challenge": "prepare = dict\ndef kernel_fn(data, state): return shared(data['x'], state[data['config']['layer']])",
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_scratch_that_two_streams_share_is_found(thinmm, device, form):
+    run = check(thinmm, "scored,two-streams", RIGHT + SHARED_SCRATCH + FORMS[form], device)
+    assert [c["verdict"] for c in run.results["check"]["checks"]] == ["passed", "failed"]
+
+
+def test_declining_skips_a_case_but_never_the_workloads(thinmm):
+    declining = "if x.shape[1] % {}:\n    raise NotImplementedError('whole tiles only')\nreturn right(x, weight)"
+    run = check(thinmm, "scored,edges,bias", with_linear(declining.format(64), "x, weight"))
+    assert run.status == 0
+    checks = {c["name"]: c for c in run.results["check"]["checks"]}
+    assert min(checks["edges"]["cases"], checks["edges"]["skipped"]) > 0
+    assert "whole tiles only" in checks["edges"]["note"]
+    assert (checks["bias"]["cases"], checks["bias"]["note"]) == (0, "the candidate has no parameter named bias")
+
+    run = check(thinmm, "scored", with_linear(declining.format(128), "x, weight"))
+    assert run.status == 1
+    assert "may not be skipped" in run.failures[0]["message"]

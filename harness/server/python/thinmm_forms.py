@@ -1,0 +1,139 @@
+"""The two forms that a Python candidate may have. Each turns weights into functions that project x."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import types
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import torch
+from thinmm_tensors import DTYPES
+
+
+class FormError(Exception):
+    """The file, or what it returned, is not in the form that the gate takes."""
+
+
+class DeclinedError(Exception):
+    """The candidate does not serve these weights or this call."""
+
+
+class Projection(Protocol):
+    def select(self, rows: range) -> Callable[[torch.Tensor, torch.Tensor | None], object]:
+        """The function of x and the bias that uses these rows of the weights."""
+
+
+def _wait_for(weight: torch.Tensor) -> None:
+    """What was made from it may be used on any stream."""
+    if weight.is_cuda:
+        torch.cuda.synchronize()
+
+
+def _or_decline(function: Callable[..., object], *arguments: object, **keywords: object) -> object:
+    try:
+        return function(*arguments, **keywords)
+    except NotImplementedError as error:
+        raise DeclinedError from error
+
+
+def _bias_parameter(linear: Callable[..., object]) -> inspect.Parameter | None:
+    """The one named bias, or else a third that must be given."""
+    try:
+        parameters = inspect.signature(linear).parameters
+    except ValueError:  # An extension's functions have no signature.
+        return None
+    required = [p for p in parameters.values() if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
+    return parameters.get("bias", required[2] if len(required) > 2 else None)
+
+
+class PlainForm:
+    """linear(x, weight[, bias]), and perhaps pack(weight)."""
+
+    function = "linear"
+
+    def __init__(self, module: types.ModuleType) -> None:
+        self._linear = module.linear
+        self.pack = getattr(module, "pack", None)
+        if self.pack is not None and not callable(self.pack):
+            raise FormError("its pack is not a function")
+        self._bias = _bias_parameter(self._linear)
+        self.traits = {"workload_only": False, "no_bias": self._bias is None}
+
+    def prepare(self, weights: dict[str, torch.Tensor]) -> dict[str, Projection]:
+        return {name: _PlainProjection(self, weight) for name, weight in weights.items()}
+
+    def call(self, weight: object, x: torch.Tensor, bias: torch.Tensor | None) -> object:
+        if self._bias is None:
+            if bias is not None:
+                raise DeclinedError("linear has no parameter named bias")
+            return _or_decline(self._linear, x, weight)
+        if self._bias.kind == self._bias.POSITIONAL_ONLY:
+            return _or_decline(self._linear, x, weight, bias)
+        return _or_decline(self._linear, x, weight, **{self._bias.name: bias})
+
+
+class _PlainProjection:
+    """linear knows nothing of slices, so each is a weight of its own, packed on its first use."""
+
+    def __init__(self, form: PlainForm, weight: torch.Tensor) -> None:
+        self._form, self._weight = form, weight
+        self._slices: dict[range, object] = {}
+        self.select(range(len(weight)))
+
+    def select(self, rows: range) -> Callable[[torch.Tensor, torch.Tensor | None], object]:
+        if rows not in self._slices:
+            weight = self._weight[rows.start : rows.stop]
+            self._slices[rows] = weight if self._form.pack is None else _or_decline(self._form.pack, weight)
+            _wait_for(weight)
+        return functools.partial(self._form.call, self._slices[rows])
+
+
+class ChallengeForm:
+    """prepare(weights) and kernel_fn(data, state), for the workload's layers."""
+
+    function = "kernel_fn"
+
+    def __init__(self, module: types.ModuleType, layers: list[dict[str, Any]], device: str) -> None:
+        if not callable(getattr(module, "prepare", None)):
+            raise FormError("it defines no function prepare(weights)")
+        self._module, self._device = module, device
+        self._layers = {layer["name"]: layer for layer in layers}
+        self._stand_ins: dict[str, torch.Tensor] = {}
+        self.traits = {"workload_only": True, "no_bias": True}
+
+    def prepare(self, weights: dict[str, torch.Tensor]) -> dict[str, Projection]:
+        """The file expects every layer, so those that the gate is not about to call get stand-ins."""
+        state = self._module.prepare({n: weights[n] if n in weights else self._stand_in(n) for n in self._layers})
+        _wait_for(next(iter(weights.values())))
+        return {name: _ChallengeProjection(self._module, state, name) for name in weights}
+
+    def _stand_in(self, name: str) -> torch.Tensor:
+        if name not in self._stand_ins:
+            layer = self._layers[name]
+            seeded = torch.Generator(self._device).manual_seed(0)
+            weight = torch.empty(layer["n"], layer["k"], dtype=DTYPES[layer["dtype"]], device=self._device)
+            self._stand_ins[name] = weight.normal_(std=layer["k"] ** -0.5, generator=seeded)
+        return self._stand_ins[name]
+
+
+class _ChallengeProjection:
+    def __init__(self, module: types.ModuleType, state: object, layer: str) -> None:
+        self._module, self._state, self._layer = module, state, layer
+
+    def select(self, rows: range) -> Callable[[torch.Tensor, torch.Tensor | None], object]:
+        def call(x: torch.Tensor, _bias: torch.Tensor | None) -> object:
+            config = {"m": x.shape[0], "n": len(rows), "k": x.shape[1], "layer": self._layer}
+            return self._module.kernel_fn({"x": x, "config": config}, self._state)
+
+        return call
+
+
+def form_of(module: types.ModuleType, layers: list[dict[str, Any]], device: str) -> PlainForm | ChallengeForm:
+    """A file in the challenge's form may well have a helper named linear."""
+    if callable(getattr(module, "kernel_fn", None)):
+        return ChallengeForm(module, layers, device)
+    if callable(getattr(module, "linear", None)):
+        return PlainForm(module)
+    raise FormError("it defines neither linear(x, weight), nor prepare(weights) and kernel_fn(data, state)")

@@ -1,0 +1,67 @@
+"""The gate's memory as tensors, and the memory that PyTorch hands to a candidate."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import types
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+DTYPES = {"bf16": torch.bfloat16, "f32": torch.float32}
+
+_ALIGNMENT = 256
+_NAN_BYTE = 0xFF  # Repeated, it is a NaN of any width.
+# With this option set, glibc's malloc fills each new block with the complement of the value's low byte.
+_M_PERTURB, _PERTURB_WITH_NAN = -6, 0x100
+_libc = ctypes.CDLL(None)
+
+
+def view(address: int | None, shape: tuple[int, int], pitch: int, dtype: torch.dtype, device: str) -> torch.Tensor:
+    """Nothing is copied, so any write to it is noticed."""
+    if not address:
+        return torch.empty(shape, dtype=dtype, device=device)
+    # A storage of PyTorch's own is always aligned, and a tensor is misaligned only by its offset.
+    lead = address % _ALIGNMENT
+    size = lead + ((shape[0] - 1) * pitch + shape[1]) * dtype.itemsize
+    if device == "cpu":
+        raw = torch.frombuffer((ctypes.c_char * size).from_address(address - lead), dtype=torch.uint8)
+    else:
+        interface = {"shape": (size,), "typestr": "|u1", "data": (address - lead, False), "version": 2}
+        raw = torch.as_tensor(types.SimpleNamespace(__cuda_array_interface__=interface), device=device)
+    return raw.view(dtype).as_strided(shape, (pitch, 1), lead // dtype.itemsize)
+
+
+class GraphPool:
+    """Memory that only one captured graph uses, as under torch.cuda.graph. Alive while one of its results is."""
+
+    # Destroying a pool synchronises, which could end another capture, so they are used again instead.
+    _idle: list[Any] = []  # noqa: RUF012
+    _by_capture: weakref.WeakValueDictionary[int, GraphPool] = weakref.WeakValueDictionary()
+
+    def __init__(self) -> None:
+        self.pool = self._idle.pop() if self._idle else torch.cuda.MemPool()
+        weakref.finalize(self, self._idle.append, self.pool)
+
+    @classmethod
+    def of(cls, capture: int) -> GraphPool:
+        return cls._by_capture.get(capture) or cls._by_capture.setdefault(capture, cls())
+
+
+@contextlib.contextmanager
+def poisoned_allocator(device: str, sizes: list[int]) -> Iterator[None]:
+    """Makes torch.empty return NaN."""
+    if device == "cuda":
+        # The caching allocator hands out these very blocks next.
+        blocks = [torch.full((size,), _NAN_BYTE, dtype=torch.uint8, device=device) for size in sizes]
+        del blocks
+        yield
+        return
+    _libc.mallopt(_M_PERTURB, _PERTURB_WITH_NAN)
+    try:
+        yield
+    finally:
+        _libc.mallopt(_M_PERTURB, 0)

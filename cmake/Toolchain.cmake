@@ -32,6 +32,7 @@ if(THINMM_CUDA)
     set(CMAKE_CUDA_ARCHITECTURES 80 90-real)
   endif()
   enable_language(CUDA)
+  include(${CMAKE_CURRENT_LIST_DIR}/OldestCuda.cmake)
   # CMake 3.25 does not know nvcc's flag for C++20.
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
   set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)

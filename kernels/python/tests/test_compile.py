@@ -1,7 +1,11 @@
+import copy
+
 import pytest
 import torch
-from support import K, N, assert_product, layer_of, normal
+import torch._inductor.config
+from support import K, N, assert_product, layer_of, normal, same_bits
 from torch._subclasses import FakeTensorMode
+from writes import WRITES
 
 import thinmm
 
@@ -12,7 +16,7 @@ def compiled(device):
     torch.compiler.reset()
     backend = "inductor" if device.type == "cuda" else "aot_eager"
     with torch.no_grad():
-        yield lambda function, **options: torch.compile(function, fullgraph=True, backend=backend, **options)
+        yield lambda function, **options: torch.compile(function, backend=backend, **{"fullgraph": True, **options})
 
 
 def test_the_fake_result_is_like_the_real_one(device):
@@ -42,6 +46,63 @@ def test_layers_share_compiled_code(device, compiled):
         with torch._dynamo.config.patch(error_on_recompile=index > 0):
             function(x, thinmm.pack(weight), out)
         assert_product(out, x, weight)
+
+
+def test_a_layers_graph_has_only_ordinary_inputs(compact):
+    """vLLM splits and pickles the graph."""
+    inputs = []
+    torch.compiler.reset()
+    packed = thinmm.Linear.from_linear(layer_of(), compact=compact)
+    torch.compile(packed, fullgraph=True, backend=lambda graph, examples: inputs.extend(examples) or graph)(normal(K))
+    assert {type(tensor) for tensor in inputs} == {torch.Tensor, torch.nn.Parameter}
+
+
+def test_compiled_code_reads_the_weights(device, compact, compiled):
+    packed, w = thinmm.Linear.from_linear(layer_of(device=device), compact=compact), normal(N, K, device=device)
+    function, x = compiled(lambda x: (x @ packed.weight.T, -packed.weight[3:5])), normal(2, K, device=device)
+    function(x)
+    packed.weight.copy_(w)
+    y, rows = function(x)
+    assert_product(y, x, w)
+    assert same_bits(rows, -w[3:5])
+
+
+@pytest.mark.parametrize("name", ["copy_", "data =", "data +=", "weight =", "rows", "out=", "foreach", "older views"])
+def test_a_compiled_write_takes_effect_between_the_calls_around_it(device, compact, compiled, name):
+    plain, w, x = layer_of(device=device), normal(N, K, device=device), normal(2, K, device=device)
+    packed = thinmm.Linear.from_linear(copy.deepcopy(plain), compact=compact, grow=True)
+    before, _, after = compiled(lambda: (packed(x), WRITES[name](packed, w), packed(x)), fullgraph=False)()
+    assert_product(before, x, plain.weight, plain.bias)
+    WRITES[name](plain, w)
+    assert_product(after, x, plain.weight, plain.bias)
+    assert same_bits(thinmm.unpack(packed.plan), plain.weight)
+
+
+def test_a_write_inside_a_whole_graph_is_refused(compact):
+    packed = thinmm.Linear.from_linear(layer_of(), compact=compact)
+    with pytest.raises(RuntimeError, match="outside the compiled function"):
+        torch.compile(lambda w: packed.weight.copy_(w), fullgraph=True, backend="aot_eager")(normal(N, K))
+
+
+def test_opcheck(device, compact):
+    plan = thinmm.pack(normal(N, K, device=device), compact=compact)
+    x, bias, out = normal(3, K, device=device), normal(N, device=device), normal(3, N, device=device)
+    for operator, arguments in (
+        (torch.ops.thinmm.linear, (x, plan.key, bias, 0, N, torch.bfloat16)),
+        (torch.ops.thinmm.linear_out, (x, plan.key, bias, 0, out)),
+        (torch.ops.thinmm.unpack, (plan.key, N, K, torch.bfloat16)),
+    ):
+        assert set(torch.library.opcheck(operator.default, arguments).values()) == {"SUCCESS"}
+
+
+def test_inductor_freezes_a_model(device, compact):
+    """It has no operator of PyTorch's, so nothing waits for a C++ compiler."""
+    torch.compiler.reset()
+    first, second, x = layer_of(K, K, device), layer_of(N, K, device), normal(2, K, device=device)
+    model = torch.nn.Sequential(*(thinmm.Linear.from_linear(layer, compact=compact) for layer in (first, second)))
+    with torch.no_grad(), torch._inductor.config.patch(freezing=True):
+        y = torch.compile(model, fullgraph=True)(x)
+    assert_product(y, model[0](x), second.weight, second.bias)
 
 
 @pytest.mark.gpu

@@ -1,10 +1,12 @@
 """Graphs, streams and PyTorch's allocator."""
 
+import copy
 import gc
 
 import pytest
 import torch
-from support import assert_product, layer_of, normal, unpackable
+from support import assert_product, layer_of, normal, same_bits, unpackable
+from writes import WRITES
 
 import thinmm
 
@@ -79,3 +81,54 @@ def test_a_table_that_cannot_be_read_is_named():
     with pytest.raises((ValueError, thinmm.ThinmmError), match="absent"):
         thinmm.load_table("absent.toml")
     thinmm.load_table(None)
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_a_non_blocking_move_waits_for_the_weights(compact, tied):
+    model = torch.nn.Sequential(torch.nn.Embedding(N, K, device="cuda", dtype=torch.bfloat16), layer_of(N, K, "cuda"))
+    if tied:
+        model[1].weight = model[0].weight
+    expected = model[1].weight.detach().cpu()
+    thinmm.patch(model, compact=compact, batch_invariant=True)
+    weight = model[1].weight
+    for device in ("cpu", "cuda"):
+        torch.cuda._sleep(100_000_000)
+        model.to(device, non_blocking=True)
+        assert model[1].weight is weight
+        assert weight.device.type == weight.plan.device.type == device
+        assert same_bits(thinmm.unpack(weight.plan).cpu(), expected)
+
+
+def test_weights_that_are_on_their_way_to_the_host_are_waited_for():
+    weight, on_host = normal(N, K, device="cuda"), thinmm.PackedWeight.zeros(N, K, device="cpu")
+    torch.cuda._sleep(100_000_000)
+    plan = thinmm.pack(weight.to("cpu", non_blocking=True))
+    torch.cuda._sleep(100_000_000)
+    on_host.copy_(weight, non_blocking=True)
+    assert same_bits(thinmm.unpack(plan), weight.cpu())
+    assert same_bits(on_host, weight.cpu())
+
+
+def test_every_write_reaches_a_captured_graph(compact):
+    for name, write in WRITES.items():
+        plain, x, w = layer_of(N, K, "cuda"), normal(2, K, device="cuda"), normal(N, K, device="cuda") / 32
+        plain.weight.data.normal_(std=1 / 32)  # Like w, so that mixed rows need no more room.
+        packed, graph = thinmm.Linear.from_linear(copy.deepcopy(plain), compact=compact), torch.cuda.CUDAGraph()
+        with torch.no_grad():
+            with torch.cuda.graph(graph):
+                y, read = packed(x), packed.weight[:2].clone()
+            write(packed, w.clone())
+            write(plain, w.clone())
+        graph.replay()
+        assert same_bits(read, plain.weight[:2]), name
+        assert_product(y, x, plain.weight, plain.bias)
+
+
+def test_a_captured_plan_does_not_grow_and_a_write_is_not_captured():
+    weight, x = thinmm.PackedWeight.zeros(N, K, device="cuda"), normal(1, K, device="cuda")
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        thinmm.linear(x, weight.plan)
+        with pytest.raises(RuntimeError, match="before the capture"):
+            weight.zero_()
+    with pytest.raises(thinmm.UnsupportedError, match="capture its CUDA graphs again"):
+        weight.copy_(unpackable(N, K))

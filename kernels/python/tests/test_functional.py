@@ -6,6 +6,7 @@ import weakref
 import pytest
 import torch
 from support import K, N, assert_product, normal, same_bits, unpackable
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import thinmm
 from thinmm import _memory
@@ -172,3 +173,28 @@ def test_running_out_of_memory_raises_the_allocators_error(monkeypatch):
 def test_bad_input_is_named(call, error, message):
     with pytest.raises(error, match=message):
         call(thinmm.pack(normal(N, K)))
+
+
+@pytest.mark.parametrize("rows", [None, slice(8)], ids=["direct", "operator"])
+def test_deterministic_mode_fills_nothing(device, rows):
+    weight, x = normal(N, K, device=device), normal(2, K, device=device)
+    plan = thinmm.pack(weight)
+    torch.use_deterministic_algorithms(True)
+    try:
+        with torch.autograd.profiler.profile(record_shapes=True) as profile:
+            torch.empty(8, device=device)  # This one is filled.
+            thinmm.linear(x, plan, rows=rows)
+        y = thinmm.linear(x, plan, rows=rows)
+    finally:
+        torch.use_deterministic_algorithms(False)
+    filled = [event.input_shapes[0] for event in profile.function_events if event.name == "aten::fill_"]
+    assert [shape for shape in filled if shape != [0]] == [[8]]
+    assert_product(y, x, weight[rows or slice(None)])
+
+
+def test_only_a_call_that_is_watched_goes_through_the_dispatcher(device, monkeypatch):
+    plan, x = thinmm.pack(normal(N, K, device=device)), normal(2, K, device=device)
+    assert "thinmm.linear" in make_fx(lambda x: thinmm.linear(x, plan))(x).code
+    expected = thinmm.linear(x, plan, rows=slice(N))
+    monkeypatch.delattr(thinmm.Plan, "of")
+    assert same_bits(thinmm.linear(x, plan), expected)

@@ -94,3 +94,53 @@ def test_a_parent_that_reads_weight_itself_still_works():
         expected = block(x)
         assert len(thinmm.patch(block).swapped) == 2
         torch.testing.assert_close(block(x), expected, rtol=2**-6, atol=2**-6)
+
+
+def test_the_rules_need_no_values():
+    rules, big = thinmm.Rules(skip="*.gate"), ((SIZE, SIZE), torch.bfloat16, "cpu")
+    assert rules.reason_to_leave(*big) is None
+    assert "tied" in rules.reason_to_leave(*big, tied=True)
+    assert "too small" in rules.reason_to_leave((8, 8), torch.bfloat16, "cpu")
+    assert (rules.skips("mlp.gate"), rules.skips("mlp.gate_proj")) == (True, False)
+
+
+def test_unpatch_gives_the_model_back(device, compact):
+    model = zoo().requires_grad_()
+    del model["meta"]
+    model.to(device).good.weight.marked = True
+    before = copy.deepcopy(model.state_dict())
+    thinmm.patch(model, compact=compact)
+    assert not thinmm.patch(model, compact=compact).swapped
+    thinmm.unpatch(model)
+    assert type(model.good) is torch.nn.Linear
+    assert model.good.weight.marked
+    assert model.head.weight is model.embedding.weight
+    assert all(type(parameter) is torch.nn.Parameter and parameter.requires_grad for parameter in model.parameters())
+    assert all(same_bits(value, before[name]) for name, value in model.state_dict().items())
+    model.half().good(torch.ones(SIZE, device=device).half()).sum().backward()
+    assert model.good.weight.grad.dtype == torch.float16
+
+
+def test_a_patch_that_fails_puts_the_layers_back(monkeypatch):
+    model, from_linear = mlp(), thinmm.Linear.from_linear
+    before = copy.deepcopy(model.state_dict())
+
+    def fails_second(layer, **options):
+        if layer is model[2]:
+            raise torch.OutOfMemoryError("no room")
+        return from_linear(layer, **options)
+
+    monkeypatch.setattr(thinmm.Linear, "from_linear", fails_second)
+    with pytest.raises(torch.OutOfMemoryError):
+        thinmm.patch(model)
+    assert type(model[0]) is torch.nn.Linear
+    assert all(same_bits(value, before[name]) for name, value in model.state_dict().items())
+
+
+@pytest.mark.parametrize("convert", [lambda m: m.half(), lambda m: m[0].float(), lambda m: m.to("meta")])
+def test_a_conversion_that_cannot_be_done_converts_nothing(convert):
+    model = torch.nn.Sequential(torch.nn.Sequential(torch.nn.LayerNorm(SIZE, dtype=torch.bfloat16), mlp()))
+    thinmm.patch(model)
+    with pytest.raises((TypeError, ValueError), match="unpatch"):
+        convert(model)
+    assert {(parameter.dtype, parameter.device.type) for parameter in model.parameters()} == {(torch.bfloat16, "cpu")}

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import torch  # Loaded first, so that a matching cuBLASLt of PyTorch's serves both.
 
+OLDEST_CUDA = "12.6"  # As in cmake/OldestCuda.cmake.
+
 
 def _cublaslt_folders(major: str) -> Iterator[Path]:
     for entry in sys.path:
@@ -32,7 +34,7 @@ def _load_cublaslt(major: str) -> None:
     raise ImportError(
         f"thinmm was built with CUDA {major} and needs {name}, which neither PyTorch {torch.__version__} nor the "
         f"system provides. Install a PyTorch built for CUDA {major} or NVIDIA's cuBLAS {major} wheel, set CUDA_HOME "
-        f"to a CUDA {major} toolkit, or build thinmm again with the toolkit that you have."
+        f"to a CUDA {major} toolkit, or build thinmm again with another toolkit: CUDA {OLDEST_CUDA} or later."
     )
 
 

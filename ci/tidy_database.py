@@ -6,6 +6,7 @@ compile are not listed at all.
 """
 
 import json
+import re
 import shlex
 import shutil
 import sys
@@ -40,7 +41,7 @@ def language_flags(file: Path, cuda: Path | None) -> list[str]:
 
 
 def included_sources(unity_file: Path) -> set[Path]:
-    return {ROOT / line.split('"')[1] for line in unity_file.read_text().splitlines()}
+    return {Path(name).resolve() for name in re.findall(r'#include "(.*)"', unity_file.read_text())}
 
 
 def main() -> None:
@@ -54,7 +55,7 @@ def main() -> None:
 
     # Sources that are compiled together are linted together, if all of them are asked for.
     together, alone = [], set(named)
-    for unity_file in [file for file in flags if file.name.endswith(".cold.cpp")]:
+    for unity_file in [file for file in flags if file.parent.name == "Unity"]:
         sources = included_sources(unity_file)
         flags.update(dict.fromkeys(sources, flags[unity_file]))
         if sources <= set(named):

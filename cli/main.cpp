@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cli/subcommands.hpp"
+#include "support/cleanup.hpp"
 #include "support/input_error.hpp"
 
 namespace thinmm::cli {
@@ -100,6 +101,7 @@ int main(int argc, char** argv) {
   // Keeps a CI log live, and in order with stderr.
   static_cast<void>(std::setvbuf(stdout, nullptr, _IOLBF, 0));
   try {
+    const thinmm::support::InterruptScope interrupts;
     return static_cast<int>(cli::run({argv + 1, argv + argc}));
   } catch (const thinmm::support::InputError& error) {
     return cli::report(error, cli::Exit::kBadInput);

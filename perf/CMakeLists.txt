@@ -6,14 +6,18 @@ set(CMAKE_CUDA_RUNTIME_LIBRARY None)
 add_subdirectory(baselines)
 add_subdirectory(cheats)
 
-# The parent's side: statistics, floors and the stage. It needs no CUDA.
-add_library(thinmm_perf STATIC stage/sha256.cpp statistics/bootstrap.cpp)
-target_link_libraries(thinmm_perf PUBLIC thinmm_client)
+# What both processes know: samples, their statistics and their JSON.
+add_library(thinmm_samples STATIC statistics/bootstrap.cpp)
+thinmm_cold_sources(thinmm_samples result/json.cpp result/result.cpp)
+target_link_libraries(thinmm_samples PUBLIC thinmm_support)
+
+# The parent's side: floors and the stage. It needs no CUDA.
+add_library(thinmm_perf STATIC)
+target_link_libraries(thinmm_perf PUBLIC thinmm_client thinmm_samples PRIVATE OpenSSL::Crypto)
 thinmm_cold_sources(thinmm_perf
   floors/floors.cpp
-  result/json.cpp
-  result/result.cpp
   stage/judge.cpp
+  stage/sha256.cpp
   stage/stage.cpp
   stage/summary.cpp
   stage/worker_sampler.cpp)
@@ -21,7 +25,7 @@ thinmm_embed(thinmm_perf Floors floors/h100.toml floors/h200.toml)
 
 # The worker's side: timing and verifying replays.
 add_library(thinmm_timing STATIC worker/host_instruments.cpp worker/sketch.cpp)
-target_link_libraries(thinmm_timing PUBLIC thinmm_perf thinmm_server)
+target_link_libraries(thinmm_timing PUBLIC thinmm_samples thinmm_server)
 if(THINMM_CUDA)
   target_sources(thinmm_timing PRIVATE gpu/sketch_kernels.cu gpu/timer_kernels.cu)
   thinmm_cold_sources(thinmm_timing gpu/card_monitor.cpp gpu/gpu_instruments.cpp gpu/gpu_timer.cpp gpu/kernel_trace.cpp)
@@ -45,7 +49,7 @@ if(THINMM_CUDA)
   set(gpu_tests gpu/gpu_timer_test.cpp)
   set(gpu_groups perf_timer=TimedGraphs.*)
 endif()
-thinmm_add_test(perf_test LIBRARIES thinmm_timing
+thinmm_add_test(perf_test LIBRARIES thinmm_perf thinmm_timing
                 SOURCES cheats/cheats_test.cpp floors/floors_test.cpp sampling/intervals_test.cpp stage/stage_test.cpp
                         worker/sketch_test.cpp ${gpu_tests}
                 GROUPS perf_cheats_timed=TimedCheats.* ${gpu_groups})

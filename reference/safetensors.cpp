@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "support/input_error.hpp"
+#include "support/json_nesting.hpp"
 
 namespace thinmm::reference {
 namespace {
@@ -54,24 +55,8 @@ std::uint64_t bits_of(std::string_view dtype) {
   return 0;
 }
 
-// A header of nothing but brackets would take sixty times its size to parse.
-void refuse_deep_nesting(std::string_view text, const std::string& file) {
-  int depth = 0;
-  bool in_string = false;
-  bool escaped = false;
-  for (const char letter : text) {
-    if (letter == '"' && !escaped) in_string = !in_string;
-    escaped = in_string && letter == '\\' && !escaped;
-    if (in_string) continue;
-    if (letter == ']' || letter == '}') --depth;
-    if ((letter == '[' || letter == '{') && ++depth > kMaxNesting) {
-      fail(file, fmt::format("its JSON is nested deeper than the limit of {}", kMaxNesting));
-    }
-  }
-}
-
 json parse_object(std::string_view text, const std::string& file, std::string_view what) {
-  refuse_deep_nesting(text, file);
+  support::refuse_deep_nesting(text, file, kMaxNesting);
   json value;
   try {
     value = json::parse(text);

@@ -5,8 +5,8 @@
 #include <map>
 #include <numbers>
 
-#include "cli/report/escape.hpp"
 #include "cli/report/tables.hpp"
+#include "support/text.hpp"
 
 namespace thinmm::report {
 namespace {
@@ -102,7 +102,8 @@ std::string compare_figures(const Result& before, const Result& after, bool colo
 }  // namespace
 
 std::string render_comparison(const Report& before, const Report& after, bool colour) {
-  return fmt::format("before: {}\nafter:  {}\n", printable(run_text(before)), printable(run_text(after))) +
+  return fmt::format("before: {}\nafter:  {}\n", support::one_line(run_text(before)),
+                     support::one_line(run_text(after))) +
          plain_table(circumstances_table(before, after), colour) +
          compare_figures(before.perf.value_or(Result{}), after.perf.value_or(Result{}), colour);
 }

@@ -6,9 +6,6 @@
 
 namespace thinmm::report {
 
-// Valid UTF-8 with no control character but the line feed; anything else becomes U+FFFD.
-std::string printable(std::string_view text);
-
 // For XML and HTML, in elements and in quoted attributes.
 std::string escape_markup(std::string_view text);
 

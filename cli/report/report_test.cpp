@@ -4,7 +4,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "cli/report/escape.hpp"
 #include "perf/result/json.hpp"
 #include "support/input_error.hpp"
 #include "support/testing/scratch.hpp"
@@ -116,13 +115,6 @@ TEST(Reports, NamesStayText) {
     EXPECT_THAT(markup, AllOf(is_inert, Not(HasSubstr("<b>\"")), Not(HasSubstr("\"x\"")), HasSubstr("&#60;b&#62;")));
   }
   EXPECT_THAT(render_markdown(report), AllOf(is_inert, Not(::testing::ContainsRegex("[^\\](<b>|\\|\\[a)|http://"))));
-}
-
-TEST(Reports, OnlyWellFormedCharactersArePrinted) {
-  EXPECT_EQ(printable("é 中 😀\n"), "é 中 😀\n");
-  EXPECT_EQ(printable("\xC0\xAF"), "\uFFFD\uFFFD");  // overlong
-  EXPECT_EQ(printable("\xC2\x9B"), "\uFFFD\uFFFD");  // a terminal's control sequence introducer
-  EXPECT_EQ(printable("a\xE4\xB8"), "a\uFFFD\uFFFD");
 }
 
 TEST(Reports, ComparisonListsOnlyWhatChangedBeyondNoise) {

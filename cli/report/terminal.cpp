@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
-#include "cli/report/escape.hpp"
 #include "cli/report/tables.hpp"
+#include "support/text.hpp"
 
 namespace thinmm::report {
 namespace {
+
+using support::one_line;
+using support::printable;
 
 std::string paint(const std::string& text, Verdict verdict, bool colour) {
   if (!colour || verdict == Verdict::kPassed) return text;
@@ -14,16 +17,6 @@ std::string paint(const std::string& text, Verdict verdict, bool colour) {
 }
 
 std::string bold(const std::string& text, bool colour) { return colour ? "\x1b[1m" + text + "\x1b[0m" : text; }
-
-std::string one_line(const std::string& text) {
-  std::string line = printable(text);
-  std::ranges::replace(line, '\n', ' ');
-  return line;
-}
-
-std::size_t characters_in(const std::string& text) {
-  return std::ranges::count_if(text, [](char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) != 0x80U; });
-}
 
 }  // namespace
 
@@ -35,7 +28,7 @@ std::string plain_table(const Table& table, bool colour) {
   for (Row& row : rows) {
     for (std::size_t i = 0; i < widths.size(); ++i) {
       row.cells[i] = one_line(row.cells[i]);
-      widths[i] = std::max(widths[i], characters_in(row.cells[i]));
+      widths[i] = std::max(widths[i], support::count_characters(row.cells[i]));
     }
   }
 
@@ -43,7 +36,7 @@ std::string plain_table(const Table& table, bool colour) {
   for (const Row& row : rows) {
     std::string line;
     for (std::size_t i = 0; i < widths.size(); ++i) {
-      const std::string padding(widths[i] - characters_in(row.cells[i]), ' ');
+      const std::string padding(widths[i] - support::count_characters(row.cells[i]), ' ');
       line += "  " + (table.alignment[i] == 'l' ? row.cells[i] + padding : padding + row.cells[i]);
     }
     line.erase(line.find_last_not_of(' ') + 1);

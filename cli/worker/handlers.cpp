@@ -24,6 +24,7 @@ constexpr auto kHandlers = std::to_array<harness::NamedHandler>({
     {"perf.open", perf::handle_open},
     {"perf.measure", perf::handle_measure},
     {"perf.profile", perf::handle_profile},
+    {"perf.close", perf::handle_close},
 #if THINMM_WITH_CUDA
     {"tune.card", perf::handle_tune_card},
     {"tune.search", perf::handle_tune_search},

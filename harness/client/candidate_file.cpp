@@ -10,6 +10,8 @@
 #include "embedded/headers.hpp"
 #include "harness/client/process.hpp"
 #include "harness/client/worker.hpp"
+#include "harness/protocol/compile_time.hpp"
+#include "support/cleanup.hpp"
 #include "support/files.hpp"
 #include "support/input_error.hpp"
 
@@ -18,8 +20,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using support::InputError;
-
-constexpr double kCompileSeconds = 300;
 
 // NOLINTBEGIN(concurrency-mt-unsafe): nothing sets the environment
 std::string variable_or(const char* name, const std::string& otherwise) {
@@ -33,15 +33,23 @@ void append_words(std::vector<std::string>& command, const std::string& text) {
   for (std::string word; words >> word;) command.push_back(word);
 }
 
-std::shared_ptr<fs::path> make_temporary_folder() {
-  std::string name = variable_or("TMPDIR", "/tmp") + "/thinmm-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) throw InputError(name, 0, "cannot make a folder to compile in; set TMPDIR");
-  return {new fs::path(fs::absolute(name)), [](const fs::path* folder) {
-            std::error_code ignored;
-            fs::remove_all(*folder, ignored);
-            delete folder;
-          }};
-}
+class TemporaryFolder {
+ public:
+  [[nodiscard]] const fs::path& path() const { return path_; }
+
+ private:
+  static fs::path make() {
+    std::string name = variable_or("TMPDIR", "/tmp") + "/thinmm-XXXXXX";
+    if (mkdtemp(name.data()) == nullptr) throw InputError(name, 0, "cannot make a folder to compile in; set TMPDIR");
+    return fs::absolute(name);
+  }
+
+  fs::path path_ = make();
+  support::Cleanup removal_{[this] {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }};
+};
 
 std::string default_nvcc() {
   std::istringstream folders(variable_or("PATH", ""));
@@ -72,22 +80,23 @@ std::string cuda_target(DeviceKind device) {
 }
 
 CandidateFile compile(const std::string& name, const fs::path& source, DeviceKind device) {
-  const auto folder = make_temporary_folder();
-  for (const auto& [file, text] : embedded::kHeaders) support::write_file_whole(*folder / "thinmm" / file, text);
-  const std::string library = *folder / "candidate.so";
+  const auto owner = std::make_shared<TemporaryFolder>();
+  const fs::path& folder = owner->path();
+  for (const auto& [file, text] : embedded::kHeaders) support::write_file_whole(folder / "thinmm" / file, text);
+  const std::string library = folder / "candidate.so";
   std::vector<std::string> command = compiler_for(source.extension());
   // Both <thinmm/thinmm.h> and "thinmm.h" are found.
-  command.insert(command.end(), {"-I", *folder, "-I", *folder / "thinmm", source, "-o", library, "-lm"});
+  command.insert(command.end(), {"-I", folder, "-I", folder / "thinmm", source, "-o", library, "-lm"});
   if (source.extension() == ".cu") {
     command.insert(command.end(), {cuda_target(device), "-Xlinker=--as-needed", "-lcublasLt", "-lcublas"});
   }
   append_words(command, variable_or("THINMM_CANDIDATE_FLAGS", ""));
 
-  const Finished compiler = run_to_end(command, kCompileSeconds);
+  const Finished compiler = run_to_end(command, compile_seconds(), folder);
   if (!compiler.succeeded) {
     throw InputError(name, 0, "does not compile: " + command.front() + " " + compiler.end + "\n" + compiler.output);
   }
-  return {name, library, folder};
+  return {name, library, owner};
 }
 
 }  // namespace

@@ -16,17 +16,43 @@
 #include <cstring>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 #include "harness/client/candidate_file.hpp"
 #include "harness/protocol/channel.hpp"
 #include "support/files.hpp"
 #include "support/input_error.hpp"
+#include "support/stopwatch.hpp"
 
 namespace thinmm::harness {
 namespace {
 
+std::vector<char*> null_terminated(std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+std::vector<std::string> environment_with(const std::string& scratch) {
+  std::vector<std::string> variables;
+  for (char** variable = environ; *variable != nullptr; ++variable) variables.emplace_back(*variable);
+  if (scratch.empty()) return variables;
+  std::erase_if(variables, [](const std::string& variable) { return variable.starts_with("TMPDIR="); });
+  variables.push_back("TMPDIR=" + scratch);
+  return variables;
+}
+
 // Returns an errno.
-int spawn(std::vector<std::string> command, Process::Link link, int socket, pid_t& pid) {
+int spawn(std::vector<std::string> command, std::vector<std::string> environment, Process::Link link, int socket,
+          pid_t& pid) {
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t none;
+  sigemptyset(&none);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   if (link == Process::Link::kMessages) {
@@ -36,13 +62,17 @@ int spawn(std::vector<std::string> command, Process::Link link, int socket, pid_
   }
   posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  const int error = posix_spawnp(&pid, arguments.front(), &actions, nullptr, arguments.data(), environ);
+  const int error = posix_spawnp(&pid, command.front().c_str(), &actions, &attributes, null_terminated(command).data(),
+                                 null_terminated(environment).data());
   posix_spawn_file_actions_destroy(&actions);
+  posix_spawnattr_destroy(&attributes);
   return error;
+}
+
+// Leaves it unreaped, so that its number, which is also its session's, cannot pass to another process.
+bool has_ended(pid_t pid) {
+  siginfo_t info{};
+  return waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
 }
 
 Finished ended_with(int status) {
@@ -53,18 +83,22 @@ Finished ended_with(int status) {
 
 }  // namespace
 
-Process::Process(const std::vector<std::string>& command, Link link) {
+Process::Process(const std::vector<std::string>& command, Link link, const std::string& scratch) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     throw std::system_error(errno, std::generic_category(), "socketpair");
   }
-  const int error = spawn(command, link, ends[1], pid_);
+  const int error = spawn(command, environment_with(scratch), link, ends[1], pid_);
   close(ends[1]);
   if (error != 0) {
     close(ends[0]);
     throw support::InputError(command.front(), 0, "cannot be started: " + std::generic_category().message(error));
   }
   socket_ = ends[0];
+  session_.emplace([leader = pid_] {
+    kill(leader, SIGKILL);
+    support::kill_session(leader);
+  });
 }
 
 Process::~Process() {
@@ -72,19 +106,20 @@ Process::~Process() {
 }
 
 Finished Process::finish(double grace_seconds) {
-  close(socket_);
-  socket_ = -1;
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(grace_seconds);
+  shutdown(socket_, SHUT_WR);
+  const support::Stopwatch watch;
+  while (!has_ended(pid_) && watch.seconds() < grace_seconds) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  const bool late = !has_ended(pid_);
+  session_.reset();
+  close(std::exchange(socket_, -1));
   int status = 0;
-  while (waitpid(pid_, &status, WNOHANG) == 0) {
-    if (std::chrono::steady_clock::now() >= deadline) kill(pid_, SIGKILL);
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
-  return ended_with(status);
+  waitpid(pid_, &status, 0);
+  return late ? Finished{.end = fmt::format("did not end in {:.3g} s", grace_seconds), .late = true}
+              : ended_with(status);
 }
 
-Finished run_to_end(const std::vector<std::string>& command, double deadline_seconds) {
-  Process process(command, Process::Link::kOutput);
+Finished run_to_end(const std::vector<std::string>& command, double deadline_seconds, const std::string& scratch) {
+  Process process(command, Process::Link::kOutput, scratch);
   std::string output;
   const bool late = receive_all(process.socket(), output, deadline_seconds) == Received::kTimeout;
   Finished finished = process.finish(late ? 0 : deadline_seconds);

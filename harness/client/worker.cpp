@@ -8,6 +8,7 @@
 
 #include "harness/client/process.hpp"
 #include "harness/protocol/channel.hpp"
+#include "harness/protocol/compile_time.hpp"
 #include "harness/protocol/messages.hpp"
 #include "support/input_error.hpp"
 
@@ -18,6 +19,8 @@ using nlohmann::json;
 
 constexpr double kStartSeconds = 300;  // a cold driver, or a cold import of PyTorch
 constexpr double kLoadSeconds = 60;
+constexpr double kHostTeardownSeconds = 15;
+constexpr double kLeastSeconds = 5;  // a deadline for small cases must not fail a large library on a cold disk
 constexpr double kExitSeconds = 10;  // an orderly exit lets a sanitizer report
 
 }  // namespace
@@ -91,9 +94,33 @@ json Worker::request(const std::string& name, const json& arguments, double dead
   }
 }
 
+double Worker::deadline_or(double usual_seconds) const {
+  return options_.deadline_seconds > 0 ? std::max(options_.deadline_seconds, kLeastSeconds) : usual_seconds;
+}
+
+Traits Worker::load(std::size_t index) {
+  // Importing a Python file may compile it.
+  const bool compiles = options_.candidates.at(index).ends_with(".py");
+  return request("traits", index, compiles ? compile_seconds() : deadline_or(kLoadSeconds)).get<Traits>();
+}
+
 Traits Worker::traits() {
   std::optional<Traits>& traits = state_->traits;
-  return traits ? *traits : traits.emplace(request("traits", {}, kLoadSeconds).get<Traits>());
+  return traits ? *traits : traits.emplace(load(0));
+}
+
+void Worker::finish() {
+  if (!state_->process) return;
+  const double seconds = deadline_or(options_.device == DeviceKind::kHost ? kHostTeardownSeconds : kLoadSeconds);
+  try {
+    request("end", {}, seconds);
+    const Finished finished = state_->process->finish(seconds);
+    state_->process.reset();
+    if (finished.late) throw WorkerFailure(WorkerFailure::Kind::kHang, "the worker " + finished.end);
+    if (!finished.succeeded) throw WorkerFailure(WorkerFailure::Kind::kCrash, "the worker " + finished.end);
+  } catch (const WorkerFailure& failure) {
+    throw WorkerFailure(failure.kind(), fmt::format("while tearing down: {}", failure.what()));
+  }
 }
 
 GpuProbe probe_gpu() {

@@ -27,16 +27,23 @@ class Worker {
   nlohmann::json request(const std::string& name, const nlohmann::json& arguments, double deadline_seconds,
                          const OnProgress& on_progress = {});
 
-  // Of the first candidate. Loads it, and throws like request().
+  // Loads that candidate within the deadline for loading, and throws like request().
+  Traits load(std::size_t index);
+  // Of the first candidate, which it loads.
   Traits traits();
 
-  // Ends the process, and frees the GPU of it. The next request starts another.
+  // Has the worker release all that it holds and exit. Throws WorkerFailure if that crashes or hangs.
+  void finish();
+
+  // Ends the process however it may go, and frees the GPU of it. The next request starts another.
   void stop();
 
   [[nodiscard]] const WorkerOptions& options() const { return options_; }
 
  private:
   struct State;
+
+  [[nodiscard]] double deadline_or(double usual_seconds) const;
 
   WorkerOptions options_;
   std::unique_ptr<State> state_;

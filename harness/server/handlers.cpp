@@ -14,7 +14,7 @@ json handle_device(Context& context, const json& /*arguments*/) {
   return {{"name", context.device().name()}, {"capability", context.device().capability()}};
 }
 
-json handle_traits(Context& context, const json& /*arguments*/) { return context.candidate(0).traits(); }
+json handle_traits(Context& context, const json& index) { return context.candidate(index.get<std::size_t>()).traits(); }
 
 json handle_sha256(Context& context, const json& index) { return context.candidate(index.get<std::size_t>()).sha256(); }
 

@@ -17,6 +17,7 @@
 #include "harness/protocol/messages.hpp"
 #include "harness/protocol/worker_failure.hpp"
 #include "harness/server/run/bench.hpp"
+#include "support/cleanup.hpp"
 #include "support/input_error.hpp"
 
 namespace thinmm::harness {
@@ -78,6 +79,7 @@ void end_soon_after_parent() {
     while (poll(&hangup, 1, -1) < 0 && errno == EINTR) {
     }
     std::this_thread::sleep_for(std::chrono::seconds(10));
+    support::kill_session(getpid());
     _exit(1);
   }).detach();
 }
@@ -97,6 +99,10 @@ json describe_exception() {
     throw;
   } catch (const support::InputError& error) {
     return {{"input_error", error.what()}};
+  } catch (const std::bad_alloc&) {
+    return {{"input_error",
+             "the gate itself ran out of host or GPU memory for its data, which is no verdict on the candidate "
+             "unless that leaks; free some, or choose smaller shapes or fewer tokens"}};
   } catch (const DeviceError& error) {
     return failure(WorkerFailure::Kind::kFault, error.what());
   } catch (const Refusal& error) {
@@ -132,6 +138,9 @@ int serve(std::span<const NamedHandler> handlers, const CandidateLoader& load_py
       const json& arguments = request.at("arguments");
       if (!context) {
         context = std::make_unique<WorkerContext>(arguments.get<WorkerOptions>(), load_python);
+        tell_parent({{"result", nullptr}});
+      } else if (request.at("name") == "end") {
+        context.reset();
         tell_parent({{"result", nullptr}});
       } else {
         tell_parent({{"result", find_handler(handlers, request.at("name"))(*context, arguments)}});

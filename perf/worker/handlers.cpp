@@ -37,4 +37,9 @@ json handle_profile(Context& /*context*/, const json& arguments) {
   return sampler()->profile(arguments.get<BatchRequest>().points);
 }
 
+json handle_close(Context& /*context*/, const json& /*arguments*/) {
+  sampler().reset();
+  return nullptr;
+}
+
 }  // namespace thinmm::perf

@@ -11,6 +11,17 @@
 namespace thinmm::harness {
 namespace {
 
+// A std::bad_alloc that gets as far as the worker's loop is taken for the gate's own.
+void call_and_require_ok(const Candidate& library, const char* name, auto* function, auto... arguments) {
+  thinmm_status status = THINMM_OK;
+  try {
+    status = function(arguments...);
+  } catch (const std::bad_alloc&) {
+    throw std::runtime_error(fmt::format("{} threw std::bad_alloc", name));
+  }
+  require_ok(library, status, name);
+}
+
 class LibraryPlan final : public Plan {
  public:
   LibraryPlan(const Candidate& library, thinmm_plan* plan)
@@ -24,7 +35,7 @@ class LibraryPlan final : public Plan {
   [[nodiscard]] thinmm_plan* handle() const override { return plan_.get(); }
 
   Output project(const thinmm_call& call, void* stream) override {
-    require_ok(*library_, project_(plan_.get(), &call, stream), "thinmm_project");
+    call_and_require_ok(*library_, "thinmm_project", project_, plan_.get(), &call, stream);
     return {.data = call.y, .row_stride = call.ldy};
   }
 
@@ -63,7 +74,7 @@ class Library final : public Candidate {
     std::vector<std::unique_ptr<Plan>> plans;
     for (const LayerWeights& layer : layers) {
       thinmm_plan* plan = nullptr;
-      require_ok(*this, THINMM_SYMBOL(*this, thinmm_prepare)(&layer.weights, stream, &plan), "thinmm_prepare");
+      call_and_require_ok(*this, "thinmm_prepare", THINMM_SYMBOL(*this, thinmm_prepare), &layer.weights, stream, &plan);
       plans.push_back(std::make_unique<LibraryPlan>(*this, plan));
     }
     return plans;

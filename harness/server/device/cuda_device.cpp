@@ -54,7 +54,9 @@ class CudaDevice final : public Device {
 
   Memory allocate(std::size_t bytes) override {
     void* data = nullptr;
-    cuda_check(cudaMalloc(&data, round_up(bytes, 256)), "allocating GPU memory");
+    const cudaError_t status = cudaMalloc(&data, round_up(bytes, 256));
+    if (status == cudaErrorMemoryAllocation) throw std::bad_alloc();
+    cuda_check(status, "allocating GPU memory");
     return {std::shared_ptr<std::byte>(static_cast<std::byte*>(data), cudaFree), bytes};
   }
 

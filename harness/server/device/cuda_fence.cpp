@@ -22,7 +22,7 @@ class DriverFunction {
 
   void operator()(auto... arguments) const {
     const CUresult result = function_(arguments...);
-    if (result == CUDA_ERROR_OUT_OF_MEMORY) throw DeviceError("the GPU has too little free memory for a test buffer");
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) throw std::bad_alloc();
     if (result != CUDA_SUCCESS) throw DeviceError(std::string(name_) + ": driver error " + std::to_string(result));
   }
 

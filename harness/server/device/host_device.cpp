@@ -48,12 +48,10 @@ class HostDevice final : public Device {
     const std::size_t size = round_up(bytes, static_cast<std::size_t>(sysconf(_SC_PAGESIZE)));
     const std::size_t reserved = size + (2 * kFenceBytes);
     void* const base = mmap(nullptr, reserved, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (base == MAP_FAILED) throw DeviceError("no address space for " + std::to_string(bytes) + " bytes");
+    if (base == MAP_FAILED) throw std::bad_alloc();
     std::shared_ptr<std::byte> data(static_cast<std::byte*>(base) + kFenceBytes,
                                     [base, reserved](std::byte*) { munmap(base, reserved); });
-    if (mprotect(data.get(), size, PROT_READ | PROT_WRITE) != 0) {
-      throw DeviceError("no host memory for " + std::to_string(bytes) + " bytes");
-    }
+    if (mprotect(data.get(), size, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
     return {std::move(data), size};
   }
 

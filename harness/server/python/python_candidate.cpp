@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "harness/protocol/compile_time.hpp"
 #include "support/input_error.hpp"
 
 #if THINMM_WITH_CUDA
@@ -52,16 +53,11 @@ using nlohmann::json;
 
 constexpr std::int64_t kFailed = 0;
 constexpr std::int64_t kDeclined = -1;
-constexpr double kCompileSeconds = 300;
 
 // For as long as it lives, the candidate may be compiling.
 class CompileTime {
  public:
-  CompileTime() {
-    const char* given = std::getenv("THINMM_COMPILE_SECONDS");  // NOLINT(concurrency-mt-unsafe): nothing sets it
-    const double seconds = given == nullptr ? 0 : std::strtod(given, nullptr);
-    extend_deadline(seconds > 0 ? seconds : kCompileSeconds);
-  }
+  CompileTime() { extend_deadline(compile_seconds()); }
   CompileTime(const CompileTime&) = delete;
   CompileTime& operator=(const CompileTime&) = delete;
   // NOLINTNEXTLINE(bugprone-exception-escape): without memory for a message, ending the worker is the verdict

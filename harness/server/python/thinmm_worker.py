@@ -63,8 +63,9 @@ def _summary(error: BaseException) -> str:
 
 def _with_traceback(error: BaseException) -> str:
     """The exception, then where in the candidate's code it arose."""
+    ours = Path(__file__).resolve().parent
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [frame for frame in frames if Path(frame.filename).parent != Path(__file__).parent]
+    theirs = [frame for frame in frames if Path(frame.filename).resolve().parent != ours]
     return (_summary(error) + "\n" + "".join(traceback.format_list(theirs[:6]))).rstrip()
 
 

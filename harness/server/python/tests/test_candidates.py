@@ -116,3 +116,4 @@ def test_a_file_that_cannot_be_loaded_is_bad_input(thinmm, source, variables, ex
     run = thinmm("check", *small("host"), source=source, **variables)
     assert run.status == 2
     assert expected in run.output
+    assert "thinmm_imports.py" not in run.output

@@ -8,8 +8,10 @@ include(cmake/ColdSources.cmake)
 include(cmake/Embed.cmake)
 
 if(THINMM_BUILD_GATE)
-  enable_testing()
   include(cmake/Gate.cmake)
+endif()
+if(THINMM_BUILD_GATE)
+  enable_testing()
   include(cmake/Tests.cmake)
 endif()
 

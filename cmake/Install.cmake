@@ -1,13 +1,5 @@
 # What `cmake --install` installs, in the components library, gate and (for the wheel alone) python.
 
-if(SKBUILD)
-  # A wheel cannot hold the symbolic links of a versioned library.
-  set_property(TARGET thinmm PROPERTY VERSION)
-  set_property(TARGET thinmm PROPERTY SOVERSION)
-  install(TARGETS thinmm LIBRARY DESTINATION thinmm COMPONENT python)
-  return()
-endif()
-
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
@@ -23,9 +15,15 @@ install(EXPORT thinmm NAMESPACE thinmm:: FILE thinmm-config.cmake DESTINATION ${
 write_basic_package_version_file(thinmm-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/thinmm-config-version.cmake DESTINATION ${package_folder} COMPONENT library)
 
+configure_file(cmake/InstallWheel.cmake.in install_wheel.cmake @ONLY)
+install(SCRIPT ${PROJECT_BINARY_DIR}/install_wheel.cmake COMPONENT python EXCLUDE_FROM_ALL)
+add_custom_target(wheel_contents)
+add_dependencies(wheel_contents thinmm)
+
 if(NOT THINMM_BUILD_GATE)
   return()
 endif()
+add_dependencies(wheel_contents thinmm_cli)
 
 # Installs a target and, in turn, what add_dependencies() or the linker says that it needs at run time.
 function(thinmm_install_with_needs target)

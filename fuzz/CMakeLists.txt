@@ -1,5 +1,3 @@
-find_package(rapidcheck REQUIRED)
-
 # Debian's librapidcheck.a links into executables only, so nothing here may go into the worker.
 add_library(thinmm_fuzz STATIC)
 thinmm_cold_sources(thinmm_fuzz campaign.cpp generators.cpp properties.cpp saved_case.cpp shrink.cpp)

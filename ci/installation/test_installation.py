@@ -20,7 +20,7 @@ ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.sta
 GATE_DEPENDENCIES = ("GTest", "Eigen3", "fmt", "nlohmann_json", "tomlplusplus", "CLI11", "rapidcheck")
 
 
-def run(*command, cwd, **variables):
+def run(*command, cwd, status=0, **variables):
     result = subprocess.run(
         command,
         cwd=cwd,
@@ -30,7 +30,7 @@ def run(*command, cwd, **variables):
         text=True,
         check=False,
     )
-    assert result.returncode == 0, result.stdout
+    assert result.returncode == status, result.stdout
     return result.stdout
 
 
@@ -59,18 +59,21 @@ def repository(tmp_path_factory):
     return folder
 
 
-def install_and_run_readme_example(requirement, folder):
-    """In a new environment that borrows this one's PyTorch."""
+def install(requirement, folder):
+    """Into a new environment that borrows this one's PyTorch. Returns its folder of packages."""
     run(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=folder)
     python = folder / "venv/bin/python"
     pip("--python", python, "install", "--no-deps", requirement, cwd=folder)
     packages = Path(sysconfig.get_path("purelib", vars={"base": folder / "venv"}))
     (packages / "torch.pth").write_text(str(Path(importlib.util.find_spec("torch").origin).parents[1]))
+    return packages
 
+
+def run_readme_example(packages, folder):
     section = (ROOT / "README.md").read_text().partition("## From PyTorch")[2]
     example = re.search(r"```python\n(.*?)```", section, re.DOTALL)[1]
     (folder / "example.py").write_text(example + "print(thinmm.__version__, thinmm._abi.lib._name)\n")
-    output = run(python, "example.py", cwd=folder)
+    output = run("venv/bin/python", "example.py", cwd=folder)
     assert "swapped 2 of 2" in output
     assert f"{VERSION} {packages / 'thinmm/libthinmm.so'}" in output
     assert (packages / "thinmm/py.typed").exists()
@@ -81,11 +84,40 @@ def test_one_wheel_for_every_python(repository, tmp_path):
     pip("wheel", "--no-deps", "./source", cwd=tmp_path)
     shutil.rmtree(tmp_path / "source")
     (wheel,) = tmp_path.glob(f"thinmm-{VERSION}-py3-none-linux_*.whl")
-    install_and_run_readme_example(wheel, tmp_path)
+    run_readme_example(install(wheel, tmp_path), tmp_path)
+    only_pips = {"PATH": str(tmp_path / "venv/bin")}
+    assert "ci/setup build && pip install ." in run("thinmm", "gate", cwd=tmp_path, status=2, **only_pips)
+    # pip's script does not hide a command that came from CMake.
+    assert VERSION in run("thinmm", "--version", cwd=tmp_path, PATH=f"{only_pips['PATH']}:{BUILD / 'bin'}")
 
 
 def test_a_git_url(repository, tmp_path):
-    install_and_run_readme_example(f"git+file://{repository}", tmp_path)
+    run_readme_example(install(f"git+file://{repository}", tmp_path), tmp_path)
+
+
+def test_the_wheel_of_ci_holds_the_command(tmp_path):
+    run(ROOT / "ci/wheel", "dist", cwd=tmp_path)
+    (wheel,) = tmp_path.glob(f"dist/thinmm-{VERSION}-py3-none-linux_*.whl")
+    packages = install(wheel, tmp_path)
+
+    linked = run("ldd", *packages.glob("thinmm_gate/bin/*"), *packages.glob("thinmm_gate/lib*/*"), cwd=tmp_path)
+    outside = {name for name, path in re.findall(r"lib(\S+)\.so\S* => (\S+)", linked) if str(packages) not in path}
+    assert {name for name in outside if not name.startswith("cu")} <= {
+        "c",
+        "m",
+        "dl",
+        "rt",
+        "pthread",
+        "stdc++",
+        "gcc_s",
+    }
+
+    no_compiler = {"PATH": str(tmp_path / "venv/bin")}
+    briefly = "--device", "host", "--shape", "32x128", "--m", "1,9", "--only", "scored,bias"
+    timed = "--fuzz-time", "200ms", "--sample-time", "200ms"
+    assert "gate passed" in run("thinmm", "gate", *briefly, *timed, cwd=tmp_path, **no_compiler)
+    (tmp_path / "kernel.py").write_text("from thinmm import linear, pack")
+    assert "check passed" in run("thinmm", "check", *briefly, "--candidate", "kernel.py", cwd=tmp_path, **no_compiler)
 
 
 @pytest.fixture(scope="module")

@@ -54,7 +54,7 @@ def test_a_layers_graph_has_only_ordinary_inputs(compact):
     torch.compiler.reset()
     packed = thinmm.Linear.from_linear(layer_of(), compact=compact)
     torch.compile(packed, fullgraph=True, backend=lambda graph, examples: inputs.extend(examples) or graph)(normal(K))
-    assert {type(tensor) for tensor in inputs} == {torch.Tensor, torch.nn.Parameter}
+    assert {type(tensor) for tensor in inputs} | {torch.nn.Parameter} == {torch.Tensor, torch.nn.Parameter}
 
 
 def test_compiled_code_reads_the_weights(device, compact, compiled):

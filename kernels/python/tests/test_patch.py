@@ -144,3 +144,12 @@ def test_a_conversion_that_cannot_be_done_converts_nothing(convert):
     with pytest.raises((TypeError, ValueError), match="unpatch"):
         convert(model)
     assert {(parameter.dtype, parameter.device.type) for parameter in model.parameters()} == {(torch.bfloat16, "cpu")}
+
+
+def test_unpatch_reaches_weights_that_another_model_took_from_a_state():
+    patched, other = mlp(), mlp()
+    thinmm.patch(patched)
+    other.load_state_dict(patched.state_dict(), assign=True)
+    thinmm.unpatch(other)
+    assert torch.equal(other.float()[0].weight, patched[0].weight.float())
+    assert other[0].weight.requires_grad

@@ -1,4 +1,5 @@
 """What version 0.1.0 promised: its names and arguments, and the files that it wrote."""
+# ruff: noqa: ARG005 - the lambdas only carry signatures
 
 import inspect
 import pickle

@@ -65,7 +65,7 @@ def test_any_sequence_of_writes(device, compact, grow, made_in, steps):
             try:
                 WRITES[name](packed, w.clone())
             except RuntimeError as error:
-                assert not grow  # noqa: PT017
+                assert not grow
                 assert "grow=True" in str(error)  # noqa: PT017
                 plain.load_state_dict(packed.state_dict())  # Some of a step's writes may have come before.
             else:
@@ -82,6 +82,7 @@ def test_any_sequence_of_writes(device, compact, grow, made_in, steps):
         (lambda weight: torch.neg(normal(3, 3), out=weight), RuntimeError, "unpatch"),
         (lambda weight: setattr(weight, "data", normal(N, K).half()), TypeError, "unpatch"),
         (lambda weight: setattr(weight[:2], "data", normal(2, K)), RuntimeError, "copy_"),
+        (lambda weight: weight.share_memory_(), RuntimeError, "unpatch"),
         (lambda weight: normal(1).set_(weight), RuntimeError, "copy_"),
         (lambda weight: weight.view(torch.int16).numpy().fill(0), ValueError, "read-only"),
         (lambda weight: weight.copy_(unpackable(N, K)), thinmm.UnsupportedError, "grow=True"),
@@ -103,6 +104,15 @@ def test_an_ordinary_tensor_is_not_left_pointing_at_nothing():
     with pytest.raises(RuntimeError, match="clone"):
         other.weight.data = packed.weight.data
     assert same_bits(other.weight, before)
+
+
+def test_methods_that_use_the_pointer_see_the_values(compact):
+    packed, plain = twins(compact=compact)
+    for layer in (packed, plain):
+        layer.weight.data[:2].apply_(abs)
+    assert_alike(packed, plain)
+    assert packed.weight[3].tolist() == plain.weight[3].tolist()
+    assert f"{packed.weight[1, 1]:.3f}" == f"{plain.weight[1, 1]:.3f}"
 
 
 def test_functional_call_computes_with_the_weights_that_it_is_given(device, compact):
@@ -133,7 +143,9 @@ def test_a_tied_embedding_writes_to_the_head(device):
     model[1].weight = model[2].weight = embedding.weight
     assert len(thinmm.patch(model, compact=False, min_bytes=0).swapped) == 2
     w = normal(N, K, device=device)
-    embedding.weight.data.copy_(w)
+    view = embedding.weight[:]
+    model.to(device)
+    view.data.copy_(w)
     assert len(list(model.parameters())) == 1
     assert same_bits(thinmm.unpack(model[2].plan), w)
     assert same_bits(embedding(torch.tensor([3], device=device)), w[3:4])

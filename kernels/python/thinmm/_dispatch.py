@@ -124,11 +124,11 @@ def _working_copy(plan: Plan, op: Any, weights: list[View]) -> torch.Tensor:
     replaced = _effects.overwrites_first_argument(op) and target.plan is plan and target._whole
     if replaced and all(other.plan is not plan for other in others):
         return uninitialised((plan.n, plan.k), plan.dtype, plan.device)
-    return plan._unpack()
+    return plan._copy_values()
 
 
 def _differs(values: torch.Tensor, plan: Plan) -> bool:
-    return not torch.equal(values.view(torch.int16), plan._unpack().view(torch.int16))
+    return not torch.equal(values.view(torch.int16), plan._copy_values().view(torch.int16))
 
 
 def _may_share_memory(target: torch.Tensor, source: torch.Tensor) -> Any:

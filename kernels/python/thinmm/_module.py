@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -36,9 +37,11 @@ class Linear(torch.nn.Linear):
     ) -> Linear:
         """Packs a layer's weights and shares its bias. The layer is left as it is. The options are `pack`'s."""
         plan = pack(layer.weight, compact=compact, batch_invariant=batch_invariant, out_dtype=out_dtype, grow=grow)
-        packed = cls(plan, layer.bias).train(layer.training)
-        packed._trainable = tuple(name for name, parameter in layer.named_parameters() if parameter.requires_grad)
-        return packed
+        return cls(plan, layer.bias)._in_the_state_of(layer)
+
+    def _in_the_state_of(self, layer: torch.nn.Linear) -> Linear:
+        self._trainable = tuple(name for name, parameter in layer.named_parameters() if parameter.requires_grad)
+        return self.train(layer.training)
 
     @property
     def plan(self) -> Plan:
@@ -93,19 +96,11 @@ class Linear(torch.nn.Linear):
             self.plan, self._trainable = vars(self).pop("plan"), ()
 
     def _apply(self, fn: Conversion, recurse: bool = True) -> Linear:
-        """Behind to(), cuda() and half(). A move packs the weights again on the new device."""
-        weight = self._packed()
-        if weight is None:
+        """Behind to(), cuda() and half()."""
+        with converted_apart(self, fn):
             super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
-            self._out_dtype = torch.float32 if self._out_dtype == torch.float32 else self.weight.dtype
-            return self
-        if (device := destination(weight, fn)) != weight.device:
-            weight.data = weight.to(device)
-        self._parameters["weight"] = None
-        try:
-            super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
-        finally:
-            self._parameters["weight"] = weight  # type: ignore[assignment]
+        if self._packed() is None and self._out_dtype != torch.float32:
+            self._out_dtype = self.weight.dtype
         return self
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
@@ -137,6 +132,23 @@ class Linear(torch.nn.Linear):
         super()._load_from_state_dict(
             state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs
         )
+
+
+@contextlib.contextmanager
+def converted_apart(module: torch.nn.Module, conversion: Conversion) -> Iterator[None]:
+    """Packs a module's own packed weights again where the conversion takes them, and hides them from PyTorch's.
+
+    That would swap each for a new tensor, which fails while a view or compiled code refers to it.
+    """
+    own: dict[str, Any] = module._parameters
+    packed = {name: weight for name, weight in own.items() if isinstance(weight, PackedWeight)}
+    for weight in packed.values():
+        weight.data = weight.to(destination(weight, conversion))
+    own.update(dict.fromkeys(packed))
+    try:
+        yield
+    finally:
+        own.update(packed)
 
 
 def destination(weight: PackedWeight, conversion: Conversion) -> torch.device:

@@ -8,10 +8,8 @@ from typing import Any
 
 import torch
 
-from ._module import Conversion, destination
+from ._module import Conversion, Linear, converted_apart, destination
 from ._weight import PackedWeight
-
-ACCELERATE_ATTRIBUTES = ("forward", "_old_forward", "_hf_hook")
 
 
 class _Method:
@@ -36,7 +34,8 @@ def _convert_all_or_nothing(module: Any, fn: Conversion, recurse: bool = True) -
     """half() would convert the embedding before the first packed layer could refuse."""
     for weight in packed_weights(module.parameters(recurse)):
         destination(weight, fn)
-    return type(module)._apply(module, fn, recurse)
+    with converted_apart(module, fn):
+        return type(module)._apply(module, fn, recurse)
 
 
 def _memory_footprint(module: Any, *args: Any, **kwargs: Any) -> int:
@@ -50,7 +49,7 @@ def _memory_footprint(module: Any, *args: Any, **kwargs: Any) -> int:
 def refresh_overrides(model: torch.nn.Module) -> None:
     """Gives the overrides to the modules above packed weights, and takes them from all others."""
     for module in model.modules():
-        is_above = any(packed_weights(child.parameters()) for child in module.children())
+        is_above = not isinstance(module, Linear) and packed_weights(module.parameters())
         for name, function in (("_apply", _convert_all_or_nothing), ("get_memory_footprint", _memory_footprint)):
             if is_above and hasattr(type(module), name):
                 vars(module).setdefault(name, _Method(function, module))
@@ -71,6 +70,6 @@ def move_accelerate_hook(source: torch.nn.Module, target: torch.nn.Module) -> No
     if hook is not None:
         from accelerate.hooks import add_hook_to_module  # noqa: PLC0415 - installed wherever one of its hooks is
 
-        for name in ACCELERATE_ATTRIBUTES:
+        for name in ("forward", "_old_forward", "_hf_hook"):
             vars(target).pop(name, None)
         add_hook_to_module(target, hook)

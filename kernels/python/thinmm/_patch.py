@@ -8,16 +8,9 @@ from typing import Any
 
 import torch
 
-from ._functional import unpack
 from ._module import Linear
 from ._ops import ORDINARY_TYPES
-from ._overrides import (
-    ACCELERATE_ATTRIBUTES,
-    has_foreign_hooks,
-    move_accelerate_hook,
-    packed_weights,
-    refresh_overrides,
-)
+from ._overrides import has_foreign_hooks, move_accelerate_hook, packed_weights, refresh_overrides
 from ._report import LayerReport, PatchReport  # Version 0.1's pickles look for them here.
 from ._rules import MIN_BYTES, Rules
 from ._weight import PackedWeight
@@ -65,7 +58,7 @@ def patch(
 
 
 def unpatch(model: torch.nn.Module) -> None:
-    """Turns each thinmm.Linear into a torch.nn.Linear with the same weights, in place and one at a time."""
+    """Makes each packed weight an ordinary parameter and each thinmm.Linear a torch.nn.Linear, one at a time."""
     try:
         _restore(model, list(model.modules()))
     finally:
@@ -91,7 +84,7 @@ def _swap(model: torch.nn.Module, names: list[str], rules: Rules, tied: set[int]
     if reason is not None:
         return False, LayerReport(names[0], shape, reason)
     if isinstance(weight, PackedWeight):  # It is tied to a layer that was swapped before it.
-        packed = Linear(weight.plan, layer.bias).train(layer.training)
+        packed = Linear(weight.plan, layer.bias)._in_the_state_of(layer)
         packed._parameters["weight"] = weight  # type: ignore[assignment]
     else:
         compact = rules.compact and not is_tied
@@ -123,10 +116,11 @@ def _obstacle(layer: torch.nn.Linear) -> str | None:
 
 def _take_along(layer: torch.nn.Linear, packed: Linear) -> None:
     """Frameworks mark layers and parameters, as Transformers does those that it must not initialise again."""
-    for source, target in ((layer, packed), (layer.weight, packed.weight), (layer.bias, packed.bias)):
-        for name, value in getattr(source, "__dict__", {}).items():
-            if name not in ACCELERATE_ATTRIBUTES:
-                vars(target).setdefault(name, value)
+    # A callable would be the old layer's, as after layer.compile().
+    marks = {name: value for name, value in vars(layer).items() if not callable(value)}
+    vars(packed).update({**marks, **vars(packed)})
+    for name, parameter in packed.named_parameters():
+        vars(parameter).update(vars(getattr(layer, name)))
     move_accelerate_hook(layer, packed)
 
 
@@ -135,22 +129,27 @@ def _replace_parameter(model: torch.nn.Module, old: torch.Tensor, new: Any) -> N
         module._parameters.update({name: new for name, parameter in module._parameters.items() if parameter is old})
 
 
-def _restore(model: torch.nn.Module, layers: Iterable[torch.nn.Module]) -> None:
-    for layer in layers:
-        if not isinstance(layer, Linear):
-            continue
-        with torch.inference_mode(False):
-            if (weight := layer._packed()) is not None:
-                values = unpack(weight.plan) if weight.plan.plain is None else weight.plan.plain
-                plain = torch.nn.Parameter(values, requires_grad=False)
-                vars(plain).update(weight._attributes())
-                _replace_parameter(model, weight, plain)
-            for name, parameter in layer.named_parameters():
-                if name in layer._trainable and not parameter.is_inference():
+def _restore(model: torch.nn.Module, modules: Iterable[torch.nn.Module]) -> None:
+    for module in modules:
+        for weight in packed_weights(module.parameters(recurse=False)):
+            _replace_parameter(model, weight, _as_ordinary(weight))
+        if isinstance(module, Linear):
+            for name, parameter in module.named_parameters():
+                if name in module._trainable and not parameter.is_inference():
                     parameter.requires_grad_()
-        del layer._trainable, layer._out_dtype
-        layer.__class__ = torch.nn.Linear  # type: ignore[assignment]
-        move_accelerate_hook(layer, layer)
+            del module._trainable, module._out_dtype
+            module.__class__ = torch.nn.Linear  # type: ignore[assignment]
+            move_accelerate_hook(module, module)
+
+
+def _as_ordinary(weight: PackedWeight) -> torch.nn.Parameter:
+    plain = weight.plan.plain if weight._whole else None
+    with torch.inference_mode(False):
+        parameter = torch.nn.Parameter(weight.detach().clone() if plain is None else plain, requires_grad=False)
+        if weight.requires_grad and not parameter.is_inference():
+            parameter.requires_grad_()
+    vars(parameter).update(weight._attributes())
+    return parameter
 
 
 def _other_parameters(model: torch.nn.Module, min_bytes: int) -> tuple[list[LayerReport], list[LayerReport]]:

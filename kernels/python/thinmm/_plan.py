@@ -185,18 +185,21 @@ class Plan:
                 self._repack_plain(plain)
         return self._handle
 
-    def _unpack(self) -> torch.Tensor:
+    def _unpack(self, out: torch.Tensor | None = None) -> torch.Tensor:
         with self._lock, on_device(self.device):
-            handle, out = self._current(), uninitialised((self.n, self.k), self.dtype, self.device)
+            handle = self._current()
+            out = uninitialised((self.n, self.k), self.dtype, self.device) if out is None else out
             _abi.check(_abi.lib.thinmm_unpack(handle.pointer, out.data_ptr(), self.k, handle.enter_stream()))
         return out
 
+    def _copy_values(self) -> torch.Tensor:
+        """Of the two copies, the plain one is the newer if they differ."""
+        return self._unpack() if self.plain is None else self.plain.clone(memory_format=torch.contiguous_format)
+
     def _mirrored(self) -> torch.Tensor:
         """An unpacked copy that follows updates for as long as the caller keeps it."""
-        mirror = None if self._mirror is None else self._mirror()
-        if mirror is None:
-            mirror = self._unpack()
-            self._mirror = weakref.ref(mirror)
+        mirror = self._unpack(None if self._mirror is None else self._mirror())
+        self._mirror = weakref.ref(mirror)
         return mirror
 
     def _update(self, weight: torch.Tensor) -> None:

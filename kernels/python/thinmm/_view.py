@@ -46,7 +46,7 @@ class Contents:
     def keep_values(self) -> Plan:
         """A copy of the plan, for the views that an assignment leaves with the old values."""
         assert self.plan is not None
-        return self.plan._like(self.unpack())
+        return self.plan._like(self.plan._copy_values())
 
     def move_to(self, kept: Plan) -> None:
         vars(self).update(vars(Contents.of(kept)))

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import copy
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
@@ -112,6 +112,15 @@ class PackedWeight(View):
         return (
             0 if self._backing is None else self._backing.data_ptr() + int(self.storage_offset()) * self.element_size()
         )
+
+    def share_memory_(self) -> NoReturn:
+        raise RuntimeError(f"thinmm cannot share packed weights, as it would miss another process's writes: {UNPATCH}")
+
+    def apply_(self, function: Any) -> Any:
+        return self.copy_(self.clone().apply_(function))
+
+    def __format__(self, specification: str) -> str:
+        return format(self.item() if self.dim() == 0 else repr(self), specification)
 
     def tolist(self) -> Any:
         return self.clone().tolist()

@@ -3,6 +3,7 @@ target_link_libraries(thinmm_conformance PUBLIC thinmm_client)
 thinmm_cold_sources(thinmm_conformance
   check_run.cpp
   check_stage.cpp
+  combinations.cpp
   layout.cpp
   numerics.cpp
   options.cpp
@@ -10,6 +11,7 @@ thinmm_cold_sources(thinmm_conformance
   promises.cpp
   report_json.cpp
   routes.cpp
+  sizes.cpp
   soak.cpp
   workload.cpp)
 

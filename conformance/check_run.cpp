@@ -48,6 +48,7 @@ bool keep_few_tokens(Case& test) {
 Call Subject::call(std::int64_t m, Call how) const {
   how.m = m;
   if (how.family != reference::XFamily::kIdentity) how.seed = x_seed;
+  if (m > reference::kDistinctRows) how.shuffle = static_cast<std::uint64_t>(m);
   if (how.rows == 0 && how.first_row == 0 && layer.rows_at(m) != layer.n) how.rows = layer.rows_at(m);
   return how;
 }
@@ -86,12 +87,20 @@ Subject CheckRun::shape(std::int64_t n, std::int64_t k, reference::Dtype dtype) 
 
 Subject CheckRun::whole(const Layer& layer) const { return {layer, weights_of(layer, options_.seed), options_.seed}; }
 
-bool CheckRun::takes_other_shapes() {
-  if (!takes_other_shapes_) {
-    Case probe = shape(64, 512).calls({1});
-    takes_other_shapes_ = attempt(*worker_, probe).outcome != harness::Outcome::kSkipped;
+bool CheckRun::takes_shape(std::int64_t n, std::int64_t k) {
+  if (!takes_shape_.contains({n, k})) {
+    Case probe = shape(n, k).calls({1});
+    takes_shape_[{n, k}] = attempt(*worker_, probe).outcome != harness::Outcome::kSkipped;
   }
-  return takes_other_shapes_.value_or(true);
+  return takes_shape_[{n, k}];
+}
+
+std::optional<Subject> CheckRun::smallest_shape() {
+  if (!reduced() && takes_shape(128, 512)) return shape(128, 512);
+  for (const auto& [n, k] : {std::pair{16, 32}, {16, 64}, {64, 64}, {128, 128}}) {
+    if (takes_shape(n, k)) return shape(n, k);
+  }
+  return std::nullopt;
 }
 
 std::vector<Subject> CheckRun::layers(std::initializer_list<Subject> extra) {
@@ -99,7 +108,7 @@ std::vector<Subject> CheckRun::layers(std::initializer_list<Subject> extra) {
   for (const Layer& layer : workload().layers) {
     if (!reduced() || !is_large(layer.n, layer.k)) {
       subjects.push_back(whole(layer));
-    } else if (takes_other_shapes()) {
+    } else if (takes_shape(64, 512)) {
       subjects.push_back(whole(stand_in(layer)));
       note("on small stand-ins for the layers");
     } else {

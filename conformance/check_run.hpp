@@ -49,6 +49,9 @@ class CheckRun {
   // `extra`, then the workload's layers. A reduced run gets small stand-ins for large layers or, if the candidate
   // takes no other shapes, the layers themselves for few tokens.
   std::vector<Subject> layers(std::initializer_list<Subject> extra = {});
+  // The cheapest shape that the candidate takes, for checks that need very many rows or calls. On a GPU it is large
+  // enough for fast kernels. Empty if the candidate takes only the workload's layers.
+  std::optional<Subject> smallest_shape();
   // The user's token counts, or else these.
   [[nodiscard]] Counts all_counts(const Counts& usual) const;
   // Likewise, but no more than ten, evenly spread.
@@ -70,14 +73,14 @@ class CheckRun {
   [[nodiscard]] CheckReport report() const;
 
  private:
-  bool takes_other_shapes();
+  bool takes_shape(std::int64_t n, std::int64_t k);
   void record_errors(const reference::Case& test, const harness::Verdict& verdict);
 
   harness::Worker* worker_;
   CheckOptions options_;
   CheckObserver observer_;
   harness::Traits traits_;
-  std::optional<bool> takes_other_shapes_;
+  std::map<std::pair<std::int64_t, std::int64_t>, bool> takes_shape_;
   bool few_tokens_ = false;  // in this check
   double started_ = 0;
   std::vector<CheckResult> results_;

@@ -12,6 +12,14 @@ void checkpoint(CheckRun& run);
 void every_m(CheckRun& run);
 void call_order(CheckRun& run);
 
+// sizes.cpp
+void prefill(CheckRun& run);
+void table_ranges(CheckRun& run);
+void large_shapes(CheckRun& run);
+
+// combinations.cpp
+void combinations(CheckRun& run);
+
 // layout.cpp
 void edges(CheckRun& run);
 void k_tail(CheckRun& run);
@@ -28,6 +36,7 @@ void exact(CheckRun& run);
 void cancellation(CheckRun& run);
 void identity(CheckRun& run);
 void families(CheckRun& run);
+void activations(CheckRun& run);
 void non_finite(CheckRun& run);
 
 // options.cpp
@@ -42,8 +51,12 @@ void capture_first(CheckRun& run);
 void stale_stream(CheckRun& run);
 void replays(CheckRun& run);
 void shared_workspace(CheckRun& run);
+void interrupted_graph(CheckRun& run);
+void padded_graph(CheckRun& run);
+void long_run(CheckRun& run);
 void two_streams(CheckRun& run);
 void late_producer(CheckRun& run);
+void early_consumer(CheckRun& run);
 void queued(CheckRun& run);
 
 // routes.cpp
@@ -54,6 +67,7 @@ void soak(CheckRun& run);
 
 // promises.cpp
 void determinism(CheckRun& run);
+void junk_workspace(CheckRun& run);
 void bad_arguments(CheckRun& run);
 
 }  // namespace thinmm::conformance::checks

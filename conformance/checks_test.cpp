@@ -26,8 +26,7 @@ class Checks : public testing::TestWithParam<std::string> {
     harness::Worker& worker = session()->worker;
     const harness::Traits traits = worker.traits();
     if (std::ranges::count(check_names(kDevice, traits.ours), GetParam()) == 0) {
-      std::cout << "This check concerns libthinmm alone.\n";
-      return;
+      GTEST_SKIP() << "This check concerns libthinmm alone.";
     }
     const CheckReport report = run_checks(worker, {.seed = 1, .only = {GetParam()}, .small = kSanitized});
     const CheckResult& result = report.checks.at(0);
@@ -36,6 +35,8 @@ class Checks : public testing::TestWithParam<std::string> {
     if (traits.ours) {
       EXPECT_GT(result.cases, 0);
       EXPECT_EQ(result.skipped, 0);
+    } else if (result.outcome == harness::Outcome::kSkipped) {
+      GTEST_SKIP() << result.note;
     }
   }
 

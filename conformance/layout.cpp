@@ -69,10 +69,11 @@ void strides(CheckRun& run) {
 }
 
 void alignment(CheckRun& run) {
+  const Counts offsets{1, 2, 4, 8, 16, 32, 64};
   for (const Subject& subject : run.layers({run.shape(64, 512), run.shape(64, 512, Dtype::kF32)})) {
     for (const std::int64_t m : run.reduced() ? Counts{9} : Counts{1, 16, 64}) {
       Case test = subject.calls({m});
-      for (const std::int64_t offset : {1, 2, 4, 8}) {
+      for (const std::int64_t offset : subject.layer.name.empty() ? offsets : Counts{1, 2, 4, 8}) {
         const Layout moved{.offset = offset};
         for (const Call& how : {Call{.x = moved, .y = moved}, Call{.x = moved}, Call{.y = moved}}) {
           test.steps.push_back(subject.step(Op::kCall, m, how));
@@ -84,8 +85,7 @@ void alignment(CheckRun& run) {
     }
   }
   for (const Subject& subject : both_types(run, 64, 512)) {
-    for (const std::int64_t offset : {1, 2, 4, 8})
-      run.run(placed(subject, {.offset = offset}).calls(layout_counts(run)));
+    for (const std::int64_t offset : offsets) run.run(placed(subject, {.offset = offset}).calls(layout_counts(run)));
   }
 }
 

@@ -24,6 +24,7 @@ constexpr auto kFamilies = std::to_array<Family>({{WeightFamily::kNormal, XFamil
                                                   {WeightFamily::kNormal, XFamily::kOutliers},
                                                   {WeightFamily::kHeavyTails, XFamily::kHeavyTails},
                                                   {WeightFamily::kPruned, XFamily::kNormal},
+                                                  {WeightFamily::kZeros, XFamily::kNormal},
                                                   {WeightFamily::kWideRange, XFamily::kWideRange},
                                                   {WeightFamily::kTiny, XFamily::kNormal, 60}});
 
@@ -97,6 +98,22 @@ void families(CheckRun& run) {
       test.steps.push_back(subject.step(Op::kCall, 16, {.family = XFamily::kIdentity, .scale = family.scale}));
       run.run(test);
     }
+  }
+}
+
+void activations(CheckRun& run) {
+  const Counts counts = run.counts(run.reduced() ? Counts{1, 16} : Counts{1, 8, 16, 32, 128});
+  for (const Subject& subject : run.layers({run.shape(64, 512), run.shape(64, 512, Dtype::kF32)})) {
+    for (const XFamily family : {XFamily::kActivations, XFamily::kPruned, XFamily::kZeros}) {
+      Case test = subject.calls(counts, {.family = family});
+      // A kernel for one token never meets the others' values otherwise.
+      for (std::int64_t row = 1; row < 8; ++row) {
+        test.steps.push_back(subject.step(Op::kCall, counts.front(), {.family = family, .first_x = row}));
+      }
+      run.run(test);
+    }
+    // Only a large weight makes more of a subnormal than may be flushed.
+    run.run(subject.with(WeightFamily::kWideRange).calls(counts, {.family = XFamily::kTiny, .first_x = 3}));
   }
 }
 

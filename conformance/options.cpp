@@ -34,7 +34,11 @@ Case first_and_last(const Subject& subject, const Counts& counts) {
 void bias(CheckRun& run) {
   const Counts counts = option_counts(run);
   for (const Subject& subject : run.layers({run.shape(72, 520), run.shape(37, 255), run.shape(72, 520, Dtype::kF32)})) {
-    run.run(subject.calls(counts, {.bias = true}));
+    Case test = subject.calls(counts, {.bias = true, .full_bias = true});
+    // Another bias, most often at the same address.
+    test.steps.insert(test.steps.end(),
+                      {{.op = Op::kSync}, subject.step(Op::kCall, counts.back(), {.bias = true, .scale = 1})});
+    run.run(test);
     if (!subject.layer.name.empty()) continue;
     run.run(subject.calls(counts, {.first_row = 9, .rows = 17, .bias = true, .y = {.offset = 1}}));
     // Exact sums above 256 show a bias that is added after the rounding.
@@ -47,7 +51,7 @@ void y_f32(CheckRun& run) {
   for (const Subject& plain : run.layers({run.shape(72, 520), run.shape(37, 255)})) {
     const Subject subject = flagged(plain, &Weights::y_f32);
     run.run(subject.calls(counts));
-    run.run(subject.calls(counts, {.bias = true, .y = {.pad = 3}}));
+    run.run(subject.calls(counts, {.bias = true, .full_bias = true, .y = {.pad = 3}}));
   }
 }
 

@@ -23,6 +23,9 @@ Step capture(const Subject& subject, std::int64_t m, int graph, int plan = 0) {
   return {.op = Op::kCapture, .plan = plan, .graph = graph, .call = subject.call(m)};
 }
 
+// One token count from each range that tends to have a kernel of its own, as those may overlap their neighbours.
+Counts overlap_counts(const CheckRun& run) { return run.counts({1, 8, 16, 32, 128, 256}); }
+
 Step replay(int graph, std::int64_t repeats) { return {.op = Op::kReplay, .graph = graph, .repeats = repeats}; }
 
 }  // namespace
@@ -82,6 +85,47 @@ void shared_workspace(CheckRun& run) {
   }
 }
 
+// An engine runs prefill eagerly, between the replays of its decode graphs.
+void interrupted_graph(CheckRun& run) {
+  for (const Subject& subject : run.layers({split_prone(run)})) {
+    Case test{.plans = {subject.weights}, .steps = {{.op = Op::kPrepare}}};
+    const Counts counts = run.reduced() ? Counts{1, 9, 17} : Counts{1, 16, 128, 600};
+    for (int graph = 0; graph + 1 < std::ssize(counts); ++graph) {
+      const auto index = static_cast<std::size_t>(graph);
+      if (graph == 0) test.steps.push_back(subject.step(Op::kCall, counts[index]));
+      test.steps.insert(
+          test.steps.end(),
+          {capture(subject, counts[index], graph), subject.step(Op::kCall, counts[index + 1]), {.op = Op::kSync}});
+      for (int earlier = 0; earlier <= graph; ++earlier) test.steps.push_back(replay(earlier, 2));
+    }
+    run.run(test);
+  }
+}
+
+// An engine pads a batch to its graph's size with whatever the buffer holds. From one replay to the next the NaN rows
+// move up by one, so every row is a real one just after it was padding.
+void padded_graph(CheckRun& run) {
+  for (const Subject& subject : run.layers({split_prone(run)})) {
+    for (const std::int64_t m : run.counts(run.reduced() ? Counts{1, 8} : Counts{1, 8, 32})) {
+      const Step padded = subject.step(Op::kCapture, m, {.family = XFamily::kNonFinite});
+      run.run({.plans = {subject.weights}, .steps = {padded, replay(0, 12)}});
+    }
+  }
+}
+
+// A server passes 2^16 calls within minutes, and a narrow counter of calls then wraps.
+void long_run(CheckRun& run) {
+  const std::optional<Subject> smallest = run.smallest_shape();
+  Subject subject = smallest ? *smallest : run.layers().front();
+  if (smallest && !run.reduced()) subject = split_prone(run);
+  const bool slow = run.traits().needs_warm_up || (run.reduced() && !smallest);
+  const std::int64_t calls = run.options().small ? 260 : (slow ? 4200 : 66000);
+  run.note(std::to_string(calls) + " calls");
+  // These rows have no zeros, which would hide a lost term.
+  const Step step{.repeats = calls, .call = subject.call(1, {.family = XFamily::kHeavyTails})};
+  run.run({.plans = {subject.weights}, .steps = {{.op = Op::kPrepare}, step}});
+}
+
 void two_streams(CheckRun& run) {
   // Threads on two cores need many calls to meet at all.
   const std::int64_t repeats = run.options().small ? 2 : 100;
@@ -96,8 +140,22 @@ void two_streams(CheckRun& run) {
 
 void late_producer(CheckRun& run) {
   for (const Subject& subject : run.layers({split_prone(run)})) {
-    for (const std::int64_t m : run.counts({1, 8, 16, 32, 128, 256})) {
-      run.run({.plans = {subject.weights}, .steps = {{.repeats = 4, .call = subject.call(m, {.late_x = true})}}});
+    for (const std::int64_t m : overlap_counts(run)) {
+      for (const bool bias : {false, true}) {
+        if (bias && (run.traits().workload_only || run.traits().no_bias)) continue;
+        const Step step{.repeats = 4, .call = subject.call(m, {.bias = bias, .late_x = true})};
+        run.run({.plans = {subject.weights}, .steps = {step}});
+      }
+    }
+  }
+}
+
+// The late producer gives the consumer time to be queued behind the call.
+void early_consumer(CheckRun& run) {
+  for (const Subject& subject : run.layers({split_prone(run)})) {
+    for (const std::int64_t m : overlap_counts(run)) {
+      const Step step{.repeats = 4, .call = subject.call(m, {.late_x = true, .early_consumer = true})};
+      run.run({.plans = {subject.weights}, .steps = {step}});
     }
   }
 }

@@ -37,6 +37,19 @@ void determinism(CheckRun& run) {
   }
 }
 
+// Each call is the first on its workspace. An odd pitch makes libthinmm copy x there.
+void junk_workspace(CheckRun& run) {
+  for (const Subject& subject : run.layers({run.shape(32, 4096)})) {
+    for (const std::int64_t m : run.counts(run.reduced() ? Counts{1, 9} : Counts{1, 16, 64, 256, 300})) {
+      for (const std::int64_t pad : {0, 1}) {
+        reference::Case test = subject.calls({m}, {.x = {.pad = pad}});
+        test.junk_workspace = true;
+        run.run(test);
+      }
+    }
+  }
+}
+
 void bad_arguments(CheckRun& run) {
   const std::vector<std::string> names = harness::list_bad_arguments(run.worker());
   for (std::size_t i = 0; i < names.size(); ++i) {

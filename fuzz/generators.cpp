@@ -80,8 +80,16 @@ Weights draw_weights(const Profile& profile) {
   return weights;
 }
 
-std::int64_t draw_tokens(const Profile& profile) {
+// Any M up to a prefill's, as far as a call stays below about a tenth of a second; small ones more often.
+std::int64_t draw_prefill(const Profile& profile, const Weights& weights) {
+  const std::int64_t row_cost = (weights.n * weights.k / (profile.on_gpu ? 4096 : 16)) + weights.n + weights.k;
+  const std::int64_t affordable = (std::int64_t{1} << (profile.layers_only ? 28U : 24U)) / row_cost;
+  return *between(257, std::clamp<std::int64_t>(affordable, 320, reference::kPrefillTokens >> *between(0, 3)));
+}
+
+std::int64_t draw_tokens(const Profile& profile, const Weights& weights) {
   if (!profile.token_counts.empty()) return draw_from(profile.token_counts);
+  if (*one_in(30)) return draw_prefill(profile, weights);
   if (*one_in(40)) return draw_from({0, 0, 257, 300, 511, 513, 1000});
   if (*one_in(2)) return *between(1, draw_from({4, 8, 16, 32, 32, 64, 128, 256}));
   return draw_from({1, 1, 8, 8, 16, 16, 24, 32, 32, 64, 96, 128, 192, 256}) + draw_from({0, 0, 1});
@@ -105,14 +113,15 @@ void draw_slice(Call& call, std::int64_t n) {
 
 Call draw_call(const Profile& profile, const Weights& weights) {
   Call call;
-  call.m = draw_tokens(profile);
+  call.m = draw_tokens(profile, weights);
+  if (call.m > reference::kDistinctRows) call.shuffle = call.m;
   call.family = draw_x_family(profile, weights);
   call.seed = weights.seed;
   call.first_x = *one_in(2) ? 0 : *between(1, 15);
   if (weights.family == WeightFamily::kTiny) {
     call.scale = static_cast<int>(*between(40, reference::kMaxScale));
   } else if (*one_in(6)) {
-    call.scale = static_cast<int>(*between(-30, 30));
+    call.scale = static_cast<int>(*between(call.family == XFamily::kTiny ? 0 : -30, 30));
   }
   if (profile.traits.workload_only) {
     call.m = std::max<std::int64_t>(call.m, 1);
@@ -127,10 +136,12 @@ Call draw_call(const Profile& profile, const Weights& weights) {
   }
   if (*one_in(4)) draw_slice(call, weights.n);
   call.bias = !profile.traits.no_bias && *one_in(4);
+  call.full_bias = call.bias && *one_in(2);
   call.x = draw_layout();
   call.y = draw_layout();
   if (*one_in(6)) call.y_before = 7.0F;
   call.late_x = profile.on_gpu && *one_in(20);
+  call.early_consumer = profile.on_gpu && *one_in(5);
   return call;
 }
 

@@ -155,7 +155,7 @@ class Search {
         attempt([&](Case& test) { test.steps.resize(step + 1); });
       }
     }
-    try_defaults(whole, &Case::fresh_process, &Case::memory_traffic, &Case::same_bits);
+    try_defaults(whole, &Case::fresh_process, &Case::memory_traffic, &Case::junk_workspace, &Case::same_bits);
     remove_items(into(whole, &Case::steps));
     for (auto plan = static_cast<int>(best_.test.plans.size()) - 1; plan >= 0; --plan) {
       attempt([&](Case& test) { remove_plan(test, plan); });
@@ -205,7 +205,8 @@ class Search {
     try_defaults(step, &Step::stream);
     lower(into(step, &Step::repeats));
     for (const auto size : {&Call::m, &Call::rows, &Call::first_row, &Call::first_x}) lower(into(call, size));
-    try_defaults(call, &Call::bias, &Call::seed, &Call::shuffle, &Call::scale, &Call::y_before, &Call::late_x);
+    try_defaults(call, &Call::full_bias, &Call::bias, &Call::seed, &Call::shuffle, &Call::scale, &Call::y_before,
+                 &Call::late_x, &Call::early_consumer);
     shrink_layout(into(call, &Call::x));
     shrink_layout(into(call, &Call::y));
     if (keeps_data()) return;
@@ -251,6 +252,13 @@ Case with_named_routes(harness::Worker& worker, Case test) {
   return test;
 }
 
+// A small case has too few wrong elements to show what a large one did.
+void keep_cause(const Verdict& original, Verdict& shrunk) {
+  const std::size_t cause = original.message.find(harness::kCauseHeading);
+  if (cause == std::string::npos || shrunk.message.find(harness::kCauseHeading) != std::string::npos) return;
+  shrunk.message += original.message.substr(cause) + " (seen before shrinking)";
+}
+
 }  // namespace
 
 Shrunk shrink_with(const Runner& run, const Case& test, const Verdict& verdict, double seconds) {
@@ -279,6 +287,7 @@ Shrunk shrink(harness::Worker& worker, const Case& test, const Verdict& verdict,
   Shrunk shrunk = shrink_with(runner(impatient ? kHangSeconds : deadline_seconds), start, verdict, seconds);
   if (Verdict alone = run_alone(shrunk.test); alone.failed()) {
     shrunk.verdict = std::move(alone);
+    keep_cause(verdict, shrunk.verdict);
     return shrunk;
   }
 

@@ -47,7 +47,7 @@ void validate_call(const Call& call, const Weights& weights) {
   require_range("first_row", call.first_row, 0, weights.n - 1);
   require_range("rows", call.rows, 0, weights.n - call.first_row);
   require_range("first_x", call.first_x, 0, kMaxExtent);
-  require_range("scale", call.scale, -kMaxScale, kMaxScale);
+  require_range("scale", call.scale, call.family == XFamily::kTiny ? 0 : -kMaxScale, kMaxScale);
   validate_matrix("x", call.x, call.m, weights.k);
   validate_matrix("y", call.y, call.m, call.rows_of(weights.n));
   if (call.y_before && !std::isfinite(*call.y_before)) throw support::InputError("y_before must be finite");
@@ -105,7 +105,7 @@ void describe_call(Phrase& phrase, const Call& call, const Weights& weights) {
   phrase.add(true, fmt::format("M={}", call.m))
       .add_number("first_row", call.first_row)
       .add(call.rows_of(weights.n) != weights.n, fmt::format("rows={}", call.rows_of(weights.n)))
-      .add(call.bias, "bias")
+      .add(call.bias, call.full_bias ? "full-bias" : "bias")
       .add(call.family != XFamily::kNormal, fmt::format("x={}", name_of(call.family)))
       .add_number("first_x", call.first_x)
       .add(call.shuffle != 0, "shuffled")
@@ -113,7 +113,8 @@ void describe_call(Phrase& phrase, const Call& call, const Weights& weights) {
       .add_layout("x", call.x, weights.k)
       .add_layout("y", call.y, call.rows_of(weights.n))
       .add(call.y_before.has_value(), fmt::format("y_before={}", call.y_before.value_or(0)))
-      .add(call.late_x, "late-x");
+      .add(call.late_x, "late-x")
+      .add(call.early_consumer, "early-consumer");
 }
 
 std::string describe_step(const Step& step, const std::vector<Weights>& plans) {
@@ -161,6 +162,7 @@ std::string describe(const Case& test) {
       .add(test.level == Level::kChallenge, "[challenge level]")
       .add(test.same_bits, "[same bits]")
       .add(test.memory_traffic, "[beside memory traffic]")
+      .add(test.junk_workspace, "[junk in the workspace]")
       .add(test.fresh_process, "[in a fresh process]")
       .text();
 }
@@ -172,14 +174,15 @@ std::string describe(const Case& test, int step) {
 
 // Case files hold these words, so they never change.
 std::string_view name_of(WeightFamily family) {
-  constexpr std::array kNames{"ones",   "integers",   "normal", "heavy-tails",
-                              "pruned", "wide-range", "tiny",   "non-finite"};
+  constexpr std::array kNames{"ones",       "integers", "normal",     "heavy-tails", "pruned",
+                              "wide-range", "tiny",     "non-finite", "zeros"};
   return kNames.at(static_cast<std::size_t>(family));
 }
 
 std::string_view name_of(XFamily family) {
   constexpr std::array kNames{"ones",   "minus-ones", "integers",    "identity",   "cancellation",
-                              "normal", "outliers",   "heavy-tails", "wide-range", "non-finite"};
+                              "normal", "outliers",   "heavy-tails", "wide-range", "non-finite",
+                              "zeros",  "pruned",     "tiny",        "activations"};
   return kNames.at(static_cast<std::size_t>(family));
 }
 

@@ -23,7 +23,8 @@ enum class WeightFamily : std::uint8_t {
   kWideRange,   // exponents spread over 2^-24 to 2^8, and rows with one huge weight
   kTiny,        // about 2^-100 and below, for BF16 down to subnormals; meant for x scaled up
   kNonFinite,   // normal, with an Inf or a NaN in some rows
-  kLast = kNonFinite
+  kZeros,       // as a new LoRA adapter's are
+  kLast = kZeros
 };
 
 enum class XFamily : std::uint8_t {
@@ -36,8 +37,12 @@ enum class XFamily : std::uint8_t {
   kOutliers,      // likewise, and 1% of the columns times 30
   kHeavyTails,
   kWideRange,
-  kNonFinite,  // rows 5 to 7 of every eight hold NaN or Inf
-  kLast = kNonFinite
+  kNonFinite,    // rows 5 to 7 of every eight hold NaN or Inf
+  kZeros,        // as in an engine's warm-up
+  kPruned,       // like those weights, with dead halves of rows; rows 13 to 15 of every 16 are zero, like padding
+  kTiny,         // about 2^-100, down to subnormals; it cannot be scaled down
+  kActivations,  // rows as after SwiGLU or ReLU, with massive channels, of one sign, constant, small, repeated
+  kLast = kActivations
 };
 
 enum class Level : std::uint8_t { kChallenge, kStrict };
@@ -45,6 +50,10 @@ enum class Level : std::uint8_t { kChallenge, kStrict };
 // A family and a seed define this many rows of x, whose products with W are computed once and serve every m.
 // Further rows repeat them, scaled by 2, 4 or 8.
 inline constexpr std::int64_t kPoolRows = 256;
+// After this many they recur exactly, so a larger call needs Call::shuffle to show an index that wraps.
+inline constexpr std::int64_t kDistinctRows = 4 * kPoolRows;
+// The most tokens that engines put into one call, unless told otherwise.
+inline constexpr std::int64_t kPrefillTokens = 8192;
 
 inline constexpr int kMaxStreams = 4;
 inline constexpr int kMaxGraphs = 8;
@@ -98,8 +107,9 @@ struct Weights {
 struct Call {
   std::int64_t m = 1;
   std::int64_t first_row = 0;
-  std::int64_t rows = 0;  // 0: from first_row to the end
-  bool bias = false;      // placed like y, but for the pad
+  std::int64_t rows = 0;   // 0: from first_row to the end
+  bool bias = false;       // placed like y, but for the pad
+  bool full_bias = false;  // it has all the bits of y's type, not only those of BF16
   XFamily family = XFamily::kNormal;
   std::uint64_t seed = 0;     // a new seed costs a new FP64 product: prefer another first_x
   std::int64_t first_x = 0;   // x is rows first_x to first_x + m - 1 of the pool,
@@ -108,7 +118,8 @@ struct Call {
   Layout x;
   Layout y;
   std::optional<float> y_before;  // what y holds before the call; NaN if unset
-  bool late_x = false;            // x is written 200 us after its producer has let dependent kernels start
+  bool late_x = false;            // x and the bias are written 200 us after their producer lets dependents start
+  bool early_consumer = false;    // the kernel that reads y may start early, and waits as a dependent must
 
   [[nodiscard]] std::int64_t rows_of(std::int64_t n) const { return rows == 0 ? n - first_row : rows; }
   bool operator==(const Call&) const = default;
@@ -150,6 +161,7 @@ struct Case {
   // owe it only on integer data, under THINMM_BATCH_INVARIANT, or where they promise a fixed order.
   bool same_bits = false;
   bool memory_traffic = false;  // another stream keeps the memory system busy
+  bool junk_workspace = false;  // workspaces start out full of NaN, which only libthinmm must bear
   bool fresh_process = false;   // runs in a worker that has done nothing yet
 
   bool operator==(const Case&) const = default;

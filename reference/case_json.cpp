@@ -61,6 +61,7 @@ void fields(const Call* /*type*/, const auto& field) {
   field("first_row", &Call::first_row);
   field("rows", &Call::rows);
   field("bias", &Call::bias);
+  field("full_bias", &Call::full_bias);
   field("family", &Call::family);
   field("seed", &Call::seed);
   field("first_x", &Call::first_x);
@@ -70,6 +71,7 @@ void fields(const Call* /*type*/, const auto& field) {
   field("y", &Call::y);
   field("y_before", &Call::y_before);
   field("late_x", &Call::late_x);
+  field("early_consumer", &Call::early_consumer);
 }
 
 void fields(const Step* /*type*/, const auto& field) {
@@ -87,6 +89,7 @@ void fields(const Case* /*type*/, const auto& field) {
   field("level", &Case::level);
   field("same_bits", &Case::same_bits);
   field("memory_traffic", &Case::memory_traffic);
+  field("junk_workspace", &Case::junk_workspace);
   field("fresh_process", &Case::fresh_process);
 }
 

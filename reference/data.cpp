@@ -102,6 +102,8 @@ void fill_weights(const Weights& weights, std::int64_t index, Row row) {
       fill_normal(row, deviation, random);
       if (index % 11 == 2) anywhere(row, random) = non_finite(index);
       break;
+    case WeightFamily::kZeros:
+      break;
   }
 }
 
@@ -123,8 +125,35 @@ void scale_outlier_columns(Row row, std::uint64_t seed) {
   }
 }
 
+// A kernel that scales by the largest entry of a row, or of a block of it, must not divide by zero.
+void fill_pruned_x(Row row, std::int64_t index, Random& random) {
+  fill_pruned(row, index, 1, random);
+  const std::int64_t slot = index % 16;
+  if (slot == 4) std::ranges::fill(row.first(row.size() / 2), 0.0F);
+  if (slot == 5) std::ranges::fill(row.last(row.size() / 2), 0.0F);
+  if (slot >= 13) std::ranges::fill(row, slot == 14 ? -0.0F : 0.0F);
+}
+
+enum class Activation : std::uint8_t { kSwiGlu, kRelu, kMassive, kOffset, kNegative, kConstant, kSmall, kRepeated };
+
+Activation activation_of(std::int64_t index) { return static_cast<Activation>(index % 8); }
+
+void fill_activations(Row row, Activation kind, Random& random) {
+  fill_normal(row, kind == Activation::kSmall ? 0x1p-12F : 1, random);
+  for (float& value : row) {
+    if (kind == Activation::kSwiGlu) value *= random.normal() / (1 + std::exp(-value));
+    if (kind == Activation::kRelu) value = std::max(value, 0.0F);
+    if (kind == Activation::kOffset) value += 8;
+    if (kind == Activation::kNegative) value = -std::abs(value);
+    if (kind == Activation::kConstant) value = row.front();
+  }
+  if (kind != Activation::kMassive) return;
+  for (const float size : {0x1p9F, 0x1p15F}) anywhere(row, random) *= size;
+}
+
 // The row is zero at first.
 void fill_x(XFamily family, std::uint64_t seed, std::int64_t index, Row row) {
+  if (family == XFamily::kActivations && activation_of(index) == Activation::kRepeated) --index;
   Random random{kForX, seed, static_cast<std::uint64_t>(family), static_cast<std::uint64_t>(index)};
   switch (family) {
     case XFamily::kOnes:
@@ -161,6 +190,17 @@ void fill_x(XFamily family, std::uint64_t seed, std::int64_t index, Row row) {
       if (index % 8 == 5) std::ranges::fill(row, non_finite(index / 8));
       if (index % 8 == 6) row.front() = non_finite(index / 8);
       if (index % 8 == 7) row.back() = non_finite((index / 8) + 1);
+      break;
+    case XFamily::kZeros:
+      break;
+    case XFamily::kPruned:
+      fill_pruned_x(row, index, random);
+      break;
+    case XFamily::kTiny:
+      fill_normal(row, tiny_deviation(Dtype::kBf16, index), random);
+      break;
+    case XFamily::kActivations:
+      fill_activations(row, activation_of(index), random);
       break;
   }
 }
@@ -224,14 +264,14 @@ Matrix make_weights(const Weights& weights) {
   return w;
 }
 
-Matrix make_pool_x(XFamily family, std::uint64_t seed, std::int64_t k) {
-  return generate(kPoolRows, k, Dtype::kBf16, [&](std::int64_t index, Row row) { fill_x(family, seed, index, row); });
+Matrix make_pool_x(XFamily family, std::uint64_t seed, std::int64_t k, std::int64_t rows) {
+  return generate(rows, k, Dtype::kBf16, [&](std::int64_t index, Row row) { fill_x(family, seed, index, row); });
 }
 
 float bias_value(const Weights& weights, std::int64_t row) {
   Random random{kForBias, weights.seed, static_cast<std::uint64_t>(row)};
   if (holds_integers(weights.family)) return static_cast<float>(random.between(-64, 64));
-  return round_to(Dtype::kBf16, random.normal());
+  return random.normal();
 }
 
 bool is_probe_row(XFamily family, std::int64_t pool_row) {

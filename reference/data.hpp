@@ -11,10 +11,10 @@ namespace thinmm::reference {
 // W[n, k]. Depends on the shape, type, family, seed, source and patches alone.
 Matrix make_weights(const Weights& weights);
 
-// The kPoolRows rows of x, in BF16.
-Matrix make_pool_x(XFamily family, std::uint64_t seed, std::int64_t k);
+// The first rows of a pool of x, in BF16.
+Matrix make_pool_x(XFamily family, std::uint64_t seed, std::int64_t k, std::int64_t rows = kPoolRows);
 
-// The bias of one row of W, before scaling. It is a BF16 value, and an integer for integer weights.
+// The bias of one row of W, before rounding and scaling. It is an integer for integer weights.
 float bias_value(const Weights& weights, std::int64_t row);
 
 // Zero but for one power of two, so its result is a scaled column of W.

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "reference/bounds.hpp"
+#include "reference/cause.hpp"
 
 namespace thinmm::reference {
 namespace {
@@ -102,6 +103,7 @@ Diagnosis diagnose(const Problem& problem, const Matrix& y, std::int64_t variant
   Element worst;
   std::int64_t wrong = 0;
   ExpectedRow expected;
+  CauseFinder causes(problem, variant);
   for (std::int64_t i = 0; i < y.rows(); ++i) {
     problem.expect(i + variant, expected);
     for (std::int64_t j = 0; j < y.cols(); ++j) {
@@ -115,11 +117,12 @@ Diagnosis diagnose(const Problem& problem, const Matrix& y, std::int64_t variant
       ++wrong;
       rows.mark(i);
       cols.mark(j);
+      causes.add({i, j, element.got, element.value, element.slack, expected.norms[index], expected.terms});
     }
   }
   std::string text = describe_element(worst, y.dtype());
   if (wrong > 0) text += describe_pattern(rows, cols, wrong, y.rows() * y.cols());
-  return {std::move(text), std::move(map)};
+  return {std::move(text), std::move(map), causes.likely_cause()};
 }
 
 }  // namespace thinmm::reference

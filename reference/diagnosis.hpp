@@ -1,4 +1,4 @@
-// Says where a wrong output is wrong.
+// Says where a wrong output is wrong, and why if its values show that.
 #pragma once
 
 #include <cstdint>
@@ -11,6 +11,7 @@ namespace thinmm::reference {
 struct Diagnosis {
   std::string text;  // lines that each start with a line break: the worst element, then the pattern
   ErrorMap map;
+  std::string cause;
 };
 
 // Locates errors by the bound on each element, whichever bound was broken.

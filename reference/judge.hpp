@@ -43,6 +43,7 @@ struct Violation {
   std::string bound;    // "finite", "whole", "row", "probe", "exact" or "element"
   std::string message;  // how far off; the worst element with got and expected; the pattern, if there is one
   ErrorMap map;
+  std::string cause;  // the likely one; empty unless the values show it
 };
 
 struct Judgement {

@@ -155,8 +155,15 @@ TEST(Bounds, HonestSumsPassOnEveryFamily) {
                                    {WeightFamily::kHeavyTails, XFamily::kHeavyTails},
                                    {WeightFamily::kPruned, XFamily::kNormal},
                                    {WeightFamily::kWideRange, XFamily::kWideRange},
-                                   {WeightFamily::kTiny, XFamily::kNormal}}) {
-    const Fixture fixture({.n = 10, .k = 8192, .family = weights, .y_f32 = true}, {.m = 4, .family = x});
+                                   {WeightFamily::kTiny, XFamily::kNormal},
+                                   {WeightFamily::kZeros, XFamily::kNormal},
+                                   {WeightFamily::kNormal, XFamily::kZeros},
+                                   {WeightFamily::kNormal, XFamily::kPruned},
+                                   {WeightFamily::kWideRange, XFamily::kTiny},
+                                   {WeightFamily::kNormal, XFamily::kActivations},
+                                   {WeightFamily::kOnes, XFamily::kActivations}}) {
+    const Fixture fixture({.n = 10, .k = 8192, .family = weights, .y_f32 = true},
+                          {.m = x > XFamily::kZeros ? 10 : 4, .family = x});
     for (const Summation& sum : {Summation(in_order), Summation(truncating)}) {
       const Judgement judgement = judge(fixture.problem, fixture.compute(sum), Level::kStrict);
       EXPECT_EQ(message_of(judgement), "passed") << name_of(weights) << " " << name_of(x);

@@ -19,7 +19,7 @@ constexpr double kLeastNormal = 0x1p-126;  // of FP32 and BF16
 std::vector<Problem::Origin> origins_of(const Call& call, std::int64_t count) {
   std::vector<Problem::Origin> origins;
   for (std::int64_t row = call.first_x; row < call.first_x + count; ++row) {
-    origins.push_back({row % kPoolRows, call.scale + static_cast<int>(row / kPoolRows % 4)});
+    origins.push_back({row % kPoolRows, call.scale + static_cast<int>(row % kDistinctRows / kPoolRows)});
   }
   if (call.shuffle != 0) {
     Random random{call.shuffle};
@@ -53,17 +53,20 @@ Problem::Problem(std::shared_ptr<RowPool> pool, const Call& call, Dtype y_dtype,
       call_(call),
       y_dtype_(y_dtype),
       variants_(variants),
-      origins_(origins_of(call, call.m == 0 ? 0 : call.m + variants - 1)),
-      x_(gather_x(pool_->x(), origins_)) {
+      origins_(origins_of(call, call.m == 0 ? 0 : call.m + variants - 1)) {
   std::int64_t needed = 0;
   for (const Origin& origin : origins_) needed = std::max(needed, origin.pool_row + 1);
   pool_->compute(needed);
+  x_ = gather_x(pool_->x(), origins_);
   if (!call.bias) return;
   bias_ = Matrix(1, cols(), y_dtype);
   for (std::int64_t j = 0; j < cols(); ++j) {
-    bias_.set(0, j, std::ldexp(bias_value(pool_->weights(), call.first_row + j), call.scale));
+    const float value = bias_value(pool_->weights(), call.first_row + j);
+    bias_.set(0, j, std::ldexp(call.full_bias ? value : round_to(Dtype::kBf16, value), call.scale));
   }
 }
+
+bool Problem::on_integers() const { return holds_integers(pool_->weights().family) && holds_integers(pool_->family()); }
 
 void Problem::expect(std::int64_t row, ExpectedRow& expected) const {
   const auto [pool_row, scale] = origin(row);
@@ -76,8 +79,7 @@ void Problem::expect(std::int64_t row, ExpectedRow& expected) const {
   const double storage =
       weights.dtype == Dtype::kF32 ? kWeightError * std::min(std::sqrt(terms), kWeightErrorSigmas) : 0;
   // The terms' magnitudes sum to at most sqrt(terms) * norm, and each is a multiple of 2^call.scale.
-  const bool integers = holds_integers(weights.family) && holds_integers(pool_->family());
-  const double exact_below = integers ? std::ldexp(kExactLimit, call_.scale) / std::sqrt(std::max(terms, 1.0)) : 0;
+  const double exact_below = on_integers() ? std::ldexp(kExactLimit, call_.scale) / std::sqrt(std::max(terms, 1.0)) : 0;
   // One product of two BF16 values has 16 bits.
   const bool one_product = terms == 1 && weights.dtype == Dtype::kBf16;
 
@@ -86,6 +88,7 @@ void Problem::expect(std::int64_t row, ExpectedRow& expected) const {
   expected.norms.resize(count);
   expected.slacks.resize(count);
   expected.underflow = 2 * terms * kLeastNormal;
+  expected.terms = static_cast<std::int64_t>(terms);
   expected.probe = !call_.bias && is_probe_row(pool_->family(), pool_row);
   const auto first = static_cast<std::size_t>(call_.first_row);
   for (std::size_t j = 0; j < count; ++j) {

@@ -17,6 +17,7 @@ struct ExpectedRow {
   std::vector<double> norms;   // the root of the sum of the squared terms
   std::vector<double> slacks;  // 0 where every order of summation gives the same bits
   double underflow = 0;        // the part of a slack that allows subnormals to be flushed
+  std::int64_t terms = 0;      // of each sum, counting the bias and no zero of x
   bool probe = false;
 };
 
@@ -32,12 +33,15 @@ class Problem {
   // The pool is that of the call's family and seed.
   Problem(std::shared_ptr<RowPool> pool, const Call& call, Dtype y_dtype, std::int64_t variants = 1);
 
-  [[nodiscard]] const Matrix& x() const { return x_; }        // [m + variants - 1, k]
-  [[nodiscard]] const Matrix& bias() const { return bias_; }  // [1, cols]; empty if the call has none
+  [[nodiscard]] const Matrix& x() const { return x_; }          // [m + variants - 1, k]
+  [[nodiscard]] const Matrix& bias() const { return bias_; }    // [1, cols]; empty if the call has none
+  [[nodiscard]] const Matrix& w() const { return pool_->w(); }  // all of it
   [[nodiscard]] const Call& call() const { return call_; }
   [[nodiscard]] std::int64_t variants() const { return variants_; }
   [[nodiscard]] std::int64_t cols() const { return call_.rows_of(pool_->weights().n); }
   [[nodiscard]] Dtype y_dtype() const { return y_dtype_; }
+  // Whether x and W hold only small integers, which no narrower type would change.
+  [[nodiscard]] bool on_integers() const;
   [[nodiscard]] Origin origin(std::int64_t row) const { return origins_[static_cast<std::size_t>(row)]; }
 
   // For a row of x(). Reuses the vectors of `expected`.

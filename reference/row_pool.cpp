@@ -58,7 +58,7 @@ void multiply_sparse(const std::vector<SparseRow>& rows, const Matrix& w) {
 }  // namespace
 
 RowPool::RowPool(Weights weights, std::shared_ptr<const Matrix> w, XFamily family, std::uint64_t seed)
-    : weights_(std::move(weights)), w_(std::move(w)), family_(family), x_(make_pool_x(family, seed, weights_.k)) {
+    : weights_(std::move(weights)), w_(std::move(w)), family_(family), seed_(seed), x_(0, weights_.k, Dtype::kBf16) {
   rows_.reserve(kPoolRows);
 }
 
@@ -70,6 +70,7 @@ void RowPool::compute(std::int64_t count) {
   // Zero times Inf is NaN, so such weights leave no term out.
   const bool may_skip_zeros = weights_.family != WeightFamily::kNonFinite;
 
+  x_ = make_pool_x(family_, seed_, weights_.k, count);
   rows_.resize(static_cast<std::size_t>(count));
   support::parallel_for(count - have, (8 * weights_.n) + weights_.k, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t index = have + begin; index < have + end; ++index) {

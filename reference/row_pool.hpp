@@ -25,7 +25,8 @@ class RowPool {
   void compute(std::int64_t count);
 
   [[nodiscard]] const Row& row(std::int64_t index) const { return rows_.at(static_cast<std::size_t>(index)); }
-  [[nodiscard]] const Matrix& x() const { return x_; }
+  [[nodiscard]] const Matrix& x() const { return x_; }  // the rows computed so far
+  [[nodiscard]] const Matrix& w() const { return *w_; }
   [[nodiscard]] const Weights& weights() const { return weights_; }
   [[nodiscard]] XFamily family() const { return family_; }
 
@@ -33,6 +34,7 @@ class RowPool {
   Weights weights_;
   std::shared_ptr<const Matrix> w_;
   XFamily family_;
+  std::uint64_t seed_;
   Matrix x_;
   std::vector<Row> rows_;
 };

@@ -42,3 +42,15 @@ inline thinmm_status launch(void (*kernel)(Product), const Product& p, void* str
   kernel<<<tiles_of(p), dim3(32, kWarps), 0, static_cast<cudaStream_t>(stream)>>>(p);
   return launched();
 }
+
+// Likewise, but it may start before the kernel ahead of it has ended.
+inline thinmm_status launch_early(void (*kernel)(Product), const Product& p, void* stream) {
+  if (p.call.m == 0) return THINMM_OK;
+  cudaLaunchAttribute overlap{};
+  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{
+      dim3(tiles_of(p)), dim3(32, kWarps), 0, static_cast<cudaStream_t>(stream), &overlap, 1};
+  cudaLaunchKernelEx(&config, kernel, p);
+  return launched();
+}

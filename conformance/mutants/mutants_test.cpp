@@ -16,8 +16,10 @@ using testing::HasSubstr;
 struct Mutant {
   const char* name;
   const char* check;
-  const char* kind;       // of the first failure; null if that depends on a race
-  const char* says = "";  // in its message
+  const char* kind;             // of the first failure; null if that depends on a race
+  const char* says = "";        // in its message
+  const char* cause = nullptr;  // how the likely cause begins; null if none may be named
+  std::int64_t replays = 0;
 };
 
 void PrintTo(const Mutant& mutant, std::ostream* out) { *out << mutant.name; }
@@ -25,53 +27,73 @@ void PrintTo(const Mutant& mutant, std::ostream* out) { *out << mutant.name; }
 constexpr auto kHostMutants = std::to_array<Mutant>({
     {"adds_into_finite_y", "overwrite", "whole"},
     {"adds_into_y", "overwrite", "finite"},
-    {"bf16_partials", "cancellation", "exact", "got 0, expected exactly 1"},
-    {"bias_after_rounding", "bias", "element"},
+    {"bf16_partials", "cancellation", "exact", "got 0, expected exactly 1", "partial sums kept in BF16"},
+    {"bias_after_rounding", "bias", "element", "", "the bias is added after the rounding"},
     {"caches_alignment", "alignment", "finite"},
     {"caches_x", "replays", "whole", "only after the first replay"},
     {"changes_w", "strides", "input", "changed W"},
     {"changes_x", "scored", "input", "changed x, at row 0, column 0"},
     {"declines_workload", "scored", "status", "may not be skipped"},
-    {"dirty_workspace", "shared-workspace", "whole", "row 1 only"},
-    {"drops_k_tail", "k-tail", "whole"},
-    {"drops_warps", "reduction", "whole", "got 4096, expected exactly 5120"},
-    {"flushes_subnormals", "families", "element"},
+    {"dirty_workspace", "shared-workspace", "whole", "row 1 only", "a race, or what an earlier call left"},
+    {"divides_by_zero_token", "activations", "finite"},
+    {"drops_k_tail", "k-tail", "whole", "", "a dropped tail: the sums stop after 256 of 264 terms"},
+    {"drops_warps", "reduction", "whole", "got 4096, expected exactly 5120", "a dropped tail"},
+    {"epoch_wraps", "long-run", "finite", "call 65536", "a race, or what an earlier call left"},
+    {"flushes_subnormals", "families", "element", "", "subnormal weights were flushed"},
+    {"flushes_x", "activations", "whole", "", "subnormals in x were flushed"},
     {"fp16_range", "families", "whole"},
     {"hangs", "challenge", "hang"},
-    {"hi_alone", "scored", "whole"},
+    {"hi_alone", "scored", "whole", "", "FP32 weights are rounded to BF16"},
     {"ignores_first_row", "slices", "whole"},
+    {"keeps_nan_of_padding", "padded-graph", "finite"},
     {"keeps_source", "compact", nullptr},
     {"leaks_nan_gaps", "page-end", "finite"},
     {"leaks_nan_rows", "non-finite", "finite", "row 4 only"},
+    {"leaves_flushing_on", "families", "element", "", "subnormal weights were flushed"},
     {"loses_small_weights", "identity", "exact", "got 0,"},
+    {"narrow_bias", "bias", "whole", "", "the bias is rounded to BF16"},
+    {"narrow_column_index", "large-shapes", "whole", "columns 65536 to"},
     {"one_bad_element", "scored", "element", "last row only, last column only"},
     {"one_bad_row", "scored", "row", "last row only"},
-    {"rarely_wrong", "replays", "whole", "one column tile of 8 (columns 16 to 23)\n2 of 1000 replays were wrong"},
+    {"prefill_without_bias", "combinations", "whole", "", "the bias is left out"},
+    {"rarely_wrong", "replays", "whole", "one column tile of 8 (columns 16 to 23)\n2 of 1000 replays were wrong",
+     "a race", 1000},
+    {"rarely_wrong_route", "soak", "whole", "1 of 60 replays were wrong", "a race", 60},
     {"reads_past_x", "page-end", "crash"},
     {"refuses_too_late", "bias", "guard", "a refused call changed y"},
+    {"remembers_last_batch", "call-order", "whole", "row 0 only", "a race, or what an earlier call left"},
     {"runs_empty_batch", "empty", "crash"},
-    {"seven_bit_weights", "challenge", "element"},
-    {"shared_scratch", "two-streams", nullptr},
+    {"seven_bit_weights", "challenge", "element", "", "partial sums kept in BF16, or inputs that lose bits"},
+    {"shared_scratch", "two-streams", nullptr, "", "a race"},
+    {"short_staging_row", "large-shapes", "whole", "", "a dropped tail: the sums stop after 16384 of"},
     {"splits_by_batch", "batch-invariance", "same-bits"},
-    {"truncates_y", "exact", "exact"},
+    {"truncates_y", "exact", "exact", "", "y is truncated"},
+    {"trusts_zeroed_workspace", "junk-workspace", "finite"},
     {"tunes_at_start", "determinism", "two-processes"},
-    {"widens_bf16_y", "y-f32", "whole"},
+    {"widens_bf16_y", "y-f32", "whole", "", "an FP32 result that passed through BF16"},
+    {"wraps_after_1024_rows", "prefill", "row", "last row only"},
     {"writes_past_y", "edges", "guard", "past its end"},
     {"wrong_at_one_m", "every-m", "finite", "last row only"},
+    {"wrong_in_one_range", "prefill", "whole", "last row only"},
+    {"wrong_table_entry", "table-ranges", "finite", "route: tuned"},
+    {"wrong_unused_route", "routes", "element", "route: unused", "a dropped tail"},
     {"wrong_y_pitch", "strides", "guard", "in the gap between rows"},
 });
 
 constexpr auto kGpuMutants = std::to_array<Mutant>({
     {"allocates_lazily", "capture-first", "status"},
-    {"bf16_partials", "cancellation", "exact", "got 0, expected exactly 1"},
+    {"bf16_partials", "cancellation", "exact", "got 0, expected exactly 1", "partial sums kept in BF16"},
+    {"breaks_the_chain", "early-consumer", nullptr},
     {"counter_not_reset", "shared-workspace", "finite", "only after the first replay"},
+    {"early_bias", "late-producer", "finite"},
     {"early_reuse", "queued", nullptr},
     {"hidden_scratch", "two-streams", nullptr},
     {"int32_offsets", "large-offsets", "finite"},
     {"launches_empty_grid", "empty", "status"},
     {"missing_wait", "late-producer", "finite"},
-    {"rarely_wrong", "replays", nullptr, "2 of 1000 replays were wrong"},
+    {"rarely_wrong", "replays", nullptr, "2 of 1000 replays were wrong", "a race", 1000},
     {"reads_past_x", "page-end", "fault", "cudaErrorIllegalAddress"},
+    {"regrows_scratch", "interrupted-graph", "finite"},
     {"stale_stream", "stale-stream", nullptr},
 });
 
@@ -85,7 +107,7 @@ void expect_rejected(const std::string& prefix, const Mutant& mutant, harness::D
   const std::string name = mutant.name;
   const CheckReport report = check(prefix + name, device,
                                    {.only = {mutant.check},
-                                    .replays = name == "rarely_wrong" ? 1000 : 0,
+                                    .replays = mutant.replays,
                                     .deadline_seconds = name == "hangs" ? 2.0 : 0.0,
                                     .max_failed_cases = 1});
   ASSERT_EQ(report.checks.size(), 1U);
@@ -102,6 +124,11 @@ void expect_rejected(const std::string& prefix, const Mutant& mutant, harness::D
     EXPECT_THAT(verdict.kind, testing::AnyOf("finite", "whole", "row", "probe", "exact", "element", "guard"));
   }
   EXPECT_THAT(verdict.message, HasSubstr(mutant.says));
+  if (mutant.cause != nullptr) {
+    EXPECT_THAT(verdict.message, HasSubstr(harness::kCauseHeading + std::string(mutant.cause)));
+  } else if (mutant.kind != nullptr && device == harness::DeviceKind::kHost) {
+    EXPECT_THAT(verdict.message, testing::Not(HasSubstr(harness::kCauseHeading)));
+  }
 }
 
 using HostMutants = testing::TestWithParam<Mutant>;
@@ -110,8 +137,9 @@ using GpuMutants = testing::TestWithParam<Mutant>;
 TEST_P(HostMutants, IsRejected) { expect_rejected("mutant_host_", GetParam(), harness::DeviceKind::kHost); }
 
 TEST_P(GpuMutants, IsRejected) {
-  if (GetParam().name == std::string("missing_wait") && harness::probe_gpu().capability < 90)
-    GTEST_SKIP() << "needs sm_90";
+  const std::string check = GetParam().check;
+  const bool overlaps = check == "late-producer" || check == "early-consumer";
+  if (overlaps && harness::probe_gpu().capability < 90) GTEST_SKIP() << "needs sm_90";
   expect_rejected("mutant_gpu_", GetParam(), harness::DeviceKind::kCuda);
 }
 

@@ -73,4 +73,21 @@ std::vector<std::string> list_routes(Worker& worker, const reference::Weights& w
   return worker.request("routes", weights, deadline).get<std::vector<std::string>>();
 }
 
+std::vector<RouteRange> route_ranges(Worker& worker, const reference::Layer& layer, const reference::Weights& weights,
+                                     const std::vector<std::int64_t>& counts) {
+  constexpr double kDeadlineSeconds = 600;  // real weights may have to come from a slow disk
+  nlohmann::json calls = nlohmann::json::array();
+  for (const std::int64_t m : counts) calls.push_back({m, layer.rows_at(m)});
+  const nlohmann::json choices =
+      worker.request("explain-routes", {{"weights", weights}, {"calls", calls}}, kDeadlineSeconds);
+  std::vector<RouteRange> ranges;
+  for (std::size_t i = 0; i < counts.size(); ++i) {
+    if (i == 0 || counts[i] != counts[i - 1] + 1 || choices[i] != choices[i - 1]) {
+      ranges.push_back({.least_m = counts[i], .route = choices[i].at("route"), .reason = choices[i].at("reason")});
+    }
+    ranges.back().most_m = counts[i];
+  }
+  return ranges;
+}
+
 }  // namespace thinmm::harness

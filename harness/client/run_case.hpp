@@ -18,6 +18,18 @@ Verdict run_case(Worker& worker, const reference::Case& test, double deadline_se
 // The routes that a plan for these weights lists; none unless the candidate is ours. Throws like Worker::request.
 std::vector<std::string> list_routes(Worker& worker, const reference::Weights& weights);
 
+// Neighbouring M for which libthinmm takes the same route for the same reason, given contiguous operands.
+struct RouteRange {
+  std::int64_t least_m = 0;
+  std::int64_t most_m = 0;
+  std::string route;
+  std::string reason;
+};
+
+// Of these rising token counts, each on the rows that the layer uses for it. Throws like Worker::request.
+std::vector<RouteRange> route_ranges(Worker& worker, const reference::Layer& layer, const reference::Weights& weights,
+                                     const std::vector<std::int64_t>& counts);
+
 // The wrong arguments that a library must refuse, in words, and the trial of one of them.
 std::vector<std::string> list_bad_arguments(Worker& worker);
 Verdict run_bad_argument(Worker& worker, std::size_t index);

@@ -17,6 +17,9 @@ constexpr const char* name_of(Outcome outcome) {
   return outcome == Outcome::kFailed ? "failed" : "skipped";
 }
 
+// Starts the last line of a failure's message, where the cause shows.
+inline constexpr const char* kCauseHeading = "\nlikely cause: ";
+
 // A call or replay step that ran and was verified.
 struct CallRecord {
   int plan = 0;

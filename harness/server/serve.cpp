@@ -16,6 +16,7 @@
 #include "harness/protocol/channel.hpp"
 #include "harness/protocol/messages.hpp"
 #include "harness/protocol/worker_failure.hpp"
+#include "harness/server/candidate/arithmetic.hpp"
 #include "harness/server/run/bench.hpp"
 #include "support/cleanup.hpp"
 #include "support/input_error.hpp"
@@ -53,7 +54,8 @@ class WorkerContext final : public Context {
     std::unique_ptr<Candidate>& candidate = candidates_.at(index);
     if (!candidate) {
       const std::string& path = options_.candidates[index];
-      candidate = load_python_ && path.ends_with(".py") ? load_python_(path, *this) : load_library(path);
+      candidate = with_arithmetic_restored(load_python_ && path.ends_with(".py") ? load_python_(path, *this)
+                                                                                 : load_library(path));
     }
     return *candidate;
   }
@@ -86,7 +88,7 @@ void end_soon_after_parent() {
 
 // Each case makes and drops megabytes of matrices, and faulting their pages in anew would take longer than the case.
 void keep_freed_memory() {
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_MMAP_MAX, 0);
   mallopt(M_TRIM_THRESHOLD, 1 << 30);
   mallopt(M_TOP_PAD, 64 << 20);
 }

@@ -43,12 +43,11 @@ __global__ void checksum(const std::uint16_t* words, std::size_t count, std::uin
 }
 
 __global__ void take_turn(const Turn turn) {
-  if (turn.delay_microseconds > 0) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+  if (turn.early) asm volatile("griddepcontrol.wait;" ::: "memory");
+  if (turn.delay_microseconds > 0) asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
-    wait(turn.delay_microseconds);
-  }
+  if (turn.delay_microseconds > 0) wait(turn.delay_microseconds);
   bool wrong = false;
   for (std::int64_t row = blockIdx.y; row < turn.m; row += gridDim.y) {
     wrong |= turn_row(turn, row, static_cast<std::int64_t>(first_index()), static_cast<std::int64_t>(index_step()));
@@ -73,6 +72,12 @@ template <typename... Parameters, typename... Arguments>
 cudaError_t launch(void (*kernel)(Parameters...), dim3 grid, cudaStream_t stream, Arguments... arguments) {
   const cudaLaunchConfig_t config{grid, dim3(kThreads), 0, stream, nullptr, 0};
   return cudaLaunchKernelEx(&config, kernel, arguments...);
+}
+
+// Code for an older card has no instruction to wait with.
+bool turns_can_start_early() {
+  cudaFuncAttributes attributes{};
+  return cudaFuncGetAttributes(&attributes, take_turn) == cudaSuccess && attributes.ptxVersion >= 90;
 }
 
 }  // namespace
@@ -106,7 +111,12 @@ cudaError_t launch_turn(const Turn& turn, cudaStream_t stream) {
   const auto width = static_cast<std::size_t>(turn.k > turn.cols ? turn.k : turn.cols);
   const dim3 grid(between_one_and(late ? 2 : 16, width / kThreads),
                   between_one_and(late ? 8 : 128, static_cast<std::size_t>(turn.m)));
-  return launch(take_turn, grid, stream, turn);
+  if (!turn.early || !turns_can_start_early()) return launch(take_turn, grid, stream, turn);
+  cudaLaunchAttribute overlap{};
+  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{grid, dim3(kThreads), 0, stream, &overlap, 1};
+  return cudaLaunchKernelEx(&config, take_turn, turn);
 }
 
 cudaError_t launch_stall(int microseconds, cudaStream_t stream) { return launch(stall, 1, stream, microseconds); }

@@ -153,12 +153,13 @@ class CaseRunner {
     plan.cacheable = false;
   }
 
-  // A stream's workspace is zeroed once, and replaced only for a plan that needs a larger one.
+  // A stream's workspace is filled once, and replaced only for a plan that needs a larger one.
   Memory workspace_for(const Plan& plan, int stream) {
     Memory& workspace = workspaces_.at(static_cast<std::size_t>(stream));
     if (plan.workspace_bytes() > workspace.bytes()) {
       workspace = bench_->pool().take(plan.workspace_bytes());
-      bench_->device().fill(workspace.data(), 0, workspace.bytes(), bench_->stream(stream));
+      const std::uint16_t pattern = test_->junk_workspace ? kAroundInput : 0;
+      bench_->device().fill(workspace.data(), pattern, workspace.bytes(), bench_->stream(stream));
     }
     return workspace;
   }
@@ -234,8 +235,11 @@ class CaseRunner {
                               .bits = hash_of(harvest->y)});
     if (std::optional<reference::Violation>& violation = harvest->judgement.violation) {
       verdict_.map = std::move(violation->map);
-      throw CaseFailure(violation->bound,
-                        violation->message + (call.route().empty() ? "" : "\nroute: " + call.route()));
+      if (!call.route().empty()) violation->message += "\nroute: " + call.route();
+      if (const std::string cause = call.likely_cause(*harvest); !cause.empty()) {
+        violation->message.append(kCauseHeading).append(cause);
+      }
+      throw CaseFailure(violation->bound, violation->message);
     }
     if (test_->same_bits || weights(series.plan).batch_invariant) {
       slot(series.plan).bits.compare_and_remember(weights(series.plan), call.problem(), *harvest);

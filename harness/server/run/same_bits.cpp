@@ -13,8 +13,9 @@ void SameBits::compare_and_remember(const reference::Weights& weights, const ref
     const auto [pool_row, scale] = problem.origin(i + harvest.variant);
     // Scaling is not exact where products underflow, nor where x is scaled and the bias is not.
     int kept_scale = call.bias ? scale - call.scale : 0;
-    if (weights.family == reference::WeightFamily::kTiny) kept_scale += 8 * scale;
-    std::vector<Seen>& row = seen_[{call.family, call.seed, pool_row, call.bias, kept_scale}];
+    if (weights.family == reference::WeightFamily::kTiny || call.family == reference::XFamily::kTiny)
+      kept_scale += 8 * scale;
+    std::vector<Seen>& row = seen_[{call.family, call.seed, pool_row, call.bias, call.full_bias, kept_scale}];
     row.resize(static_cast<std::size_t>(weights.n));
     const double unscale = std::ldexp(1.0, -scale);
     for (std::int64_t j = 0; j < harvest.y.cols(); ++j) {

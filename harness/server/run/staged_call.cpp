@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <bit>
+#include <cstring>
 
 namespace thinmm::harness {
 namespace {
@@ -32,6 +33,7 @@ StagedCall::StagedCall(Bench& bench, Setup setup) : bench_(&bench), setup_(std::
   if (call.bias) {
     const reference::Layout layout{.offset = call.y.offset, .at_page_end = call.y.at_page_end};
     bias_ = SealedMatrix(pool, {1, cols, dtype}, layout, problem().bias().data(), stream());
+    if (call.late_x) late_bias_ = pool.upload(problem().bias().data(), problem().bias().bytes(), stream());
   }
   variants_ = pool.upload(problem().x().data(), problem().x().bytes(), stream());
   snapshot_ = pool.take(static_cast<std::size_t>(call.m * cols * size_of(dtype)));
@@ -79,7 +81,7 @@ void StagedCall::take_turn(bool feeds) {
   const std::int64_t cols = problem().cols();
   Turn turn{.m = arguments_.m,
             .log = &device_log()->turns,
-            .delay_microseconds = feeds && problem().call().late_x ? kLateMicroseconds : 0,
+            .early = uncollected_ && problem().call().early_consumer,
             .x = reinterpret_cast<std::uint16_t*>(x_.data()),
             .k = k,
             .ldx = x_.pitch(),
@@ -101,7 +103,19 @@ void StagedCall::take_turn(bool feeds) {
     }
   }
   uncollected_ = false;
-  if (turn.m > 0) bench_->device().run_turn(turn, stream());
+  if (turn.m == 0) return;
+  if (feeds && problem().call().late_x) delay_inputs(turn);
+  bench_->device().run_turn(turn, stream());
+}
+
+// x is NaN already.
+void StagedCall::delay_inputs(Turn& turn) {
+  turn.delay_microseconds = kLateMicroseconds;
+  if (!problem().call().bias) return;
+  turn.bias = reinterpret_cast<std::uint16_t*>(bias_.matrix().data());
+  turn.next_bias = reinterpret_cast<const std::uint16_t*>(late_bias_.data());
+  turn.bias_words = static_cast<std::int64_t>(problem().bias().bytes() / 2);
+  bench_->device().fill(turn.bias, kAroundInput, problem().bias().bytes(), stream());
 }
 
 void StagedCall::feed() {
@@ -182,6 +196,24 @@ std::optional<Harvest> StagedCall::harvest() {
   if (any_wrong && !violation) violation = {"element", "the device found an element outside its interval"};
   if (violation) violation->message += describe_runs(log.turns);
   return harvest;
+}
+
+std::string StagedCall::likely_cause(const Harvest& wrong) {
+  constexpr int kRepeats = 3;
+  bool varies = false;
+  for (int repeat = 0; repeat < kRepeats; ++repeat) {
+    runs_ = wrong.variant;
+    begin(1);
+    feed();
+    run();
+    finish();
+    const std::optional<Harvest> again = harvest();
+    if (!again) break;
+    if (!again->judgement.violation) return "a race, or what an earlier call left: repeated alone, the call was right";
+    varies = varies || std::memcmp(again->y.data(), wrong.y.data(), wrong.y.bytes()) != 0;
+  }
+  const std::string cause = wrong.judgement.violation ? wrong.judgement.violation->cause : "";
+  return cause.empty() && varies ? "a race, or what an earlier call left: each repeat gives other bits" : cause;
 }
 
 }  // namespace thinmm::harness

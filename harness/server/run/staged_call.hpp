@@ -54,6 +54,8 @@ class StagedCall {
   void finish();
   // Throws CaseFailure if the candidate wrote where it must not. Empty after a refusal.
   std::optional<Harvest> harvest();
+  // The likely cause of a wrong harvest; empty if none shows. Repeats its run, to see whether the result varies.
+  std::string likely_cause(const Harvest& wrong);
 
   [[nodiscard]] const std::optional<Refusal>& refusal() const { return refusal_; }
   [[nodiscard]] const reference::Problem& problem() const { return setup_.problem; }
@@ -69,6 +71,7 @@ class StagedCall {
 
   void project();
   void take_turn(bool feeds);
+  void delay_inputs(Turn& turn);
   [[nodiscard]] std::uint32_t y_before_bits() const;
   [[nodiscard]] Log* device_log() const { return reinterpret_cast<Log*>(log_.data()); }
   void require_no_stray_writes(const Log& log) const;
@@ -80,6 +83,7 @@ class StagedCall {
   GuardedMatrix x_;
   GuardedMatrix y_;
   SealedMatrix bias_;
+  Memory late_bias_;
   Memory variants_;
   Memory snapshot_;
   Memory low_;

@@ -1,0 +1,112 @@
+// Sizes beyond those of decoding: the tokens of a prefill, and the matrices of heads and MLPs.
+#include <algorithm>
+#include <bit>
+#include <numeric>
+#include <set>
+
+#include "conformance/checks.hpp"
+#include "harness/client/run_case.hpp"
+
+namespace thinmm::conformance::checks {
+namespace {
+
+using reference::kPrefillTokens;
+using reference::WeightFamily;
+using reference::XFamily;
+
+constexpr std::int64_t kDecodeTokens = 256;  // every-m has each count up to here
+
+// Where a kernel may change its configuration: so many even steps from each power of two to the next.
+Counts prefill_edges(std::int64_t steps, std::int64_t most = kPrefillTokens) {
+  Counts edges;
+  for (std::uint64_t m = kDecodeTokens; std::cmp_less_equal(m, most); m += std::bit_floor(m) / steps) {
+    edges.push_back(static_cast<std::int64_t>(m));
+  }
+  return edges;
+}
+
+// A full last tile, and a last tile of one row.
+void run_edge(CheckRun& run, const Subject& subject, std::int64_t edge) {
+  for (const std::int64_t m : {edge, edge + 1}) {
+    if (m <= kPrefillTokens) run.run(subject.calls({m}, {.first_x = 4}));
+  }
+}
+
+// Real models' sizes, from an expert's width to the largest vocabulary, with no gap wider than a factor of two.
+Counts wide_sizes(const CheckRun& run) {
+  if (run.options().small) return {4096};
+  return {320,   512,   768,   1024,  1536,  2048,  2880,   4096,   6144,  8192,
+          11008, 16384, 28672, 32768, 50257, 65536, 128256, 151936, 262144};
+}
+
+Counts long_sizes(const CheckRun& run) {
+  if (run.options().small) return {4096};
+  return {768, 1536, 2048, 2880, 3584, 6144, 7168, 8192, 11008, 14336, 16384, 18944, 28672, 32768, 53248, 65536};
+}
+
+}  // namespace
+
+void prefill(CheckRun& run) {
+  const std::optional<Subject> smallest = run.smallest_shape();
+  if (run.options().small) return run_edge(run, smallest ? *smallest : run.layers().front(), reference::kDistinctRows);
+  if (smallest) {
+    // Engines capture graphs in steps of 8 or 16 tokens up to about here.
+    std::set<std::int64_t> edges;
+    for (const Counts& more : {prefill_edges(32, 512), prefill_edges(16, 2048), prefill_edges(8)}) {
+      edges.insert(more.begin(), more.end());
+    }
+    for (const std::int64_t edge : edges) run_edge(run, *smallest, edge);
+    // A grid has at most 65,535 blocks in y and z.
+    for (const std::int64_t m : {std::int64_t{16385}, reference::kMaxTokens}) run.run(smallest->calls({m}));
+  }
+  if (!run.all_counts({}).empty()) {
+    run.note("not on the layers, for which M was chosen");
+    return;
+  }
+  // The layers take turns, as a prefill on one costs as much as hundreds of other cases. libthinmm's own edges are
+  // table-ranges'.
+  const std::vector<Subject> layers = run.layers();
+  const bool coarse = smallest && (run.reduced() || run.traits().ours);
+  const Counts edges = prefill_edges(coarse ? 2 : 8);
+  for (std::size_t turn = 0; turn < std::max(edges.size(), layers.size()); ++turn) {
+    run_edge(run, layers[turn % layers.size()], edges[turn % edges.size()]);
+  }
+}
+
+void table_ranges(CheckRun& run) {
+  Counts all(static_cast<std::size_t>(run.reduced() ? 2 * reference::kDistinctRows : kPrefillTokens));
+  std::iota(all.begin(), all.end(), 1);
+  std::set<std::string> routes;
+  for (Subject subject : run.layers()) {
+    std::set<std::pair<std::int64_t, std::string>> done;
+    for (const bool compact : {false, true}) {
+      subject.weights.compact = compact;
+      const auto ranges = route_ranges(run.worker(), subject.layer, subject.weights, run.all_counts(all));
+      for (std::size_t i = 0; i < ranges.size(); ++i) {
+        const harness::RouteRange& range = ranges[i];
+        // The cost model changes its route very often, and for one and the same reason.
+        const bool begins = routes.insert(range.route).second || i == 0 || ranges[i - 1].reason != range.reason;
+        const bool ends = i + 1 < ranges.size() && ranges[i + 1].reason != range.reason;
+        if (begins && done.emplace(range.least_m, range.route).second) {
+          run.run(subject.calls({range.least_m}));
+          // A table's next entry serves the calls that cuBLASLt declines.
+          if (!compact) run.run(subject.calls({range.least_m}, {.y = {.offset = 1}}));
+        }
+        if (ends && done.emplace(range.most_m, range.route).second) run.run(subject.calls({range.most_m}));
+      }
+    }
+  }
+}
+
+void large_shapes(CheckRun& run) {
+  const reference::Weights thin = run.smallest_shape().value_or(run.shape(128, 512)).weights;
+  const Counts counts = run.reduced() ? Counts{1, 5} : Counts{1, 16, 33};
+  for (const std::int64_t n : wide_sizes(run)) run.run(run.shape(n, thin.k).calls(counts));
+  for (const std::int64_t k : long_sizes(run)) {
+    // The bound on other data grows with K, until it hides a lost term.
+    run.run(run.shape(thin.n, k).with(WeightFamily::kIntegers).calls(counts, {.family = XFamily::kIntegers}));
+    run.run(run.shape(thin.n, k, reference::Dtype::kF32).calls(counts));
+  }
+}
+
+}  // namespace thinmm::conformance::checks

@@ -6,12 +6,15 @@
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
+#include <functional>
 #include <map>
+#include <numeric>
 #include <set>
 #include <string_view>
 #include <utility>
 
 #include "reference/safetensors.hpp"
+#include "reference/tensor_names.hpp"
 #include "support/files.hpp"
 #include "support/input_error.hpp"
 
@@ -67,12 +70,12 @@ std::set<std::string> files_ending_in(const fs::path& folder, std::string_view e
   return files;
 }
 
-// Some models ship their weights twice, so Hugging Face's standard names come first.
+// Some models ship their weights twice, so Hugging Face's standard names come first, in transformers' order.
 std::vector<TensorEntry> read_folder(const fs::path& folder) {
   std::error_code error;
+  if (const fs::path file = folder / "model.safetensors"; fs::exists(file, error)) return read_safetensors(file);
   if (const fs::path index = folder / "model.safetensors.index.json"; fs::exists(index, error))
     return read_index(index);
-  if (const fs::path file = folder / "model.safetensors"; fs::exists(file, error)) return read_safetensors(file);
   const std::set<std::string> indexes = files_ending_in(folder, ".safetensors.index.json");
   if (indexes.size() > 1) throw support::InputError(folder.string(), 0, "holds several indexes: name one of them");
   if (indexes.size() == 1) return read_index(*indexes.begin());
@@ -135,34 +138,9 @@ void sort_and_refuse_repeats(std::vector<Layer>& matrices, const std::string& pa
                   repeat->sources[0].file, std::next(repeat)->sources[0].file));
 }
 
-// "model.layers.7.mlp.experts.3.up.weight" is {"model.layers.*.mlp.experts.*.up", "mlp.experts.*.up", "7"}.
-struct Role {
-  std::string pattern;
-  std::string short_name;
-  std::string model_layer;  // empty outside the numbered layers
-};
-
-Role role_of(std::string_view name) {
-  constexpr std::string_view kSuffix = ".weight";
-  if (name.size() > kSuffix.size() && name.ends_with(kSuffix)) name.remove_suffix(kSuffix.size());
-  Role role;
-  for (std::size_t at = 0; at <= name.size();) {
-    const std::string_view word = name.substr(at, name.find('.', at) - at);
-    const bool is_number = !word.empty() && word.find_first_not_of("0123456789") == std::string_view::npos;
-    const std::string_view general = is_number ? "*" : word;
-    role.pattern.append(at == 0 ? "" : ".").append(general);
-    if (!role.model_layer.empty()) role.short_name.append(role.short_name.empty() ? "" : ".").append(general);
-    if (is_number && role.model_layer.empty()) role.model_layer = word;
-    at += word.size() + 1;
-  }
-  if (role.short_name.empty()) role.short_name = role.pattern;
-  return role;
-}
-
 struct Group {
   Role role;
   Layer layer;
-  std::set<std::string> model_layers;
 };
 
 std::vector<Group> group_by_role(const Checkpoint& checkpoint) {
@@ -182,13 +160,11 @@ std::vector<Group> group_by_role(const Checkpoint& checkpoint) {
           checkpoint.name, 0,
           fmt::format("more than the limit of {} kinds of matrix; choose some with --tensor", kMaxLayers));
     }
-    group->model_layers.insert(role.model_layer);
   }
   return groups;
 }
 
 void leave_out_unnumbered(std::vector<Group>& groups, std::vector<std::string>& notes) {
-  if (std::ranges::none_of(groups, [](const Group& group) { return group.model_layers.size() > 1; })) return;
   std::erase_if(groups, [&](const Group& group) {
     if (!group.role.model_layer.empty()) return false;
     notes.push_back(group.layer.name + " is outside the numbered layers and was left out; --tensor chooses it");
@@ -196,49 +172,98 @@ void leave_out_unnumbered(std::vector<Group>& groups, std::vector<std::string>& 
   });
 }
 
+// Hugging Face's cache keeps a model in models--OWNER--NAME/snapshots/HASH.
 std::string name_of(const std::string& path) {
   const fs::path whole = fs::absolute(path).lexically_normal();
+  for (fs::path folder = whole; folder.has_relative_path(); folder = folder.parent_path()) {
+    constexpr std::string_view kPrefix = "models--";
+    std::string model = folder.parent_path().filename();
+    if (folder.filename() != "snapshots" || !model.starts_with(kPrefix)) continue;
+    model.erase(0, kPrefix.size());
+    const std::size_t dashes = model.find("--");
+    return dashes == std::string::npos ? model : model.replace(dashes, 2, "/");
+  }
   return whole.has_filename() ? whole.filename() : whole.parent_path().filename();
+}
+
+bool is_matrix_or_more(const TensorEntry& tensor) { return tensor.shape.size() >= 2 && tensor.bytes > 0; }
+
+// Empty for a matrix that can be served.
+std::string why_left_out(const TensorEntry& tensor, bool any_name) {
+  if (tensor.shape.size() > 2) return "more than two dimensions";
+  if (tensor.dtype != format_name(Dtype::kBf16) && tensor.dtype != format_name(Dtype::kF32))
+    return "the type " + tensor.dtype;
+  return any_name || may_be_projection(tensor.name) ? "" : "the name of a scale, a bias or a norm";
+}
+
+// Whatever their type, so that a quantised model has them too.
+bool has_numbered_layers(const std::vector<TensorEntry>& tensors) {
+  std::set<std::string> numbers;
+  for (const TensorEntry& tensor : tensors) numbers.insert(role_of(tensor.name).model_layer);
+  numbers.erase("");
+  return numbers.size() > 1;
+}
+
+void note_transposed(Checkpoint& checkpoint) {
+  const auto found = std::ranges::find_if(checkpoint.matrices, [](const Layer& matrix) {
+    return widens_in_conv1d_models(matrix.name) && matrix.n < matrix.k;
+  });
+  if (found == checkpoint.matrices.end()) return;
+  checkpoint.notes.push_back(found->name +
+                             " and its like are Conv1D weights, which are stored transposed: they are taken as stored, "
+                             "so N and K are the model's K and N");
+}
+
+std::string no_projection(const Checkpoint& checkpoint) {
+  std::string text = "no projection of a type that thinmm serves: it has no BF16 or F32 matrix";
+  if (!checkpoint.matrices.empty()) text += " in its layers";
+  for (const std::string& note : checkpoint.notes) text += "; " + note;
+  return text;
 }
 
 }  // namespace
 
 Checkpoint open_checkpoint(const std::string& path, const std::vector<std::string>& patterns) {
-  Checkpoint checkpoint;
-  std::map<std::string, std::size_t> other_types;
-  for (const TensorEntry& tensor : select(read_tensors(path), patterns, path)) {
-    if (tensor.shape.size() < 2 || tensor.bytes == 0) continue;
-    if (tensor.shape.size() > 2) {
-      ++other_types["more than two dimensions"];
-    } else if (tensor.dtype != format_name(Dtype::kBf16) && tensor.dtype != format_name(Dtype::kF32)) {
-      ++other_types["the type " + tensor.dtype];
-    } else {
+  std::vector<TensorEntry> tensors = select(read_tensors(path), patterns, path);
+  std::erase_if(tensors, std::not_fn(is_matrix_or_more));
+  // Whoever chooses nothing else means them.
+  const bool any_name = !patterns.empty() && std::ranges::none_of(tensors, may_be_projection, &TensorEntry::name);
+  Checkpoint checkpoint{.name = name_of(path), .numbered = has_numbered_layers(tensors)};
+  std::map<std::string, std::pair<std::size_t, std::string>> left_out;  // how many, and the first
+  for (const TensorEntry& tensor : tensors) {
+    if (const std::string why = why_left_out(tensor, any_name); why.empty()) {
       checkpoint.matrices.push_back(layer_of(tensor));
+    } else {
+      ++left_out.try_emplace(why, 0, tensor.name).first->second.first;
     }
   }
-  std::string all_notes;
-  for (const auto& [what, count] : other_types) {
-    all_notes += "; " + checkpoint.notes.emplace_back(
-                            fmt::format("left out {} tensor{} with {}", count, count == 1 ? "" : "s", what));
+  for (const auto& [why, these] : left_out) {
+    const auto& [count, first] = these;
+    checkpoint.notes.push_back(fmt::format("left out {} tensor{} with {} ({}{})", count, count == 1 ? "" : "s", why,
+                                           first, count == 1 ? "" : " and others"));
   }
-  if (checkpoint.matrices.empty()) throw support::InputError(path, 0, "no BF16 or F32 matrix" + all_notes);
+  if (checkpoint.matrices.empty()) throw support::InputError(path, 0, no_projection(checkpoint));
   sort_and_refuse_repeats(checkpoint.matrices, path);
-  checkpoint.name = name_of(path);
+  note_transposed(checkpoint);
   return checkpoint;
 }
 
 Workload workload_of_checkpoint(Checkpoint& checkpoint) {
   std::vector<Group> groups = group_by_role(checkpoint);
-  leave_out_unnumbered(groups, checkpoint.notes);
-  Workload workload{.name = checkpoint.name, .loads = workload_of_shapes({}).loads};
+  if (checkpoint.numbered) leave_out_unnumbered(groups, checkpoint.notes);
+  if (groups.empty()) throw support::InputError(checkpoint.name, 0, no_projection(checkpoint));
+  Workload workload{.name = checkpoint.name, .loads = workload_of_shapes({}).loads, .depth = 0};
+  for (const Group& group : groups) {
+    std::set<std::string> model_layers;
+    for (const TensorSource& source : group.layer.sources) model_layers.insert(role_of(source.tensor).model_layer);
+    workload.depth = std::gcd(std::gcd(workload.depth, std::ssize(model_layers)), std::ssize(group.layer.sources));
+  }
   for (Group& group : groups) {
     const auto namesakes = std::ranges::count_if(
         groups, [&](const Group& other) { return other.role.short_name == group.role.short_name; });
     // Otherwise the layer keeps the name of its first tensor, which no other has.
     if (namesakes == 1) group.layer.name = group.role.short_name;
-    const std::int64_t depth = std::ssize(group.model_layers);
-    group.layer.count = std::min(std::ssize(group.layer.sources) / depth, kMaxRepeats);
-    workload.depth = std::min(std::max(depth, workload.depth), kMaxRepeats);
+    group.layer.count = std::ssize(group.layer.sources) / workload.depth;
     workload.layers.push_back(std::move(group.layer));
   }
   return workload;

@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include <cstdint>
+#include <filesystem>
 #include <span>
 #include <string>
 #include <utility>
@@ -114,6 +115,74 @@ TEST(Checkpoint, RolesOfOneNameStayApart) {
   Checkpoint checkpoint = open_checkpoint(scratch.write("m", file_of({{"a.0.up"}, {"a.1.up", 4, 4}, {"b.0.up"}})));
   EXPECT_THAT(summary_of(workload_of_checkpoint(checkpoint)),
               ElementsAre("a.0.up 2x4 bf16, 1 of 1", "a.1.up 4x4 bf16, 1 of 1", "b.0.up 2x4 bf16, 1 of 1"));
+}
+
+// The workload of these tensors, with its notes.
+std::pair<Workload, std::vector<std::string>> workload_of(const std::vector<Tensor>& tensors,
+                                                          const std::vector<std::string>& patterns = {}) {
+  const test::Scratch scratch;
+  Checkpoint checkpoint = open_checkpoint(scratch.write("m", file_of(tensors)), patterns);
+  Workload workload = workload_of_checkpoint(checkpoint);
+  return {workload, checkpoint.notes};
+}
+
+// `tensor` in layers `first` to `last`, whose number stands for the {} in its name.
+void add_to_layers(std::vector<Tensor>& tensors, int first, int last, const Tensor& tensor) {
+  for (int layer = first; layer <= last; ++layer) {
+    tensors.emplace_back(tensor).name = fmt::format(fmt::runtime(tensor.name), layer);
+  }
+}
+
+TEST(Checkpoint, AQuantisedModelHasNoProjection) {
+  for (const char* scales : {"weight_scale_inv", "weight_scale", "scales", "weight.absmax"}) {
+    for (std::vector<Tensor> tensors : {std::vector<Tensor>{}, {{"embed_tokens.weight"}, {"lm_head.weight"}}}) {
+      add_to_layers(tensors, 0, 1, {"layers.{}.q.weight", 2, 4, "I16"});
+      add_to_layers(tensors, 0, 1, {std::string("layers.{}.q.") + scales, 2, 4, "F32"});
+      EXPECT_THAT([&] { workload_of(tensors); }, testing::ThrowsMessage<support::InputError>(testing::AllOf(
+                                                     HasSubstr("no projection of a type"), HasSubstr(scales))));
+      EXPECT_EQ(workload_of(tensors, {std::string("*") + scales}).first.layers.size(), 1);
+    }
+  }
+}
+
+TEST(Checkpoint, EachMatrixCountsAsOftenAsItOccurs) {
+  std::vector<Tensor> dense_first{{"layers.0.mlp.up.weight", 16, 4}};
+  add_to_layers(dense_first, 0, 7, {"layers.{}.q.weight"});
+  add_to_layers(dense_first, 1, 7, {"layers.{}.experts.0.up.weight"});
+  add_to_layers(dense_first, 1, 7, {"layers.{}.experts.1.up.weight"});
+  add_to_layers(dense_first, 1, 7, {"layers.{}.experts.up_proj_bias"});
+  const auto [workload, notes] = workload_of(dense_first);
+  EXPECT_EQ(workload.depth, 1);
+  EXPECT_THAT(summary_of(workload),
+              ElementsAre("mlp.up 16x4 bf16, 1 of 1", "q 2x4 bf16, 8 of 8", "experts.*.up 2x4 bf16, 14 of 14"));
+  EXPECT_THAT(
+      notes,
+      ElementsAre(HasSubstr("7 tensors with the name of a scale, a bias or a norm (layers.1.experts.up_proj_bias")));
+
+  std::vector<Tensor> two_towers;
+  add_to_layers(two_towers, 0, 7, {"text.{}.scale_proj.weight"});
+  add_to_layers(two_towers, 0, 11, {"vision.{}.fc.weight"});
+  EXPECT_EQ(workload_of(two_towers).first.depth, 4);
+  EXPECT_THAT(summary_of(workload_of(two_towers).first),
+              ElementsAre("scale_proj 2x4 bf16, 2 of 8", "fc 2x4 bf16, 3 of 12"));
+}
+
+TEST(Checkpoint, SaysThatConv1dWeightsAreTransposed) {
+  EXPECT_THAT(workload_of({{"h.0.mlp.c_fc.weight", 2, 8}}).second, ElementsAre(HasSubstr("stored transposed")));
+  EXPECT_THAT(workload_of({{"h.0.mlp.c_fc.weight", 8, 2}}).second, ElementsAre());
+}
+
+TEST(Checkpoint, ASnapshotHasItsModelsNameAndIgnoresAStaleIndex) {
+  const test::Scratch scratch;
+  const std::string snapshot = "models--some-lab--tiny--v2/snapshots/0a1b2c/";
+  std::filesystem::create_directories(scratch.path(snapshot));
+  scratch.write(snapshot + "model.safetensors.index.json", R"({"weight_map": {"b": "gone.safetensors"}})");
+  const std::string file = scratch.write(snapshot + "model.safetensors", file_of({{"a"}}));
+  for (const std::string& path : {scratch.path(snapshot), file}) {
+    const Checkpoint checkpoint = open_checkpoint(path);
+    EXPECT_EQ(checkpoint.name, "some-lab/tiny--v2");
+    EXPECT_EQ(checkpoint.matrices.at(0).name, "a");
+  }
 }
 
 TEST(Checkpoint, EveryTruncationIsRefused) {

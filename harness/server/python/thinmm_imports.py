@@ -131,6 +131,11 @@ class Program:
         place = Path(location).parent.resolve()
         return next((folder for folder in (place, *place.parents) if folder in known), None) in own
 
+    def _is_cached(self, location: str | None) -> bool:
+        """Triton and load_inline load extensions from their caches, which may lie below a candidate's folder."""
+        file = Path(location or "")
+        return file.suffix == ".so" and not any(file.parent == Path(folder).absolute() for folder in self._folders)
+
     def _finder_for(self, folder: str) -> Any:
         if not Path(folder).is_dir() or not self._owns(str(Path(folder, "module.py"))):
             raise ImportError
@@ -148,7 +153,7 @@ class Program:
 
     def _sort_modules(self, contested: set[str]) -> None:
         self._folders = self._own_folders()
-        own = contested | {name for name, location in _later_imports().items() if self._owns(location)}
+        own = contested | {name for name, at in _later_imports().items() if self._owns(at) and not self._is_cached(at)}
         own |= {_top(name) for name in self._modules}
         self._modules = {name: module for name, module in list(sys.modules.items()) if _top(name) in own}
 

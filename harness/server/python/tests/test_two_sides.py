@@ -18,6 +18,15 @@ def linear(x, weight):
     factor = min(module.factor({side!r}) == 1 for module in (helper, inner, late, elsewhere))
     return (x.double() @ weight.double().T).to(weight.dtype) * factor
 """
+# As Triton does with its launchers, where the candidate lies in the home folder.
+CACHED_EXTENSION = """
+import importlib.util, pathlib, sys, types
+file = pathlib.Path(__file__).parent / ".cache/launcher.so"
+file.parent.mkdir()
+file.touch()
+sys.modules["launcher"] = launcher = types.ModuleType("launcher")
+launcher.__spec__, launcher.__file__ = importlib.util.spec_from_file_location("launcher", file), str(file)
+"""
 PERF = "perf", "--device", "host", "--shape", "16x64", "--m", "1", "--sample-time", "100ms"
 SIDES = "--candidate", "new/kernel.py", "--baseline", "old/kernel.py"
 
@@ -48,7 +57,7 @@ def test_each_side_runs_and_hashes_its_own_modules(thinmm, tmp_path):
 
 @pytest.mark.parametrize(("beside", "installed"), [("old", "new"), ("new", "old")])
 def test_a_module_beside_one_side_and_installed_for_the_other(thinmm, tmp_path, beside, installed):
-    kernel = "import helper\nassert helper.factor({side!r}) == 1\n" + KERNEL
+    kernel = "import helper\nassert helper.factor({side!r}) == 1\n" + CACHED_EXTENSION + KERNEL
     write(tmp_path, {f"{side}/kernel.py": kernel.format(side=side) for side in (beside, installed)})
     write(
         tmp_path, {f"{beside}/helper.py": HELPER.format(side=beside), "site/helper.py": HELPER.format(side=installed)}

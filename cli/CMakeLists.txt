@@ -8,6 +8,7 @@ target_link_libraries(thinmm_cli PRIVATE thinmm_conformance thinmm_fuzz thinmm_p
 add_dependencies(thinmm_cli thinmm_worker_program)
 thinmm_cold_sources(thinmm_cli
   arguments.cpp
+  cases.cpp
   check.cpp
   compare.cpp
   fuzz.cpp
@@ -25,6 +26,7 @@ thinmm_cold_sources(thinmm_cli
   values.cpp
   weights_info.cpp)
 
-thinmm_add_test(command_test LABEL host SOURCES command_test.cpp report/report_test.cpp values.cpp LIBRARIES thinmm_report)
+thinmm_add_test(command_test LIBRARIES thinmm_report
+                SOURCES accidents_test.cpp command_test.cpp report/report_test.cpp values.cpp verdict_test.cpp)
 target_compile_definitions(command_test PRIVATE THINMM_VERSION="${PROJECT_VERSION}")
 add_dependencies(command_test thinmm_cli thinmm_test_candidates lossy_unpack)

@@ -6,6 +6,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdio>
+#include <filesystem>
 
 #include "cli/values.hpp"
 #include "support/files.hpp"
@@ -79,17 +80,48 @@ Arguments::Arguments(const std::string& command, const std::string& summary)
 Arguments::~Arguments() = default;
 
 bool Arguments::parse(const std::vector<std::string>& words) {
+  std::string mistake;
   try {
     std::vector<std::string> reversed(words.rbegin(), words.rend());
     app_->parse(reversed);
+    refuse_extras(*app_);
   } catch (const CLI::CallForHelp&) {
     fmt::print("{}", app_->help());
     return false;
   } catch (const CLI::ParseError& error) {
-    throw InputError(fmt::format("{}; see '{} --help'", error.what(), app_->get_name()));
+    mistake = fmt::format("{}; see '{} --help'", error.what(), app_->get_name());
+  } catch (const InputError& error) {
+    mistake = error.what();
   }
-  refuse_extras(*app_);
+  const std::string clash = settle_outputs();
+  if (!mistake.empty() || !clash.empty()) throw InputError(mistake.empty() ? clash : mistake);
   return true;
+}
+
+std::string Arguments::settle_outputs() {
+  std::vector<std::pair<std::string, std::string>> taken;  // an option, and the file that it names
+  for (const CLI::Option* input : inputs_) {
+    for (const std::string& word : input->results()) {
+      if (std::error_code error; std::filesystem::exists(word, error)) taken.emplace_back(input->get_name(), word);
+    }
+  }
+  std::string clash;
+  for (const auto& [option, path] : outputs_) {
+    if (option->count() > 0) *path = option->results().back();
+    if (path->empty()) continue;
+    const std::string& wanted = *path;
+    const auto other =
+        std::ranges::find_if(taken, [&](const auto& use) { return support::is_same_file(use.second, wanted); });
+    if (other == taken.end()) {
+      taken.emplace_back(option->get_name(), wanted);
+      continue;
+    }
+    if (clash.empty())
+      clash =
+          fmt::format("{} would overwrite {}, which {} names too", option->get_name(), in_quotes(wanted), other->first);
+    path->clear();
+  }
+  return clash;
 }
 
 void Arguments::flag(const std::string& name, bool& value, const std::string& help) {
@@ -98,9 +130,8 @@ void Arguments::flag(const std::string& name, bool& value, const std::string& he
 
 void Arguments::text(const std::string& name, const std::string& placeholder, std::string& value,
                      const std::string& help) {
-  add(
-      *app_, name, placeholder, [name, &value](const std::string& word) { value = not_empty(name, word); }, help)
-      ->default_str(value);
+  const auto store = [name, &value](const std::string& word) { value = not_empty(name, word); };
+  inputs_.push_back(add(*app_, name, placeholder, store, help)->default_str(value));
 }
 
 void Arguments::repeated(const std::string& name, const std::string& placeholder, std::vector<std::string>& values,
@@ -110,11 +141,8 @@ void Arguments::repeated(const std::string& name, const std::string& placeholder
 }
 
 void Arguments::output_file(const std::string& name, std::string& path, const std::string& help) {
-  const auto check = [name, &path](const std::string& word) {
-    support::require_writable(not_empty(name, word));
-    path = word;
-  };
-  add(*app_, name, "FILE", check, help)->default_str(path);
+  const auto check = [name](const std::string& word) { support::require_writable(not_empty(name, word)); };
+  outputs_.push_back({add(*app_, name, "FILE", check, help)->default_str(path), &path});
 }
 
 void Arguments::choice(const std::string& name, const std::vector<std::string>& words, std::string& value,

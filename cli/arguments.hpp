@@ -10,7 +10,8 @@
 
 namespace CLI {  // NOLINT(readability-identifier-naming): CLI11's name
 class App;
-}
+class Option;
+}  // namespace CLI
 
 namespace thinmm::cli {
 
@@ -25,7 +26,8 @@ class Arguments {
   void text(const std::string& name, const std::string& placeholder, std::string& value, const std::string& help);
   void repeated(const std::string& name, const std::string& placeholder, std::vector<std::string>& values,
                 const std::string& help);
-  // A file that the command will write; refused at once if it could not.
+  // A file that the command will write; refused at once if it could not, or if another option names it too.
+  // path is set even if parsing fails, provided that it is safe to write.
   void output_file(const std::string& name, std::string& path, const std::string& help);
   void choice(const std::string& name, const std::vector<std::string>& words, std::string& value,
               const std::string& help);
@@ -42,7 +44,17 @@ class Arguments {
   bool parse(const std::vector<std::string>& words);
 
  private:
+  struct Output {
+    const CLI::Option* option;
+    std::string* path;
+  };
+
+  // Gives the first clash, or nothing.
+  std::string settle_outputs();
+
   std::unique_ptr<CLI::App> app_;
+  std::vector<const CLI::Option*> inputs_;
+  std::vector<Output> outputs_;
 };
 
 }  // namespace thinmm::cli

@@ -1,12 +1,13 @@
-#include <fmt/core.h>
-
-#include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "cli/cases.hpp"
+#include "cli/report/tables.hpp"
 #include "cli/subcommands.hpp"
+#include "cli/terminal.hpp"
 #include "cli/values.hpp"
 #include "conformance/check_stage.hpp"
 #include "fuzz/shrink.hpp"
+#include "support/stopwatch.hpp"
 
 namespace thinmm::cli {
 namespace {
@@ -33,36 +34,66 @@ void add_shrunk(harness::Worker& worker, const RunOptions& options, std::vector<
   failures.insert(failures.begin() + 1, {std::move(shrunk.test), std::move(shrunk.verdict)});
 }
 
+report::Check to_check(const CheckResult& result) {
+  report::Check check{result.name,  name_of(result.outcome), result.note, result.cases, result.skipped,
+                      result.calls, result.seconds};
+  for (const FailedCase& failure : result.failures)
+    check.failures.push_back(to_report(failure.test, failure.verdict, failure.rerun));
+  return check;
+}
+
+report::CheckSection to_section(const conformance::CheckReport& found) {
+  report::CheckSection section{.verdict = found.passed() ? report::Verdict::kPassed : report::Verdict::kFailed,
+                               .routes = found.routes,
+                               .not_run = found.not_run};
+  for (const CheckResult& result : found.checks) section.checks.push_back(to_check(result));
+  for (const auto& [layer, m, errors] : found.errors) {
+    section.errors.push_back({layer, m, errors.worst(), errors.whole, errors.row, errors.probe, errors.element});
+  }
+  return section;
+}
+
 void print_check(const CheckResult& check) {
   const bool failed = check.outcome == harness::Outcome::kFailed;
-  fmt::print("{:<18}{:<8}{:>6}{:>8}{:>9}{:>8.1f}{}{}\n", check.name, failed ? "FAILED" : name_of(check.outcome),
-             check.cases, check.skipped, check.calls, check.seconds, check.note.empty() ? "" : "  ", check.note);
+  say("{:<18}{:<8}{:>6}{:>8}{:>9}{:>8.1f}{}{}\n", check.name, failed ? "FAILED" : name_of(check.outcome), check.cases,
+      check.skipped, check.calls, check.seconds, check.note.empty() ? "" : "  ", check.note);
   for (std::size_t i = 0; i < check.failures.size(); ++i) {
     const FailedCase& failure = check.failures[i];
     if (i < kShownInFull || !failure.replayable()) {
-      fmt::print("\n{}", describe(failure));
+      say("\n{}", describe(failure));
     } else {
-      fmt::print("\n  also {}: {}\n  {}\n", failure.verdict.kind, describe(failure.test), failure.rerun);
+      say("\n  also {}: {}\n  {}\n", failure.verdict.kind, describe(failure.test), failure.rerun);
     }
   }
-  if (failed) fmt::print("\n");
+  if (failed) say("\n");
 }
 
-void print_summary(const conformance::CheckReport& report) {
-  CheckResult total;
-  for (const CheckResult& check : report.checks) {
+void print_summary(const report::CheckSection& section) {
+  report::Check total;
+  for (const report::Check& check : section.checks) {
     total.cases += check.cases;
     total.skipped += check.skipped;
     total.calls += check.calls;
   }
-  fmt::print("{} cases with {} verified calls; {} skipped\n", total.cases, total.calls, total.skipped);
-  if (!report.errors.empty()) {
-    const auto worst = std::ranges::max(report.errors, {}, [](const auto& point) { return point.errors.worst(); });
-    fmt::print("largest error on the default data: {:.3g} of its bound ({}, M={})\n", worst.errors.worst(), worst.layer,
-               worst.m);
+  if (const auto left_out = std::ranges::count_if(section.checks, &report::Check::left_out); left_out > 0) {
+    say("{:<18}{:<8}{}\n", fmt::format("{} more", left_out), "skipped",
+        report::joined(left_out_by_reason(section.checks), "; "));
   }
-  if (total.cases == 0) fmt::print("Nothing was checked.\n");
-  if (report.not_run > 0) fmt::print("{} more checks were not run; --keep-going runs them.\n", report.not_run);
+  say("{} cases with {} verified calls; {} skipped\n", total.cases, total.calls, total.skipped);
+  if (!section.errors.empty()) {
+    const report::ErrorPoint worst = std::ranges::max(section.errors, {}, &report::ErrorPoint::ratio);
+    say("largest error on the default data: {:.3g} of its bound ({}, M={})\n", worst.ratio, worst.layer, worst.m);
+  }
+  if (total.cases == 0) say("Nothing was checked.\n");
+  if (section.not_run > 0) say("{} more checks were not run; --keep-going runs them.\n", section.not_run);
+}
+
+void add_names(const std::string& list, std::vector<std::string>& chosen) {
+  std::istringstream names(list + ",");
+  for (std::string name; std::getline(names, name, ',');) {
+    conformance::require_check_name(name);
+    if (std::ranges::count(chosen, name) == 0) chosen.push_back(name);
+  }
 }
 
 class CheckStage final : public Stage {
@@ -73,8 +104,11 @@ class CheckStage final : public Stage {
     std::string names;
     for (const std::string& name : conformance::check_names()) names += (names.empty() ? "" : ", ") + name;
     arguments.custom(
-        "--only", "CHECKS", [this](const std::string& list) { choose_checks(list); },
+        "--only", "CHECKS", [this](const std::string& list) { add_names(list, given_.only); },
         "Run just these checks, separated by commas: " + names);
+    arguments.custom(
+        "--skip", "CHECKS", [this](const std::string& list) { add_names(list, given_.skip); },
+        "Leave out these checks; the verdict and every report say so");
     arguments.custom(
         "--replays", "N",
         [this](const std::string& word) { given_.replays = parse_integer("--replays", word, 1, 100'000'000); },
@@ -83,15 +117,20 @@ class CheckStage final : public Stage {
     arguments.custom(
         "--route-shard", "I/N", [this](const std::string& word) { shard_ = parse_shard("--route-shard", word); },
         "Take one of N disjoint shares of libthinmm's routes");
-    arguments.flag("--keep-going", keep_going_, fmt::format("Do not stop after {} failed checks", kMaxFailedChecks));
+    arguments.flag("--keep-going", keep_going_,
+                   fmt::format("Do not stop after {} failed checks, nor after a failed stage", kMaxFailedChecks));
   }
 
-  Exit run(const RunOptions& options, nlohmann::json& section) override {
+  [[nodiscard]] bool keeps_going() const override { return keep_going_; }
+
+  report::Verdict run(const RunOptions& options, report::Report& report) override {
+    const support::Stopwatch watch;
+    report.skip = given_.skip;
     harness::Worker worker(options.worker_options());
     double last_line = 0;
     const auto on_case = [&](const CheckResult& so_far) {
       if (so_far.seconds < last_line + kProgressSeconds) return;
-      fmt::print("{:<18}{:<8}{:>6}\n", so_far.name, "...", so_far.cases);
+      say("{:<18}{:<8}{:>6}\n", so_far.name, "...", so_far.cases);
       last_line = so_far.seconds;
     };
     const auto on_check = [&](CheckResult& check) {
@@ -99,24 +138,37 @@ class CheckStage final : public Stage {
       for (FailedCase& failure : check.failures) {
         if (failure.replayable()) failure.rerun = fuzz::save_failure(failure.test, failure.verdict, options.rerun);
       }
-      print_check(check);
+      if (!to_check(check).left_out()) print_check(check);
       last_line = 0;
     };
-    fmt::print("{:<18}{:<8}{:>6}{:>8}{:>9}{:>8}\n", "check", "verdict", "cases", "skipped", "calls", "seconds");
-    const conformance::CheckReport report = run_checks(worker, check_options(options), {on_case, on_check});
-    print_summary(report);
-    section = report;
-    section["level"] = name_of(options.level);
-    return report.passed() ? Exit::kPassed : Exit::kFailed;
+    say("{:<18}{:<8}{:>6}{:>8}{:>9}{:>8}\n", "check", "verdict", "cases", "skipped", "calls", "seconds");
+    conformance::CheckReport found = run_checks(worker, check_options(options), {on_case, on_check});
+    if (const harness::Verdict end = found.passed() ? tear_down(worker) : harness::Verdict{}; end.failed()) {
+      found.checks.push_back({.name = "teardown", .outcome = end.outcome, .cases = 1, .failures = {{.verdict = end}}});
+      print_check(found.checks.back());
+    }
+
+    report::CheckSection& section = report.check.emplace(to_section(found));
+    section.level = name_of(options.level);
+    section.seconds = watch.seconds();
+    print_summary(section);
+    add_gaps(options, section, report.not_covered);
+    return section.verdict;
   }
 
  private:
-  void choose_checks(const std::string& list) {
-    std::istringstream names(list + ",");
-    for (std::string name; std::getline(names, name, ',');) {
-      conformance::require_check_name(name);
-      given_.only.push_back(name);
+  void add_gaps(const RunOptions& options, const report::CheckSection& section, std::vector<std::string>& gaps) const {
+    std::ranges::move(left_out_by_reason(section.checks), std::back_inserter(gaps));
+    std::vector<std::string> declined;
+    for (const report::Check& check : section.checks) {
+      if (check.skipped > 0) declined.push_back((check.cases > 0 ? "part of " : "") + check.name);
     }
+    if (!declined.empty()) gaps.push_back(report::joined(declined, ", ") + " (declined)");
+    if (!given_.only.empty()) gaps.emplace_back("other checks (--only)");
+    if (!options.token_counts.empty()) gaps.emplace_back("other token counts (--m)");
+    if (options.level != reference::Level::kStrict) gaps.emplace_back("the bound on each element (--level challenge)");
+    if (given_.small) gaps.emplace_back("full sizes (--small)");
+    if (shard_.count > 1) gaps.emplace_back("other routes (--route-shard)");
   }
 
   [[nodiscard]] conformance::CheckOptions check_options(const RunOptions& options) const {

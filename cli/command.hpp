@@ -21,6 +21,8 @@ class Command {
   virtual ~Command() = default;
   virtual void declare(Arguments& arguments) = 0;
   virtual Exit run() = 0;
+  // Called when parsing its arguments or run() has thrown.
+  virtual void abandon(const std::string& /*why*/) {}
 };
 
 }  // namespace thinmm::cli

@@ -1,36 +1,14 @@
-// The command from outside: its exit statuses, messages and files. Every GPU is hidden from it.
-#include <gmock/gmock.h>
-
+// The command from outside: its exit statuses, messages and files.
 #include <array>
-#include <nlohmann/json.hpp>
 
+#include "cli/test_support.hpp"
 #include "cli/values.hpp"
-#include "support/files.hpp"
 #include "support/input_error.hpp"
-#include "support/testing/scratch.hpp"
-#include "support/testing/shell.hpp"
 
 namespace thinmm::cli {
 namespace {
 
-using test::ShellResult;
 using testing::HasSubstr;
-
-MATCHER_P2(ends, status, text, "") { return arg.status == status && arg.output.find(text) != std::string::npos; }
-
-class Thinmm : public testing::Test {
- protected:
-  // $LIB is the folder of the libraries.
-  [[nodiscard]] ShellResult shell(const std::string& line) const {
-    const std::string bin = support::program_folder();
-    return test::run_shell("cd '" + scratch.folder() + "'; export CUDA_VISIBLE_DEVICES= PATH='" + bin +
-                           "':$PATH LIB='" + bin + "/../lib'; " + line);
-  }
-
-  [[nodiscard]] nlohmann::json json(const std::string& name) const { return nlohmann::json::parse(scratch.read(name)); }
-
-  test::Scratch scratch;
-};
 
 TEST_F(Thinmm, HelpsAndNamesItsVersion) {
   EXPECT_THAT(shell("thinmm --version"), ends(0, "thinmm " THINMM_VERSION));

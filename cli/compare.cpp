@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "cli/report/report.hpp"
+#include "cli/report/render.hpp"
 #include "cli/subcommands.hpp"
 #include "cli/terminal.hpp"
 

@@ -4,12 +4,14 @@
 #include <cstdint>
 #include <limits>
 #include <map>
-#include <nlohmann/json.hpp>
 
+#include "cli/cases.hpp"
 #include "cli/subcommands.hpp"
+#include "cli/terminal.hpp"
 #include "cli/values.hpp"
 #include "fuzz/campaign.hpp"
 #include "fuzz/properties.hpp"
+#include "harness/client/run_case.hpp"
 #include "support/stopwatch.hpp"
 
 namespace thinmm::cli {
@@ -19,10 +21,10 @@ constexpr std::int64_t kGateCases = 700;
 constexpr double kGateSeconds = 10;
 
 void print_failure(const fuzz::Failure& failure) {
-  fmt::print("FAILED {} ({})\n  case: {}\n  {}\n", failure.property, failure.shrunk.verdict.kind,
-             describe(failure.shrunk.test), failure.shrunk.verdict.message);
-  if (!failure.shrunk.note.empty()) fmt::print("  note: {}\n", failure.shrunk.note);
-  fmt::print("  {}\n", failure.rerun);
+  say("FAILED {} ({})\n  case: {}\n  {}\n", failure.property, failure.shrunk.verdict.kind,
+      describe(failure.shrunk.test), failure.shrunk.verdict.message);
+  if (!failure.shrunk.note.empty()) say("  note: {}\n", failure.shrunk.note);
+  say("  {}\n", failure.rerun);
 }
 
 // One line for each kernel: the part of a route's name before the first colon.
@@ -41,22 +43,49 @@ void print_routes(const fuzz::FuzzReport& report) {
   for (const auto& [kernel, reach] : kernels) {
     line += fmt::format("{}{} {} of {}", line.empty() ? "" : ", ", kernel, reach.reached, reach.known);
   }
-  fmt::print("routes reached: {}\n", line.empty() ? "unknown; only libthinmm names its routes" : line);
+  say("routes reached: {}\n", line.empty() ? "unknown; only libthinmm names its routes" : line);
 }
 
 void print_summary(const fuzz::FuzzReport& report) {
-  fmt::print("{:<12}{:>10}{:>10}\n", "property", "cases", "skipped");
+  say("{:<12}{:>10}{:>10}\n", "property", "cases", "skipped");
   for (const fuzz::Tally& tally : report.properties) {
-    fmt::print("{:<12}{:>10}{:>10}\n", tally.name, tally.cases, tally.skipped);
+    say("{:<12}{:>10}{:>10}\n", tally.name, tally.cases, tally.skipped);
   }
   std::string classes;
   for (const fuzz::TokenClass& tokens : report.token_classes) {
     classes += fmt::format("{}{}: {}", classes.empty() ? "" : ", ", tokens.name, tokens.calls);
   }
-  fmt::print("verified calls by M class: {}\n", classes);
+  say("verified calls by M class: {}\n", classes);
   print_routes(report);
-  if (report.layers_only) fmt::print("Only the workload's layers were fuzzed: the candidate takes no other shapes.\n");
-  if (report.total.cases == 0) fmt::print("The candidate declined every case, so nothing was checked.\n");
+  if (report.layers_only) say("Only the workload's layers were fuzzed: the candidate takes no other shapes.\n");
+  if (report.total.cases == 0) {
+    say("The candidate declined every case, so nothing was checked.\n");
+  } else if (!report.verified_anything()) {
+    say("No call of one token or more passed, so nothing was verified.\n");
+  }
+}
+
+report::FuzzSection to_section(const fuzz::FuzzReport& found) {
+  report::FuzzSection section{.verdict = found.passed() ? report::Verdict::kPassed : report::Verdict::kFailed,
+                              .cases = found.total.cases,
+                              .skipped = found.total.skipped,
+                              .routes = found.calls_by_route};
+  for (const fuzz::Tally& tally : found.properties)
+    section.properties.push_back({tally.name, tally.cases, tally.skipped});
+  for (const fuzz::TokenClass& tokens : found.token_classes) section.m_classes.push_back({tokens.name, tokens.calls});
+  for (const auto& [property, shrunk, rerun] : found.failures) {
+    report::Failure& failure = section.failures.emplace_back(to_report(shrunk.test, shrunk.verdict, rerun));
+    failure.property = property;
+    failure.note = shrunk.note;
+  }
+  return section;
+}
+
+// Of the candidate as a whole, and not of a case.
+void add_failure(const harness::Verdict& verdict, report::FuzzSection& section) {
+  say("FAILED ({}): {}\n", verdict.kind, verdict.message);
+  section.failures.push_back(to_report({}, verdict, ""));
+  section.verdict = report::Verdict::kFailed;
 }
 
 class FuzzStage final : public Stage {
@@ -83,23 +112,40 @@ class FuzzStage final : public Stage {
     arguments.duration("--shrink-time", given_.shrink_seconds, "How long to shrink each failure");
   }
 
-  Exit run(const RunOptions& options, nlohmann::json& section) override {
-    harness::Worker worker(options.worker_options());
+  report::Verdict run(const RunOptions& options, report::Report& report) override {
     const support::Stopwatch watch;
-    double next_line = 5;
-    std::size_t printed = 0;
-    const fuzz::FuzzReport report = run_campaign(worker, fuzz_options(options), [&](const fuzz::FuzzReport& so_far) {
-      for (; printed < so_far.failures.size(); ++printed) print_failure(so_far.failures[printed]);
-      if (watch.seconds() < next_line) return;
-      fmt::print("{:.0f} s: {} cases, {} failed\n", watch.seconds(), so_far.total.cases, so_far.failures.size());
-      next_line = watch.seconds() + std::clamp(watch.seconds() / 4, 5.0, 300.0);
-    });
-    print_summary(report);
-    section = report;
-    return report.passed() ? Exit::kPassed : Exit::kFailed;
+    harness::Worker worker(options.worker_options());
+    report::FuzzSection section;
+    try {
+      const fuzz::FuzzReport found = fuzz_aloud(worker, options);
+      section = to_section(found);
+      if (found.layers_only) report.not_covered.emplace_back("fuzzing of other shapes than the workload's");
+      if (found.passed()) worker.finish();
+    } catch (const harness::WorkerFailure& failure) {
+      add_failure(verdict_of(failure), section);
+    }
+    if (section.skipped > 0) report.not_covered.push_back(fmt::format("{} fuzzed cases (declined)", section.skipped));
+    if (!given_.properties.empty()) report.not_covered.emplace_back("other properties (--property)");
+    if (alone_ && !options.token_counts.empty()) report.not_covered.emplace_back("other token counts (--m)");
+    section.seconds = watch.seconds();
+    return report.fuzz.emplace(section).verdict;
   }
 
  private:
+  fuzz::FuzzReport fuzz_aloud(harness::Worker& worker, const RunOptions& options) const {
+    const support::Stopwatch watch;
+    double next_line = 5;
+    std::size_t printed = 0;
+    fuzz::FuzzReport report = run_campaign(worker, fuzz_options(options), [&](const fuzz::FuzzReport& so_far) {
+      for (; printed < so_far.failures.size(); ++printed) print_failure(so_far.failures[printed]);
+      if (watch.seconds() < next_line) return;
+      say("{:.0f} s: {} cases, {} failed\n", watch.seconds(), so_far.total.cases, so_far.failures.size());
+      next_line = watch.seconds() + std::clamp(watch.seconds() / 4, 5.0, 300.0);
+    });
+    print_summary(report);
+    return report;
+  }
+
   [[nodiscard]] fuzz::FuzzOptions fuzz_options(const RunOptions& options) const {
     fuzz::FuzzOptions result = given_;
     result.seed = options.seed;

@@ -5,6 +5,7 @@
 
 #include "cli/routes_info.hpp"
 #include "cli/subcommands.hpp"
+#include "cli/terminal.hpp"
 #include "cli/weights_info.hpp"
 #include "reference/matrix.hpp"
 #include "support/files.hpp"
@@ -16,9 +17,9 @@ namespace {
 constexpr int kInfoVersion = 1;
 
 nlohmann::json show_machine(const RunOptions& options) {
-  fmt::print("thinmm    {}, built {} CUDA\n", THINMM_VERSION, THINMM_WITH_CUDA ? "with" : "without");
-  fmt::print("library   {}\n", options.candidate_file.path);
-  fmt::print("device    {}\n", options.on_gpu ? options.device_name : fmt::format("host ({})", options.why_host));
+  say("thinmm    {}, built {} CUDA\n", THINMM_VERSION, THINMM_WITH_CUDA ? "with" : "without");
+  say("library   {}\n", options.candidate_file.path);
+  say("device    {}\n", options.on_gpu ? options.device_name : fmt::format("host ({})", options.why_host));
   return {{"format", "thinmm-info"},
           {"version", kInfoVersion},
           {"thinmm", THINMM_VERSION},
@@ -37,19 +38,19 @@ nlohmann::json show_layer(const reference::Layer& layer, std::size_t name_width)
     slice = fmt::format("  the first {} rows up to M = {}", layer.slice->rows, layer.slice->up_to_m);
     json["slice"] = {{"rows", layer.slice->rows}, {"up_to_m", layer.slice->up_to_m}};
   }
-  fmt::print("{:<{}}{:>8}{:>8}{:>7}{:>7}{:>9.1f}{}\n", layer.name, name_width, layer.n, layer.k,
-             dtype_name(layer.dtype), layer.count, mebibytes, slice);
+  say("{:<{}}{:>8}{:>8}{:>7}{:>7}{:>9.1f}{}\n", layer.name, name_width, layer.n, layer.k, dtype_name(layer.dtype),
+      layer.count, mebibytes, slice);
   return json;
 }
 
 nlohmann::json show_workload(const reference::Workload& workload) {
   std::string loads;
   for (const std::int64_t m : workload.loads) loads += fmt::format("{}{}", loads.empty() ? "" : ", ", m);
-  fmt::print("workload  {}, {} deep, at M = {}\n\n", workload.name, workload.depth, loads);
+  say("workload  {}, {} deep, at M = {}\n\n", workload.name, workload.depth, loads);
 
   std::size_t name_width = 8;
   for (const reference::Layer& layer : workload.layers) name_width = std::max(name_width, layer.name.size());
-  fmt::print("{:<{}}{:>8}{:>8}{:>7}{:>7}{:>9}\n", "layer", name_width, "N", "K", "dtype", "count", "MiB");
+  say("{:<{}}{:>8}{:>8}{:>7}{:>7}{:>9}\n", "layer", name_width, "N", "K", "dtype", "count", "MiB");
   nlohmann::json json = {{"name", workload.name}, {"depth", workload.depth}, {"loads", workload.loads}};
   for (const reference::Layer& layer : workload.layers) json["layers"].push_back(show_layer(layer, name_width));
   return json;

@@ -9,6 +9,7 @@
 #include "cli/subcommands.hpp"
 #include "support/cleanup.hpp"
 #include "support/input_error.hpp"
+#include "support/text.hpp"
 
 namespace thinmm::cli {
 namespace {
@@ -29,7 +30,9 @@ std::unique_ptr<Command> staged(std::string name, Stages... stages) {
 std::vector<Subcommand> subcommands() {
   return {
       {"gate", "Check a kernel, fuzz it and time it",
-       [] { return staged("gate", make_check_stage(), make_fuzz_stage(/*alone=*/false), make_perf_stage()); }},
+       [] {
+         return staged("gate", make_check_stage(), make_fuzz_stage(/*alone=*/false), make_perf_stage(/*alone=*/false));
+       }},
 
       {"check", "Check a kernel's results against FP64", [] { return staged("check", make_check_stage()); }},
 
@@ -38,7 +41,7 @@ std::vector<Subcommand> subcommands() {
       {"replay", "Run saved cases again", make_replay_command},
       {"info", "Show the build, the device and a workload", make_info_command},
 
-      {"perf", "Time a kernel against a baseline", [] { return staged("perf", make_perf_stage()); }},
+      {"perf", "Time a kernel against a baseline", [] { return staged("perf", make_perf_stage(/*alone=*/true)); }},
 
       {"compare", "Say what changed beyond noise between two results", make_compare_command},
       {"report", "Make reports or floors from saved results", make_report_command},
@@ -64,7 +67,12 @@ Exit run_subcommand(const std::string& name, const std::vector<std::string>& wor
     const std::unique_ptr<Command> command = subcommand.make();
     Arguments arguments("thinmm " + name, subcommand.summary);
     command->declare(arguments);
-    return arguments.parse(words) ? command->run() : Exit::kPassed;
+    try {
+      return arguments.parse(words) ? command->run() : Exit::kPassed;
+    } catch (const std::exception& error) {
+      command->abandon(error.what());
+      throw;
+    }
   }
   throw support::InputError(
       fmt::format("unknown command {}; {}", support::in_quotes(name), support::suggest(name, names)));
@@ -88,14 +96,15 @@ Exit run(const std::vector<std::string>& words) {
   return Exit::kPassed;
 }
 
-int report(const std::exception& error, Exit exit) noexcept {
-  static_cast<void>(std::fprintf(stderr, "thinmm: %s\n", error.what()));
+int complain(const char* message, Exit exit) {
+  static_cast<void>(std::fprintf(stderr, "thinmm: %s\n", support::printable(message).c_str()));
   return static_cast<int>(exit);
 }
 
 }  // namespace
 }  // namespace thinmm::cli
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only if there is no memory for a message
 int main(int argc, char** argv) {
   namespace cli = thinmm::cli;
   // Keeps a CI log live, and in order with stderr.
@@ -104,10 +113,12 @@ int main(int argc, char** argv) {
     const thinmm::support::InterruptScope interrupts;
     return static_cast<int>(cli::run({argv + 1, argv + argc}));
   } catch (const thinmm::support::InputError& error) {
-    return cli::report(error, cli::Exit::kBadInput);
+    return cli::complain(error.what(), cli::Exit::kBadInput);
   } catch (const cli::NoGpuError& error) {
-    return cli::report(error, cli::Exit::kNoGpu);
+    return cli::complain(error.what(), cli::Exit::kNoGpu);
+  } catch (const std::bad_alloc&) {
+    return cli::complain("the gate itself ran out of memory", cli::Exit::kBadInput);
   } catch (const std::exception& error) {
-    return cli::report(error, cli::Exit::kFailed);
+    return cli::complain(error.what(), cli::Exit::kFailed);
   }
 }

@@ -2,14 +2,15 @@
 
 #include <filesystem>
 
-#include "cli/report/report.hpp"
+#include "cli/report/render.hpp"
 #include "cli/subcommands.hpp"
 #include "cli/terminal.hpp"
-#include "perf/result/json.hpp"
+#include "perf/stage/fit_floors.hpp"
 #include "perf/stage/stage.hpp"
 #include "perf/stage/worker_sampler.hpp"
 #include "support/files.hpp"
 #include "support/input_error.hpp"
+#include "support/stopwatch.hpp"
 #include "thinmm/thinmm.h"
 
 namespace thinmm::cli {
@@ -35,6 +36,8 @@ std::vector<std::int64_t> loads_for_host(const reference::Workload& workload) {
 
 class PerfStage final : public Stage {
  public:
+  explicit PerfStage(bool alone) : alone_(alone) {}
+
   [[nodiscard]] std::string name() const override { return "perf"; }
   [[nodiscard]] bool runs_cases() const override { return false; }
 
@@ -78,7 +81,7 @@ class PerfStage final : public Stage {
     } else if (floors_file_.empty() && !options_.min_speedup && run.candidate.empty() && options_.weights == "normal" &&
                !options_.replay_cost_us && plan_ == "default") {
       options_.floors = perf::builtin_floors(run.workload);
-      options_.floors_source = "built in";
+      options_.floors_source = perf::kBuiltInFloors;
     }
   }
 
@@ -88,11 +91,22 @@ class PerfStage final : public Stage {
     return options_.baseline == "stock" ? "" : "--baseline";
   }
 
-  Exit run(const RunOptions& run, nlohmann::json& section) override {
+  void prepare(const RunOptions& run) override {
     options_.workload = run.workload;
     if (!run.on_gpu) adapt_to_host(run);
     if (seconds_ > 0) options_.seconds = seconds_;
+    fit_floors(options_, run.device_name);
+    baseline_ = perf::resolve_baseline(options_.baseline, run.device());
+    if (!alone_ && options_.baseline != "stock" && options_.baseline != "tuned") require_baseline_to_load(run);
+  }
+
+  report::Verdict run(const RunOptions& run, report::Report& report) override {
+    const support::Stopwatch watch;
+    if (options_.workload.loads != run.workload.loads) {
+      say("  the host times loads up to M={} only; --m chooses others\n", options_.workload.loads.back());
+    }
     const perf::Setup setup{.mode = options_.mode,
+                            .tuned = options_.baseline == "tuned",
                             .heavy_tails = options_.weights == "student-t",
                             .candidate_flags = plan_flags(),
                             .flush_bytes = static_cast<std::size_t>(flush_mib_) << 20U,
@@ -100,11 +114,15 @@ class PerfStage final : public Stage {
     if (has_checkpoint(run)) options_.weights = "the checkpoint's";
     if (plan_ != "default") options_.weights += ", in " + plan_ + " plans";
 
-    const perf::Result result = measure(run, setup);
+    perf::Result& result = report.perf.emplace(measure(run, setup));
+    result.seconds = watch.seconds();
+    const auto failed = [](const auto& section) { return section && section->verdict == report::Verdict::kFailed; };
+    if (failed(report.check) || failed(report.fuzz))
+      result.warnings.emplace_back("these are the timings of a kernel that failed an earlier stage");
     fmt::print("{}", report::render_terminal(result, use_colour()));
-    perf::to_json(section, result);
-    if (result.verdict == perf::Verdict::kInconclusive) return Exit::kInconclusive;
-    return result.verdict == perf::Verdict::kPassed ? Exit::kPassed : Exit::kFailed;
+    if (alone_) report.not_covered.emplace_back("the checks and the fuzzer (thinmm gate runs them)");
+    if (result.floors.empty()) report.not_covered.emplace_back("speed (no floor applied)");
+    return result.verdict;
   }
 
  private:
@@ -123,8 +141,16 @@ class PerfStage final : public Stage {
     options_.host = true;
     options_.seconds = kDefaultHostSeconds;
     if (run.token_counts.empty()) options_.workload.loads = loads_for_host(run.workload);
-    if (options_.workload.loads != run.workload.loads) {
-      fmt::print("  the host times loads up to M={} only; --m chooses others\n", options_.workload.loads.back());
+  }
+
+  // Or the mistake would show only after the other stages have run.
+  void require_baseline_to_load(const RunOptions& run) const {
+    harness::WorkerOptions options = run.worker_options();
+    options.candidates = {baseline_.path};
+    try {
+      harness::Worker(options).load(0);
+    } catch (const harness::WorkerFailure& failure) {
+      throw InputError(options_.baseline, 0, fmt::format("the baseline does not load: {}", failure.what()));
     }
   }
 
@@ -140,13 +166,15 @@ class PerfStage final : public Stage {
   }
 
   [[nodiscard]] perf::Result measure(const RunOptions& run, const perf::Setup& setup) const {
-    const auto sampler =
-        perf::make_worker_sampler(run.device(), options_.workload, run.candidate_file, options_.baseline, setup);
+    const auto sampler = perf::make_worker_sampler(run.device(), options_.workload, run.candidate_file, baseline_,
+                                                   setup, run.deadline_seconds);
     ProgressLine line;
     return perf::run_stage(*sampler, options_, [&](const std::string& message) { line.show(message); });
   }
 
+  bool alone_;
   perf::StageOptions options_;
+  harness::CandidateFile baseline_;
   std::string mode_ = "cold";
   std::string plan_ = "default";
   std::string floors_file_;
@@ -156,6 +184,6 @@ class PerfStage final : public Stage {
 
 }  // namespace
 
-std::unique_ptr<Stage> make_perf_stage() { return std::make_unique<PerfStage>(); }
+std::unique_ptr<Stage> make_perf_stage(bool alone) { return std::make_unique<PerfStage>(alone); }
 
 }  // namespace thinmm::cli

@@ -1,8 +1,11 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <map>
 
+#include "cli/cases.hpp"
 #include "cli/subcommands.hpp"
+#include "cli/terminal.hpp"
 #include "fuzz/saved_case.hpp"
 #include "harness/client/run_case.hpp"
 
@@ -10,7 +13,14 @@ namespace thinmm::cli {
 namespace {
 
 using harness::Outcome;
-using harness::Verdict;
+
+// Added to cases that look at no output, and so would pass a kernel that does nothing.
+reference::Case plain_call(const RunOptions& options) {
+  const reference::Layer& layer = options.workload.layers.front();
+  reference::Call call{.m = 1};
+  if (layer.rows_at(1) != layer.n) call.rows = layer.rows_at(1);
+  return single_call(weights_of(layer, options.seed), call);
+}
 
 class ReplayCommand final : public Command {
  public:
@@ -34,35 +44,45 @@ class ReplayCommand final : public Command {
     harness::Worker worker(options.worker_options());
     std::map<Outcome, int> counts;
     for (std::size_t i = 0; i < cases.size(); ++i) {
-      fmt::print("{}: {}\n", files[i], describe(cases[i]));
+      say("{}: {}\n", support::one_line(files[i]), describe(cases[i]));
       ++counts[replay(worker, cases[i], options.deadline_seconds)];
     }
-    const bool passed = counts[Outcome::kFailed] == 0 && counts[Outcome::kPassed] > 0;
-    fmt::print("\nreplay {} ({} passed, {} failed, {} skipped) {}\n", passed ? "passed" : "failed",
-               counts[Outcome::kPassed], counts[Outcome::kFailed], counts[Outcome::kSkipped], options.where_it_ran());
+    const auto all_passed = [&] { return counts[Outcome::kFailed] == 0 && counts[Outcome::kPassed] > 0; };
+    if (all_passed() && !verified_) {
+      say("Nothing was verified by these cases, so one is added: {}\n", describe(plain_call(options)));
+      if (replay(worker, plain_call(options), options.deadline_seconds) != Outcome::kPassed) ++counts[Outcome::kFailed];
+    }
+    if (const harness::Verdict verdict = all_passed() ? tear_down(worker) : harness::Verdict{}; verdict.failed()) {
+      say("FAILED ({}): {}\n", verdict.kind, verdict.message);
+      ++counts[Outcome::kFailed];
+    }
+    const bool passed = all_passed();
+    say("\nreplay {} ({} passed, {} failed, {} skipped) {}\n", passed ? "passed" : "failed", counts[Outcome::kPassed],
+        counts[Outcome::kFailed], counts[Outcome::kSkipped], options.where_it_ran());
     return passed ? Exit::kPassed : Exit::kFailed;
   }
 
  private:
-  Outcome replay(harness::Worker& worker, const reference::Case& test, double deadline_seconds) const {
+  Outcome replay(harness::Worker& worker, const reference::Case& test, double deadline_seconds) {
     for (std::int64_t run = 1; run <= repeats_; ++run) {
-      const Verdict verdict = run_case(worker, test, deadline_seconds);
+      const harness::Verdict verdict = run_case(worker, test, deadline_seconds);
+      verified_ |= std::ranges::any_of(verdict.calls, [](const harness::CallRecord& call) { return call.m > 0; });
       if (verdict.outcome == Outcome::kPassed) continue;
       if (verdict.failed()) {
-        fmt::print("  FAILED ({}){}: {}\n", verdict.kind, repeats_ > 1 ? fmt::format(" in run {}", run) : "",
-                   verdict.message);
+        say("  FAILED ({}){}: {}\n", verdict.kind, repeats_ > 1 ? fmt::format(" in run {}", run) : "", verdict.message);
       } else {
-        fmt::print("  skipped: {}\n", verdict.message);
+        say("  skipped: {}\n", verdict.message);
       }
       return verdict.outcome;
     }
-    fmt::print("  passed\n");
+    say("  passed\n");
     return Outcome::kPassed;
   }
 
   CommonOptions common_;
   std::vector<std::string> paths_;
   std::int64_t repeats_ = 1;
+  bool verified_ = false;  // a value of y
 };
 
 }  // namespace

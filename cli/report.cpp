@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
-#include "cli/report/report.hpp"
+#include "cli/report/render.hpp"
+#include "cli/report/tables.hpp"
 #include "cli/report_options.hpp"
 #include "cli/subcommands.hpp"
 #include "cli/terminal.hpp"
@@ -22,16 +23,20 @@ class ReportCommand final : public Command {
   Exit run() override {
     constexpr double kDefaultMargin = 0.04;
     const report::Report report = report::read_report(results_);
+    read_ = true;
+    reports_.write(report);
     if (!floors_.empty()) {
       support::write_file_whole(
           floors_, perf::derive_floors(report.perf.value_or(perf::Result{}), margin_.value_or(kDefaultMargin)));
     }
-    reports_.write_renderings(report);
     if (report.perf) fmt::print("{}", report::render_terminal(*report.perf, use_colour()));
-    fmt::print("the saved run {}\n", report.verdict == perf::Verdict::kInconclusive
-                                         ? "was inconclusive"
-                                         : perf::verdict_name(report.verdict));
+    for (const report::Fact& fact : verdict_facts(report)) say("{}: {}\n", fact.name, fact.value);
+    say("the saved run {}{}\n", report.verdict == perf::Verdict::kInconclusive ? "was " : "", verdict_text(report));
     return Exit::kPassed;
+  }
+
+  void abandon(const std::string& why) override {
+    if (!read_) reports_.withdraw("report", why);
   }
 
  private:
@@ -39,6 +44,7 @@ class ReportCommand final : public Command {
   ReportOptions reports_;
   std::string floors_;
   std::optional<double> margin_;
+  bool read_ = false;
 };
 
 }  // namespace

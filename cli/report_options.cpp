@@ -1,34 +1,62 @@
 #include "cli/report_options.hpp"
 
-#include <nlohmann/json.hpp>
-
+#include "cli/report/render.hpp"
 #include "support/files.hpp"
-#include "support/json_text.hpp"
+#include "support/input_error.hpp"
 
 namespace thinmm::cli {
+namespace {
+
+struct Format {
+  const char* option;
+  const char* help;
+  std::string (*render)(const report::Report&);
+  const char* mark;  // in every file of ours
+};
+
+constexpr auto kFormats = std::to_array<Format>({
+    {"--json", "Write the results as JSON", report::render_json, R"("thinmm-results")"},
+    {"--html", "Write a self-contained page with charts", report::render_html, "<h1>thinmm "},
+    {"--markdown", "Write a summary for a pull request", report::render_markdown, "### thinmm "},
+    {"--junit", "Write JUnit XML", report::render_junit, R"(<testsuites name="thinmm")"},
+});
+
+}  // namespace
 
 void ReportOptions::declare(Arguments& arguments) {
-  arguments.output_file("--json", json_, "Write the results as JSON");
+  arguments.output_file(kFormats[0].option, paths_[0], kFormats[0].help);
   declare_renderings(arguments);
 }
 
 void ReportOptions::declare_renderings(Arguments& arguments) {
-  arguments.output_file("--html", html_, "Write a self-contained page with charts");
-  arguments.output_file("--markdown", markdown_, "Write a summary for a pull request");
-  arguments.output_file("--junit", junit_, "Write JUnit XML");
+  for (std::size_t i = 1; i < kFormats.size(); ++i)
+    arguments.output_file(kFormats[i].option, paths_[i], kFormats[i].help);
 }
 
-void ReportOptions::write(const nlohmann::json& results) const {
-  if (!json_.empty()) {
-    support::write_file_whole(json_, support::json_text(results));
+void ReportOptions::write(const report::Report& report) const {
+  std::string errors;
+  for (std::size_t i = 0; i < kFormats.size(); ++i) {
+    try {
+      if (!paths_[i].empty()) support::write_file_whole(paths_[i], kFormats[i].render(report));
+    } catch (const support::InputError& error) {
+      errors += (errors.empty() ? "" : "; ") + std::string(error.what());
+    }
   }
-  if (!html_.empty() || !markdown_.empty() || !junit_.empty()) write_renderings(report::parse_report(results));
+  if (!errors.empty()) throw support::InputError(errors);
 }
 
-void ReportOptions::write_renderings(const report::Report& report) const {
-  if (!html_.empty()) support::write_file_whole(html_, report::render_html(report));
-  if (!markdown_.empty()) support::write_file_whole(markdown_, report::render_markdown(report));
-  if (!junit_.empty()) support::write_file_whole(junit_, report::render_junit(report));
+void ReportOptions::withdraw(const std::string& command, const std::string& why) const {
+  for (std::size_t i = 0; i < kFormats.size(); ++i) {
+    if (paths_[i].empty() || support::is_stream(paths_[i])) continue;
+    try {
+      if (support::read_text_file(paths_[i], report::kMaxResultsBytes).find(kFormats[i].mark) == std::string::npos)
+        continue;
+      support::write_file_whole(paths_[i],
+                                kFormats[i].render({.thinmm = THINMM_VERSION, .command = command, .error = why}));
+    } catch (const support::InputError&) {
+      continue;  // there is no such report, or nothing that could be done about it
+    }
+  }
 }
 
 }  // namespace thinmm::cli

@@ -1,28 +1,29 @@
 // The files that a run's results are written to.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
+#include <array>
 #include <string>
 
 #include "cli/arguments.hpp"
-#include "cli/report/report.hpp"
+#include "cli/report/results.hpp"
 
 namespace thinmm::cli {
 
 class ReportOptions {
  public:
   void declare(Arguments& arguments);
-  void write(const nlohmann::json& results) const;
-
   // All but the JSON itself.
   void declare_renderings(Arguments& arguments);
-  void write_renderings(const report::Report& report) const;
+
+  // Writes all that it can, and then throws support::InputError for those that it could not.
+  void write(const report::Report& report) const;
+
+  // Replaces an earlier run's reports with a failed one, so that nobody takes their pass for this run's.
+  // Other files stay as they are.
+  void withdraw(const std::string& command, const std::string& why) const;
 
  private:
-  std::string json_;
-  std::string junit_;
-  std::string markdown_;
-  std::string html_;
+  std::array<std::string, 4> paths_;  // by format
 };
 
 }  // namespace thinmm::cli

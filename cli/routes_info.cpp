@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "cli/terminal.hpp"
 #include "harness/client/run_case.hpp"
 
 namespace thinmm::cli {
@@ -18,9 +19,9 @@ nlohmann::json show_routes(const RunOptions& options) {
   harness::Worker worker(options.worker_options());
   nlohmann::json all = nlohmann::json::array();
   for (const reference::Layer& layer : options.workload.layers) {
-    fmt::print("\n{}\n", layer.name);
+    say("\n{}\n", layer.name);
     for (const auto& [least, most, route, reason] : route_ranges(worker, layer, weights_of(layer, 0), counts)) {
-      fmt::print("  M = {:<13} {}\n{:20}{}\n",
+      say("  M = {:<13} {}\n{:20}{}\n",
                  least == most ? std::to_string(least) : fmt::format("{} to {}", least, most), route, "", reason);
       all.push_back(
           {{"layer", layer.name}, {"least_m", least}, {"most_m", most}, {"route", route}, {"reason", reason}});

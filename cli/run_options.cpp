@@ -10,6 +10,7 @@
 #include "cli/values.hpp"
 #include "reference/checkpoint.hpp"
 #include "support/input_error.hpp"
+#include "support/text.hpp"
 
 namespace thinmm::cli {
 
@@ -44,12 +45,12 @@ void CommonOptions::declare_candidate(Arguments& arguments) {
 }
 
 void CommonOptions::declare_deadline(Arguments& arguments) {
-  arguments.duration("--deadline", given_.deadline_seconds, "When a case counts as hung (default: by its size)");
+  arguments.duration("--deadline", given_.deadline_seconds,
+                     "When a case, or loading or releasing a library, counts as hung (default: by its size)");
 }
 
 void CommonOptions::declare_checking(Arguments& arguments) {
   arguments.choice("--level", {"strict", "challenge"}, level_, "The error bounds; strict adds one on every element");
-  declare_deadline(arguments);
   arguments.text("--failures", "FOLDER", given_.rerun.folder, "Where failing cases are saved");
 }
 
@@ -70,7 +71,7 @@ RunOptions CommonOptions::read_inputs() const {
   if (!given_.weights.empty()) {
     reference::Checkpoint checkpoint = reference::open_checkpoint(given_.weights, given_.tensors);
     options.workload = reference::workload_of_checkpoint(checkpoint);
-    for (const std::string& note : checkpoint.notes) fmt::print(stderr, "note: {}\n", note);
+    for (const std::string& note : checkpoint.notes) fmt::print(stderr, "note: {}\n", support::one_line(note));
   }
   std::vector<std::int64_t> loads = options.token_counts;
   std::erase(loads, 0);

@@ -34,7 +34,10 @@ struct RunOptions {
   }
   // For a worker with this one candidate.
   [[nodiscard]] harness::WorkerOptions worker_options() const {
-    return {.device = device(), .candidates = {candidate_file.path}, .workload = workload};
+    return {.device = device(),
+            .candidates = {candidate_file.path},
+            .workload = workload,
+            .deadline_seconds = deadline_seconds};
   }
   // The end of a run's last line: "on <card>", or on the host, that no GPU kernel ran and why.
   [[nodiscard]] std::string where_it_ran() const;
@@ -48,7 +51,7 @@ class CommonOptions {
   void declare_workload(Arguments& arguments);
   void declare_candidate(Arguments& arguments);
   void declare_deadline(Arguments& arguments);
-  // --level, --deadline and --failures.
+  // --level and --failures.
   void declare_checking(Arguments& arguments);
 
   // Reads the workload. The device is not chosen yet, so that bad input is reported on any machine.

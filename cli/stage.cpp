@@ -1,38 +1,46 @@
 #include "cli/stage.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <utility>
 
+#include "cli/report/tables.hpp"
 #include "cli/report_options.hpp"
+#include "cli/terminal.hpp"
+#include "support/input_error.hpp"
 #include "support/stopwatch.hpp"
 
 namespace thinmm::cli {
 namespace {
 
-constexpr int kResultsVersion = 1;
+using report::Verdict;
 
-std::string verdict_name(Exit exit) {
-  if (exit == Exit::kPassed) return "passed";
-  return exit == Exit::kInconclusive ? "inconclusive" : "failed";
+report::Report describe_run(const std::string& command, const RunOptions& options) {
+  return {.thinmm = THINMM_VERSION,
+          .command = command,
+          .candidate = options.candidate.empty() ? "libthinmm" : options.candidate,
+          .workload = options.workload.name,
+          .device = options.on_gpu ? "cuda" : "host",
+          .device_name = options.device_name,
+          .seed = options.seed};
 }
 
-std::string candidate_name(const RunOptions& options) {
-  return options.candidate.empty() ? "libthinmm" : options.candidate;
+// So that a run without a GPU does not end on figures that say nothing about one.
+void print_what_the_host_showed(const report::Report& report) {
+  std::int64_t calls = 0;
+  for (const report::Check& check : report.check->checks) calls += check.calls;
+  say("This run showed that {} is right on the CPU, in {} checked calls and {} fuzzed cases, and that the timing stage "
+      "works.\n",
+      support::one_line(report.candidate), calls, report.fuzz->cases);
+  say("Its timings are the CPU's, and say nothing about any GPU kernel.\n");
 }
 
-nlohmann::json describe_run(const std::string& command, const RunOptions& options) {
-  return {{"format", "thinmm-results"},
-          {"version", kResultsVersion},
-          {"thinmm", THINMM_VERSION},
-          {"command", command},
-          {"candidate", candidate_name(options)},
-          {"workload", options.workload.name},
-          {"device", options.on_gpu ? "cuda" : "host"},
-          {"device_name", options.device_name},
-          {"seed", options.seed}};
+void print_ending(const report::Report& report, const RunOptions& options) {
+  const bool passed = report.verdict == Verdict::kPassed;
+  const bool whole_gate = report.check && report.fuzz && report.perf;
+  if (passed && whole_gate && !options.on_gpu && report.perf->floors.empty()) print_what_the_host_showed(report);
+  const std::string gaps = report.verdict == Verdict::kFailed ? "" : report::joined(report.not_covered, "; ");
+  say("\n{} {} in {:.1f} s {}{}\n", report.command, verdict_text(report), report.seconds,
+      support::one_line(options.where_it_ran()), gaps.empty() ? "" : "; not covered: " + support::one_line(gaps));
 }
 
 class StagedCommand final : public Command {
@@ -43,6 +51,7 @@ class StagedCommand final : public Command {
   void declare(Arguments& arguments) override {
     common_.declare_candidate(arguments);
     common_.declare(arguments);
+    common_.declare_deadline(arguments);
     if (std::ranges::any_of(stages_, &Stage::runs_cases)) common_.declare_checking(arguments);
     for (const auto& stage : stages_) stage->declare(arguments);
     reports_.declare(arguments);
@@ -50,18 +59,36 @@ class StagedCommand final : public Command {
 
   Exit run() override {
     const support::Stopwatch watch;
+    reports_.withdraw(name_, "the run has not finished");
     const RunOptions options = resolve_options();
-    fmt::print("thinmm {}: {} on {}, workload {}, seed {}\n", name_, candidate_name(options), options.device_name,
-               options.workload.name, options.seed);
+    report::Report& report = report_.emplace(describe_run(name_, options));
+    say("thinmm {}: {} on {}, workload {}, seed {}\n", name_, support::one_line(report.candidate), options.device_name,
+        support::one_line(options.workload.name), options.seed);
 
-    nlohmann::json results = describe_run(name_, options);
-    const Exit verdict = run_stages(options, results);
-    results["verdict"] = verdict_name(verdict);
-    results["seconds"] = watch.seconds();
-    reports_.write(results);
+    report.verdict = run_stages(options, report);
+    report.seconds = watch.seconds();
+    finished_ = true;
+    // The verdict is the last line, after a report that goes to stdout, and also if one cannot be written.
+    try {
+      reports_.write(report);
+    } catch (const support::InputError&) {
+      print_ending(report, options);
+      throw;
+    }
+    print_ending(report, options);
+    if (report.verdict == Verdict::kInconclusive) return Exit::kInconclusive;
+    return report.verdict == Verdict::kPassed ? Exit::kPassed : Exit::kFailed;
+  }
 
-    fmt::print("\n{} {} in {:.1f} s {}\n", name_, verdict_name(verdict), watch.seconds(), options.where_it_ran());
-    return verdict;
+  void abandon(const std::string& why) override {
+    if (!report_) reports_.withdraw(name_, why);
+    if (!report_ || finished_) return;
+    report_->error = why;
+    try {
+      reports_.write(*report_);
+    } catch (const support::InputError& error) {
+      throw support::InputError(why + "; " + error.what());
+    }
   }
 
  private:
@@ -73,25 +100,21 @@ class StagedCommand final : public Command {
       if (gpu_option.empty()) gpu_option = stage->gpu_option();
     }
     common_.choose_device(options, gpu_option);
+    for (const auto& stage : stages_) stage->prepare(options);
     return options;
   }
 
   // The speed of a wrong kernel means nothing, so a failure ends the run.
-  Exit run_stages(const RunOptions& options, nlohmann::json& results) {
-    Exit verdict = stages_.empty() ? Exit::kFailed : Exit::kPassed;
+  Verdict run_stages(const RunOptions& options, report::Report& report) {
+    const bool keep_going = std::ranges::any_of(stages_, &Stage::keeps_going);
+    Verdict verdict = stages_.empty() ? Verdict::kFailed : Verdict::kPassed;
     for (const auto& stage : stages_) {
-      if (verdict == Exit::kFailed) {
-        fmt::print("{}: not run, because an earlier stage failed\n", stage->name());
+      if (verdict == Verdict::kFailed && !keep_going) {
+        say("{}: not run, because an earlier stage failed; --keep-going runs it\n", stage->name());
         continue;
       }
-      if (stages_.size() > 1) fmt::print("\n== {} ==\n", stage->name());
-      const support::Stopwatch watch;
-      nlohmann::json section = nlohmann::json::object();
-      const Exit outcome = stage->run(options, section);
-      section["verdict"] = verdict_name(outcome);
-      section["seconds"] = watch.seconds();
-      results[stage->name()] = std::move(section);
-      if (outcome != Exit::kPassed) verdict = outcome == Exit::kInconclusive ? outcome : Exit::kFailed;
+      if (stages_.size() > 1) say("\n== {} ==\n", stage->name());
+      verdict = std::max(verdict, stage->run(options, report));
     }
     return verdict;
   }
@@ -100,6 +123,8 @@ class StagedCommand final : public Command {
   std::vector<std::unique_ptr<Stage>> stages_;
   CommonOptions common_;
   ReportOptions reports_;
+  std::optional<report::Report> report_;  // once the stages have begun
+  bool finished_ = false;
 };
 
 }  // namespace

@@ -9,7 +9,7 @@
 namespace thinmm::cli {
 
 std::unique_ptr<Stage> make_check_stage();
-std::unique_ptr<Stage> make_perf_stage();
+std::unique_ptr<Stage> make_perf_stage(bool alone);
 // Alone it runs for longer by default than as part of the gate, and takes more options.
 std::unique_ptr<Stage> make_fuzz_stage(bool alone);
 

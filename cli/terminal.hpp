@@ -1,9 +1,20 @@
 // What standard output can show.
 #pragma once
 
+#include <fmt/core.h>
+
 #include <string>
+#include <utility>
+
+#include "support/text.hpp"
 
 namespace thinmm::cli {
+
+// Prints like fmt::print, but lets no control character in a name or a message reach the terminal.
+template <typename... Values>
+void say(fmt::format_string<Values...> format, Values&&... values) {
+  fmt::print("{}", support::printable(fmt::format(format, std::forward<Values>(values)...)));
+}
 
 // On a terminal, unless NO_COLOR is set.
 bool use_colour();

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/subcommands.hpp"
+#include "cli/terminal.hpp"
 #include "perf/tune/tuner.hpp"
 #include "support/files.hpp"
 #include "support/input_error.hpp"
@@ -15,10 +16,10 @@ namespace {
 void print_range(const perf::TunedRange& tuned) {
   const std::string where =
       fmt::format("{:<12} M {:>4} to {:<4}", tuned.layer.name, tuned.range.least, tuned.range.most);
-  for (const std::string& failure : tuned.failures) fmt::print("{}  WRONG {}\n", where, failure);
-  if (tuned.chosen.empty()) return fmt::print("{}  no route\n", where);
-  fmt::print("{} {:>8.2f} us at {:<4}  {}\n", where, tuned.chosen.front().time_us, tuned.range.focus,
-             tuned.chosen.front().route);
+  for (const std::string& failure : tuned.failures) say("{}  WRONG {}\n", where, failure);
+  if (tuned.chosen.empty()) return say("{}  no route\n", where);
+  say("{} {:>8.2f} us at {:<4}  {}\n", where, tuned.chosen.front().time_us, tuned.range.focus,
+      tuned.chosen.front().route);
 }
 
 class TuneCommand final : public Command {
@@ -43,7 +44,7 @@ class TuneCommand final : public Command {
       throw support::InputError("--m has no count from 1 to 4096, so there is nothing to tune");
     support::write_file_whole(table_, perf::format_table(tuning));
     if (!json_.empty()) support::write_file_whole(json_, support::json_text(perf::timings_json(tuning)));
-    fmt::print("Wrote {} for {}. Set THINMM_TABLE to it, and confirm it with thinmm perf.\n", table_, tuning.card);
+    say("Wrote {} for {}. Set THINMM_TABLE to it, and confirm it with thinmm perf.\n", table_, tuning.card);
     const auto is_sound = [](const perf::TunedRange& tuned) { return tuned.failures.empty(); };
     return std::ranges::all_of(tuning.ranges, is_sound) ? Exit::kPassed : Exit::kFailed;
   }

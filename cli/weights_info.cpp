@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "cli/terminal.hpp"
 #include "harness/client/worker.hpp"
 #include "reference/case.hpp"
 #include "reference/checkpoint.hpp"
@@ -26,9 +27,9 @@ json facts_of(harness::Worker& worker, const reference::Layer& matrix) {
 void print_matrix(const json& facts, std::size_t name_width) {
   const auto text = [&](const char* key) { return facts[key].get<std::string>(); };
   const auto count = [&](const char* key) { return facts[key].get<std::int64_t>(); };
-  fmt::print("{:<{}}{:>8}{:>8}{:>8}{:>13.2f}{:>10}{:>9}  {}\n", text("name"), name_width, count("n"), count("k"),
-             text("format"), facts["bits_per_weight"].get<double>(), count("escapes"), count("spilled"), text("route"));
-  if (text("format") == "plain") fmt::print("  {}\n", text("reason"));
+  say("{:<{}}{:>8}{:>8}{:>8}{:>13.2f}{:>10}{:>9}  {}\n", text("name"), name_width, count("n"), count("k"),
+      text("format"), facts["bits_per_weight"].get<double>(), count("escapes"), count("spilled"), text("route"));
+  if (text("format") == "plain") say("  {}\n", text("reason"));
 }
 
 void print_total(const json& matrices) {
@@ -41,8 +42,8 @@ void print_total(const json& matrices) {
     stored += facts["stored_bytes"].get<double>();
     if (facts["format"] != "plain") ++packed;
   }
-  fmt::print("\n{} of {} matrices pack: {:.1f} MiB become {:.1f} MiB ({:.1f}%)\n", packed, matrices.size(),
-             original / kMebibyte, stored / kMebibyte, 100 * stored / original);
+  say("\n{} of {} matrices pack: {:.1f} MiB become {:.1f} MiB ({:.1f}%)\n", packed, matrices.size(),
+      original / kMebibyte, stored / kMebibyte, 100 * stored / original);
 }
 
 }  // namespace
@@ -51,8 +52,8 @@ json show_weights(const RunOptions& options) {
   const reference::Checkpoint checkpoint = reference::open_checkpoint(options.weights, options.tensors);
   std::size_t name_width = 8;
   for (const reference::Layer& matrix : checkpoint.matrices) name_width = std::max(name_width, matrix.name.size());
-  fmt::print("\n{:<{}}{:>8}{:>8}{:>8}{:>13}{:>10}{:>9}  {}\n", "matrix", name_width, "N", "K", "format", "bits/weight",
-             "escapes", "spilled", "route at M = 1");
+  say("\n{:<{}}{:>8}{:>8}{:>8}{:>13}{:>10}{:>9}  {}\n", "matrix", name_width, "N", "K", "format", "bits/weight",
+      "escapes", "spilled", "route at M = 1");
 
   harness::Worker worker(options.worker_options());
   json matrices = json::array();

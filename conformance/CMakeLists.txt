@@ -9,7 +9,6 @@ thinmm_cold_sources(thinmm_conformance
   options.cpp
   ordering.cpp
   promises.cpp
-  report_json.cpp
   routes.cpp
   sizes.cpp
   soak.cpp

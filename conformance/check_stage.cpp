@@ -98,6 +98,7 @@ bool concerns(const CheckRun& run, const Check& check) {
 // Empty if the check can run.
 std::string obstacle(const CheckRun& run, const Check& check) {
   const auto needs = [&](Needs what) { return (check.needs & what) != 0; };
+  if (std::ranges::count(run.options().skip, check.name) > 0) return "--skip";
   if (needs(kGpu) && run.worker().options().device == harness::DeviceKind::kHost) return "needs a GPU";
   if (needs(kStrict) && run.options().level != reference::Level::kStrict) return "belongs to the strict level";
   const bool any_call = needs(kAnyCall) || (needs(kStreams) && !is_named(run.options(), check));

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <vector>
 
@@ -18,6 +17,7 @@ struct CheckOptions {
   std::uint64_t seed = 0;
   std::vector<std::int64_t> token_counts;  // if any, they replace the M of the checks on the workload's layers
   std::vector<std::string> only;           // the names of the checks to run; none: all that apply
+  std::vector<std::string> skip;           // checks that are listed as skipped, and not run
   std::int64_t replays = 0;                // of each graph; 0: 1,000 on a GPU and 20 on the host
   bool small = false;                      // few and small cases, for compute-sanitizer
   int shard = 0;                           // runs every shards-th route, starting with this one
@@ -80,10 +80,5 @@ void require_check_name(const std::string& name);
 
 // Throws support::InputError for an unknown name in options.only, or a candidate that does not load.
 CheckReport run_checks(harness::Worker& worker, const CheckOptions& options, const CheckObserver& observer = {});
-
-// {verdict, checks: [{name, verdict, cases, skipped, calls, seconds, note, failures: [{case, kind, message, rerun,
-// error_map: {m, n, rows, cols, cells}}]}], errors: [{layer, m, ratio, whole, row, probe, element}], routes, not_run}
-// A failure has no error_map unless y was wrong.
-void to_json(nlohmann::json& json, const CheckReport& report);
 
 }  // namespace thinmm::conformance

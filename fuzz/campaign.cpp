@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "fuzz/properties.hpp"
 #include "harness/client/run_case.hpp"
@@ -94,14 +93,6 @@ void count(const Verdict& verdict, Tally& property, FuzzReport& report) {
   }
 }
 
-nlohmann::json failure_json(const Failure& failure) {
-  const auto& [test, verdict, note] = failure.shrunk;
-  nlohmann::json json = {{"property", failure.property}, {"case", describe(test)}, {"kind", verdict.kind},
-                         {"message", verdict.message},   {"note", note},           {"rerun", failure.rerun}};
-  if (!verdict.map.cells.empty()) json["error_map"] = verdict.map;
-  return json;
-}
-
 }  // namespace
 
 FuzzReport run_campaign(Worker& worker, const FuzzOptions& options,
@@ -126,18 +117,11 @@ FuzzReport run_campaign(Worker& worker, const FuzzOptions& options,
   return report;
 }
 
-void to_json(nlohmann::json& json, const FuzzReport& report) {
-  json = {{"cases", report.total.cases},
-          {"skipped", report.total.skipped},
-          {"routes", report.calls_by_route},
-          {"failures", nlohmann::json::array()}};
-  for (const Tally& tally : report.properties) {
-    json["properties"].push_back({{"name", tally.name}, {"cases", tally.cases}, {"skipped", tally.skipped}});
-  }
-  for (const TokenClass& tokens : report.token_classes) {
-    json["m_classes"].push_back({{"m", tokens.name}, {"calls", tokens.calls}});
-  }
-  for (const Failure& failure : report.failures) json["failures"].push_back(failure_json(failure));
+bool FuzzReport::verified_anything() const {
+  return std::ranges::any_of(token_classes,
+                             [](const TokenClass& tokens) { return tokens.last > 0 && tokens.calls > 0; }) ||
+         std::ranges::any_of(properties,
+                             [](const Tally& tally) { return tally.name == "round-trip" && tally.cases > 0; });
 }
 
 }  // namespace thinmm::fuzz

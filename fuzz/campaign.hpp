@@ -5,7 +5,6 @@
 #include <functional>
 #include <limits>
 #include <map>
-#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <vector>
 
@@ -58,17 +57,14 @@ struct FuzzReport {
   bool layers_only = false;
   std::vector<Failure> failures;
 
-  // Nothing failed, and something was checked.
-  [[nodiscard]] bool passed() const { return failures.empty() && total.cases > 0; }
+  // Whether any value of y, or of unpacked weights, was looked at: calls of no tokens show nothing.
+  [[nodiscard]] bool verified_anything() const;
+  [[nodiscard]] bool passed() const { return failures.empty() && verified_anything(); }
 };
 
 // Calls on_case after every case. Throws support::InputError for a property that is unknown or does not apply, or
 // a candidate that does not load.
 FuzzReport run_campaign(harness::Worker& worker, const FuzzOptions& options,
                         const std::function<void(const FuzzReport&)>& on_case = {});
-
-// {cases, skipped, properties: [{name, cases, skipped}], m_classes: [{m, calls}], routes: {name: calls},
-//  failures: [{property, case, kind, message, note, rerun, error_map}]}
-void to_json(nlohmann::json& json, const FuzzReport& report);
 
 }  // namespace thinmm::fuzz

@@ -12,6 +12,7 @@
 
 #include "support/files.hpp"
 #include "support/input_error.hpp"
+#include "support/text.hpp"
 
 namespace thinmm::fuzz {
 namespace {
@@ -24,6 +25,13 @@ std::string shell_word(const std::string& word) {
            std::string_view("_-+=.,:/@").find(letter) != std::string_view::npos;
   };
   if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
+  if (support::one_line(word) != word) {  // it could not be shown, and so not be copied
+    std::string escaped = "$'";
+    for (const char letter : word)
+      escaped +=
+          is_plain(letter) ? std::string(1, letter) : fmt::format("\\x{:02x}", static_cast<unsigned char>(letter));
+    return escaped + "'";
+  }
   std::string quoted = "'";
   for (const char letter : word) quoted += letter == '\'' ? std::string(R"('\'')") : std::string(1, letter);
   return quoted + "'";

@@ -16,6 +16,7 @@ add_library(thinmm_perf STATIC)
 target_link_libraries(thinmm_perf PUBLIC thinmm_client thinmm_samples PRIVATE OpenSSL::Crypto)
 thinmm_cold_sources(thinmm_perf
   floors/floors.cpp
+  stage/fit_floors.cpp
   stage/judge.cpp
   stage/sha256.cpp
   stage/stage.cpp

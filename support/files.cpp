@@ -76,12 +76,6 @@ std::string with_lf_line_ends(std::string_view text) {
   return result;
 }
 
-// Something that a rename must not replace. /dev/stdout may lead to a regular file, which the shell holds open.
-bool is_stream(const std::string& path) {
-  std::error_code missing;
-  return fs::is_other(path, missing) || path == "/dev/stdout" || path == "/dev/stderr" || path.starts_with("/dev/fd/");
-}
-
 fs::path resolve_target(const std::string& path) {
   if (path.empty()) throw InputError("the name of an output file is empty");
   std::error_code error;
@@ -96,6 +90,19 @@ bool write_all(std::FILE* file, std::string_view contents) {
 }
 
 }  // namespace
+
+// /dev/stdout may lead to a regular file, which the shell holds open.
+bool is_stream(const std::string& path) {
+  std::error_code missing;
+  return fs::is_other(path, missing) || path == "/dev/stdout" || path == "/dev/stderr" || path.starts_with("/dev/fd/");
+}
+
+bool is_same_file(const std::string& first, const std::string& second) {
+  if (is_stream(first) || is_stream(second)) return false;
+  std::error_code error;
+  const auto resolved = [&](const std::string& path) { return fs::weakly_canonical(fs::absolute(path), error); };
+  return fs::equivalent(first, second, error) || (resolved(first) == resolved(second) && !error);
+}
 
 std::string read_text_file(const std::string& path, std::size_t max_bytes) {
   std::string text = read_bytes(path, max_bytes);

@@ -29,15 +29,15 @@ void read_field(const nlohmann::json& json, const char* key, std::optional<Value
 
 }  // namespace thinmm::support
 
+// nlohmann's own mappers would refuse a null, and cannot leave out an empty std::optional.
 #define THINMM_WRITE_FIELD(field) ::thinmm::support::write_field(json, #field, value.field);
 #define THINMM_READ_FIELD(field) ::thinmm::support::read_field(json, #field, value.field);
+#define THINMM_WRITE_FIELDS(...) NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(THINMM_WRITE_FIELD, __VA_ARGS__))
+#define THINMM_READ_FIELDS(...) NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(THINMM_READ_FIELD, __VA_ARGS__))
 
-#define THINMM_FROM_JSON(Type, ...)                                                        \
+#define THINMM_JSON(Type, ...)                                                             \
   void from_json(const nlohmann::json& json, std::type_identity_t<Type>& value) {          \
     if (!json.is_object()) throw std::invalid_argument("expected an object for a " #Type); \
-    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(THINMM_READ_FIELD, __VA_ARGS__))              \
-  }
-
-#define THINMM_JSON(Type, ...)                           \
-  void to_json(nlohmann::json& json, const Type& value){ \
-      NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(THINMM_WRITE_FIELD, __VA_ARGS__))} THINMM_FROM_JSON(Type, __VA_ARGS__)
+    THINMM_READ_FIELDS(__VA_ARGS__)                                                        \
+  }                                                                                        \
+  void to_json(nlohmann::json& json, const Type& value) { THINMM_WRITE_FIELDS(__VA_ARGS__) }

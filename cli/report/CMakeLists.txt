@@ -6,7 +6,7 @@ thinmm_cold_sources(thinmm_report
   html.cpp
   junit.cpp
   markdown.cpp
-  read.cpp
+  results.cpp
   tables.cpp
   terminal.cpp)
 target_link_libraries(thinmm_report PUBLIC thinmm_perf)

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/report/report.hpp"
+#include "cli/report/results.hpp"
 
 namespace thinmm::report {
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <numbers>
 
+#include "cli/report/render.hpp"
 #include "cli/report/tables.hpp"
 #include "support/text.hpp"
 
@@ -26,11 +27,11 @@ bool differ(const Estimate& before, const Estimate& after, double widening) {
 }
 
 std::map<std::string, std::string> circumstances_of(const Report& report) {
-  std::map<std::string, std::string> facts{{"verdict", verdict_name(report.verdict)},
+  std::map<std::string, std::string> facts{{"verdict", verdict_text(report)},
                                            {"candidate", report.candidate},
                                            {"workload", report.workload},
                                            {"card", report.device_name}};
-  for (const Check& check : report.checks) facts["check " + check.name] = check.verdict;
+  for (const Check& check : all_checks(report)) facts["check " + check.name] = check.verdict;
   if (!report.perf) return facts;
   const perf::Environment& environment = report.perf->environment;
   facts.insert({{"candidate's SHA-256", environment.candidate_sha256.substr(0, 12)},

@@ -1,5 +1,7 @@
 #include "cli/report/escape.hpp"
 
+#include <algorithm>
+
 #include "support/text.hpp"
 
 namespace thinmm::report {
@@ -26,6 +28,13 @@ std::string escape_markdown(std::string_view text) {
     if (letter == '@' || letter == '#') result += "&#8288;";
   }
   return result;
+}
+
+std::string markdown_code_block(std::string_view text, const std::string& indent) {
+  const std::string fence(3 + std::ranges::count(text, '`'), '`');
+  std::string block = indent + fence + "\n" + indent;
+  for (const char letter : printable(text)) block += letter == '\n' ? "\n" + indent : std::string(1, letter);
+  return block + "\n" + indent + fence + "\n";
 }
 
 }  // namespace thinmm::report

@@ -5,6 +5,7 @@
 
 #include "cli/report/chart.hpp"
 #include "cli/report/escape.hpp"
+#include "cli/report/render.hpp"
 #include "cli/report/tables.hpp"
 #include "embedded/style.hpp"
 
@@ -53,18 +54,22 @@ std::string header(const Report& report) {
                         figure.speedup.low, figure.speedup.high,
                         figure.floor ? fmt::format(", floor {:.3f}", *figure.floor) : "");
   }
+  std::string facts;
+  for (const Fact& fact : verdict_facts(report))
+    facts += fmt::format("<p>{}: {}</p>", fact.name, escape_markup(fact.value));
   return fmt::format(
-      "<header><div><h1>thinmm {0}: <span class=\"{1}\">{1}</span></h1><p>{2}, {3:.1f} s</p></div>{4}</header>\n",
-      escape_markup(report.command), verdict_name(report.verdict), escape_markup(run_text(report)), report.seconds,
-      score);
+      "<header><div><h1>thinmm {}: <span class=\"{}\">{}</span></h1><p>{}, {:.1f} s</p>{}</div>{}</header>\n",
+      escape_markup(report.command), verdict_name(report.verdict), escape_markup(verdict_text(report)),
+      escape_markup(run_text(report)), report.seconds, facts, score);
 }
 
 std::string failures_section(const Report& report) {
   std::string html;
-  for (const Check& check : report.checks) {
+  for (const Check& check : all_checks(report)) {
     for (const Failure& failure : check.failures) {
-      html += fmt::format("<h3 class=\"failed\">{}</h3><p>{}</p><pre>{}</pre>", escape_markup(check.name),
-                          escape_markup(failure.test_case), escape_markup(failure.message));
+      html += fmt::format("<h3 class=\"failed\">{}</h3><p>{}</p><pre>{}</pre>",
+                          escape_markup(failure_title(check, failure)), escape_markup(failure.test_case),
+                          escape_markup(failure_text(failure)));
       if (failure.error_map) html += draw_error_map(*failure.error_map);
       if (!failure.rerun.empty()) html += fmt::format("<pre>{}</pre>\n", escape_markup(failure.rerun));
     }
@@ -101,6 +106,8 @@ Chart speedup_chart(const std::string& title, const std::vector<Figure>& scored,
 }
 
 std::string speedup_section(const Result& result) {
+  std::map<std::string, std::vector<Figure>> sweeps;
+  for (const Figure& figure : result.sweep) sweeps[figure.layer].push_back(figure);
   std::vector<Chart> charts;
   for (const std::vector<Shape>& shapes :
        by_layer(result.shapes, [](const Shape& shape) { return shape.figure.layer; })) {
@@ -108,9 +115,7 @@ std::string speedup_section(const Result& result) {
     std::vector<Figure> scored;
     scored.reserve(shapes.size());
     for (const Shape& shape : shapes) scored.push_back(shape.figure);
-    std::vector<Figure> sweep = result.sweep;
-    std::erase_if(sweep, [&](const Figure& figure) { return figure.layer != layer; });
-    charts.push_back(speedup_chart(layer, scored, sweep));
+    charts.push_back(speedup_chart(layer, scored, sweeps[layer]));
   }
   if (charts.empty() && !result.loads.empty()) charts.push_back(speedup_chart("decode step", result.loads, {}));
   return charts_section(result.host ? "Speedup (host figures)" : "Speedup",
@@ -143,9 +148,11 @@ std::string time_section(const Result& result) {
                         charts);
 }
 
-std::string error_section(const Report& report) {
+std::string error_section(const Report& report, const std::vector<Shape>& shapes) {
+  if (!report.check) return "";
   std::vector<Chart> charts;
-  for (std::vector<ErrorPoint> points : by_layer(report.errors, [](const ErrorPoint& point) { return point.layer; })) {
+  for (std::vector<ErrorPoint> points :
+       by_layer(report.check->errors, [](const ErrorPoint& point) { return point.layer; })) {
     std::ranges::sort(points, {}, &ErrorPoint::m);
     Series errors{Style::kSpecks, "candidate"};
     Series beyond{Style::kDots, "floor"};
@@ -162,11 +169,10 @@ std::string error_section(const Report& report) {
                       .series = {errors, beyond}});
   }
   // Each layer below its own charts of speed.
-  const std::vector<Shape> shapes = report.perf.value_or(Result{}).shapes;
-  std::ranges::sort(charts, {}, [&](const Chart& chart) {
-    const auto place = std::ranges::find(shapes, chart.title, [](const Shape& shape) { return shape.figure.layer; });
-    return std::pair(place - shapes.begin(), chart.title);
-  });
+  std::map<std::string, std::size_t> places;
+  for (const Shape& shape : shapes) places.try_emplace(shape.figure.layer, places.size());
+  for (const Chart& chart : charts) places.try_emplace(chart.title, places.size());
+  std::ranges::sort(charts, {}, [&](const Chart& chart) { return places.at(chart.title); });
   return charts_section("Error against its bound",
                         "The worst error at each M as a share of its bound, which is the dashed line." +
                             key("candidate", "error") + key("floor", "beyond the bound"),
@@ -188,7 +194,7 @@ std::string render_html(const Report& report) {
   std::string body = header(report) + failures_section(report) +
                      list_section("Why the perf stage did not pass", perf.reasons, perf.verdict) +
                      list_section("Warnings", perf.warnings, Verdict::kInconclusive) + speedup_section(perf) +
-                     time_section(perf) + error_section(report);
+                     time_section(perf) + error_section(report, perf.shapes);
   for (const auto make : {loads_table, large_matrices_table, sweep_table, shapes_table, profile_table}) {
     body += table_section(make(perf));
   }

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "cli/report/escape.hpp"
+#include "cli/report/render.hpp"
 #include "cli/report/tables.hpp"
 
 namespace thinmm::report {
@@ -46,13 +47,13 @@ class Suite {
   double seconds_ = 0;
 };
 
-std::string checks_suite(const Report& report, const std::string& stage) {
+std::string checks_suite(const std::string& stage, const std::vector<Check>& checks) {
   Suite suite(stage);
-  for (const Check& check : report.checks) {
-    if (check.stage != stage) continue;
+  for (const Check& check : checks) {
     std::string details;
     for (const Failure& failure : check.failures) {
-      details += fmt::format("{}\n{}\n{}\n", failure.message, failure.test_case, failure.rerun);
+      details += fmt::format("{}{}\n{}\n{}\n", failure.property ? *failure.property + ": " : "", failure_text(failure),
+                             failure.test_case, failure.rerun);
     }
     if (!check.note.empty()) details += check.note + "\n";
     suite.add(check.name, check.verdict, details + fmt::format("{} cases, {} skipped", check.cases, check.skipped),
@@ -79,12 +80,14 @@ std::string perf_suite(const Result& result) {
 std::string render_junit(const Report& report) {
   // A run can fail with no check failing: when nothing was checked.
   Suite run("run");
-  run.add(report.command, verdict_name(report.verdict), run_text(report));
+  std::string details = run_text(report) + ": " + verdict_text(report);
+  for (const Fact& fact : verdict_facts(report)) details += "\n" + fact.name + ": " + fact.value;
+  run.add(report.command, verdict_name(report.verdict), details);
   return fmt::format(
       "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"thinmm\" "
       "time=\"{:.3f}\">\n{}{}{}{}</testsuites>\n",
-      report.seconds, run.xml(), checks_suite(report, "check"), checks_suite(report, "fuzz"),
-      report.perf ? perf_suite(*report.perf) : "");
+      report.seconds, run.xml(), report.check ? checks_suite("check", report.check->checks) : "",
+      report.fuzz ? checks_suite("fuzz", {as_check(*report.fuzz)}) : "", report.perf ? perf_suite(*report.perf) : "");
 }
 
 }  // namespace thinmm::report

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "cli/report/escape.hpp"
+#include "cli/report/render.hpp"
 #include "cli/report/tables.hpp"
 
 namespace thinmm::report {
@@ -36,9 +37,10 @@ std::string folded(const Table& table) {
 std::string failures_of(const Check& check) {
   std::string text;
   for (const Failure& failure : check.failures) {
-    text += fmt::format("- Failed {}: {}\n", escape_markdown(check.name), escape_markdown(failure.message));
+    text += fmt::format("- Failed {}: {}\n", escape_markdown(failure_title(check, failure)),
+                        escape_markdown(failure_text(failure)));
     if (!failure.test_case.empty()) text += fmt::format("  - Case: {}\n", escape_markdown(failure.test_case));
-    if (!failure.rerun.empty()) text += fmt::format("  - Repeat it: {}\n", escape_markdown(failure.rerun));
+    if (!failure.rerun.empty()) text += "  - Repeat it:\n" + markdown_code_block(failure.rerun, "    ");
   }
   return text;
 }
@@ -60,9 +62,11 @@ std::string perf_section(const Result& result) {
 
 std::string render_markdown(const Report& report) {
   std::string text = fmt::format("### thinmm {}: {}\n\nCandidate {}.\n", escape_markdown(report.command),
-                                 verdict_name(report.verdict), escape_markdown(run_text(report)));
+                                 escape_markdown(verdict_text(report)), escape_markdown(run_text(report)));
+  for (const Fact& fact : verdict_facts(report))
+    text += fmt::format("\n{}: {}.\n", fact.name, escape_markdown(fact.value));
   std::string failures;
-  for (const Check& check : report.checks) failures += failures_of(check);
+  for (const Check& check : all_checks(report)) failures += failures_of(check);
   if (!failures.empty()) text += "\n" + failures;
   if (report.perf) text += perf_section(*report.perf);
   return text + (report.perf ? folded : shown)(checks_table(report));

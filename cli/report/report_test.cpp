@@ -1,10 +1,10 @@
-#include "cli/report/report.hpp"
-
 #include <gmock/gmock.h>
 
+#include <ctime>
+#include <functional>
 #include <nlohmann/json.hpp>
 
-#include "perf/result/json.hpp"
+#include "cli/report/render.hpp"
 #include "support/input_error.hpp"
 #include "support/testing/scratch.hpp"
 
@@ -36,7 +36,7 @@ constexpr const char* kVersion1 = R"({
       "speedup": {"value": 1.5, "low": 1.48, "high": 1.52}, "baseline_us": 9, "candidate_us": 6, "floor": 1.49}}]}
 })";
 
-Report sample_report() { return parse_report(nlohmann::json::parse(kVersion1)); }
+Report sample_report() { return parse_report(kVersion1, "r.json"); }
 
 std::string error_of(const std::string& text) {
   const test::Scratch scratch;
@@ -48,17 +48,81 @@ std::string error_of(const std::string& text) {
   return "no error";
 }
 
-TEST(Reports, ResultsSurviveBeingSaved) {
-  const nlohmann::json saved = *sample_report().perf;
+// Every key that version 1 wrote for the check and fuzz stages.
+constexpr const char* kEveryKey = R"({
+  "format": "thinmm-results", "version": 1, "thinmm": "0.1.0", "command": "gate", "verdict": "failed", "candidate": "a",
+  "workload": "w", "device": "host", "device_name": "host", "seed": 2, "seconds": 3.0,
+  "check": {"verdict": "failed", "seconds": 1.0, "level": "strict", "routes": ["r"], "not_run": 4,
+    "errors": [{"layer": "o", "m": 1, "ratio": null, "whole": 0.1, "row": 0.2, "probe": 0.3, "element": null}],
+    "checks": [{"name": "n", "verdict": "failed", "cases": 1, "skipped": 2, "calls": 3, "seconds": 0.5, "note": "x",
+      "failures": [{"case": "c", "kind": "row", "message": "m", "rerun": "r",
+                    "error_map": {"m": 1, "n": 2, "rows": 1, "cols": 2, "cells": [0.5, null]}}]}]},
+  "fuzz": {"verdict": "failed", "seconds": 2.0, "cases": 5, "skipped": 6, "routes": {"r": 7},
+    "properties": [{"name": "scaling", "cases": 5, "skipped": 6}], "m_classes": [{"m": "2-8", "calls": 9}],
+    "failures": [{"property": "scaling", "case": "c", "kind": "whole", "message": "m", "note": "it fails 3 times in 20",
+                  "rerun": "thinmm replay 'a#1@b/`c`.json'"}]}
+})";
+
+TEST(Reports, NoKeyIsLostBetweenReadingAndWriting) {
+  nlohmann::json saved = nlohmann::json::parse(render_json(parse_report(kEveryKey, "r.json")));
+  saved.erase("skip");
+  saved.erase("not_covered");
+  EXPECT_EQ(saved, nlohmann::json::parse(kEveryKey));
+}
+
+TEST(Reports, TimingsSurviveBeingSaved) {
+  const std::string text = render_json(sample_report());
+  const nlohmann::json saved = nlohmann::json::parse(text).at("perf");
   EXPECT_EQ(saved["shapes"][0]["figure"]["floor"], 1.49);
   EXPECT_FALSE(saved["loads"][0].contains("floor"));
-  EXPECT_EQ(nlohmann::json(saved.get<Result>()), saved);
+  EXPECT_EQ(render_json(parse_report(text, "r.json")), text);
+}
+
+TEST(Reports, AFuzzFailureKeepsItsPropertyAndItsNote) {
+  for (const auto render : {render_markdown, render_html, render_junit}) {
+    EXPECT_THAT(render(parse_report(kEveryKey, "r.json")),
+                AllOf(HasSubstr("scaling"), HasSubstr("it fails 3 times in 20")));
+  }
+}
+
+TEST(Reports, TheReplayCommandCanBeCopiedFromMarkdown) {
+  EXPECT_THAT(render_markdown(parse_report(kEveryKey, "r.json")),
+              HasSubstr("\n    `````\n    thinmm replay 'a#1@b/`c`.json'\n    `````\n"));
+}
+
+// The CPU time of a job of ten times that size, over that of the size itself.
+double growth_of(const std::function<void(int size)>& job, int size) {
+  const auto cpu_time = [&](int count) {
+    const std::clock_t start = std::clock();
+    job(count);
+    return static_cast<double>(std::clock() - start);
+  };
+  const double large = cpu_time(10 * size);
+  return large / cpu_time(size);
+}
+
+TEST(Reports, ReadingTenTimesTheResultsTakesAboutTenTimesAsLong) {
+  const auto read = [](int points) {
+    std::string text = R"({"format": "thinmm-results", "version": 1, "verdict": "passed", "perf": {"sweep": [{})";
+    for (int i = 1; i < points; ++i) text += ", {}";
+    EXPECT_EQ(parse_report(text + "]}}", "r.json").perf->sweep.size(), static_cast<std::size_t>(points));
+  };
+  EXPECT_LT(growth_of(read, 2000), 35);
+}
+
+TEST(Reports, ShowingTenTimesTheLayersTakesAboutTenTimesAsLong) {
+  const auto show = [](int layers) {
+    Report report = sample_report();
+    for (int i = 0; i < layers; ++i) report.perf->sweep.push_back({.layer = std::to_string(i), .m = 1});
+    EXPECT_THAT(render_html(report) + render_comparison(report, report, false), HasSubstr("within noise"));
+  };
+  EXPECT_LT(growth_of(show, 600), 35);
 }
 
 TEST(Reports, WhatIsNoResultIsRefusedByName) {
   EXPECT_THAT(error_of("{\"format\": "), AllOf(HasSubstr("r.json"), HasSubstr("not JSON")));
   EXPECT_THAT(error_of("[1]"), HasSubstr("no file of results"));
-  EXPECT_THAT(error_of(std::string(100'000, '[')), HasSubstr("nested too deeply"));
+  EXPECT_THAT(error_of(std::string(100'000, '[')), HasSubstr("nested deeper"));
   EXPECT_THAT(error_of(R"({"format": "thinmm-results", "version": 2})"), HasSubstr("its version is 2"));
   std::string lying = kVersion1;
   EXPECT_THAT(error_of(lying.replace(lying.find("\"rows\": 2"), 9, "\"rows\": 5")), HasSubstr("error_map"));
@@ -101,9 +165,11 @@ TEST(Reports, ThePageHasEveryChartAndFetchesNothing) {
 TEST(Reports, NamesStayText) {
   const std::string name = "<b>\"x\"&|[a](http://b)\x1b[2J\xFF";
   Report report = sample_report();
-  report.candidate = report.workload = report.device_name = report.command = report.errors[0].layer = name;
-  report.checks[0].name = report.checks[0].note = name;
-  report.checks[0].failures[0] = {name, name, name};
+  report.candidate = report.workload = report.device_name = report.command = report.check->errors[0].layer = name;
+  report.check->checks[0].name = report.check->checks[0].note = name;
+  report.check->checks[0].failures[0] = {.test_case = name, .message = name, .property = name, .note = name};
+  report.error = name;
+  report.skip = report.not_covered = {name};
   Result& perf = *report.perf;
   perf.baseline = perf.floors = perf.shapes[0].figure.layer = perf.reasons[0] = name;
   perf.profile = {{.layer = name, .kernels = {{.name = name}}}};

@@ -16,14 +16,6 @@ std::string floor_text(const Figure& figure) {
   return fmt::format("{:.3f} {}", *figure.floor, verdict == Verdict::kPassed ? "ok" : verdict_name(verdict));
 }
 
-std::string joined(const std::vector<std::string>& parts, const std::string& separator) {
-  std::string text;
-  for (const std::string& part : parts) {
-    if (!part.empty()) text += (text.empty() ? "" : separator) + part;
-  }
-  return text;
-}
-
 std::string labelled(const std::string& label, const std::string& value) {
   return value.empty() ? "" : label + " " + value;
 }
@@ -85,11 +77,63 @@ std::string rates_text(const perf::Environment& environment) {
 
 }  // namespace
 
-std::string interval_text(const Estimate& estimate) {
-  return fmt::format("{:.3f} [{:.3f}, {:.3f}]", estimate.value, estimate.low, estimate.high);
+std::string joined(const std::vector<std::string>& parts, const std::string& separator) {
+  std::string text;
+  for (const std::string& part : parts) {
+    if (!part.empty()) text += (text.empty() ? "" : separator) + part;
+  }
+  return text;
+}
+
+std::string verdict_text(const Report& report) {
+  if (report.skip.empty()) return verdict_name(report.verdict);
+  return fmt::format("{} without {} (--skip)", verdict_name(report.verdict), joined(report.skip, ", "));
+}
+
+Check as_check(const FuzzSection& fuzz) {
+  return {.name = "fuzz",
+          .verdict = verdict_name(fuzz.verdict),
+          .cases = fuzz.cases,
+          .skipped = fuzz.skipped,
+          .seconds = fuzz.seconds,
+          .failures = fuzz.failures};
+}
+
+std::vector<Check> all_checks(const Report& report) {
+  std::vector<Check> checks = report.check ? report.check->checks : std::vector<Check>{};
+  if (report.fuzz) checks.push_back(as_check(*report.fuzz));
+  return checks;
+}
+
+std::vector<std::string> left_out_by_reason(const std::vector<Check>& checks) {
+  std::map<std::string, std::vector<std::string>> names;
+  for (const Check& check : checks) {
+    if (check.left_out()) names[check.note].push_back(check.name);
+  }
+  std::vector<std::string> entries;
+  entries.reserve(names.size());
+  for (const auto& [reason, group] : names)
+    entries.push_back(joined(group, ", ") + (reason.empty() ? "" : " (" + reason + ")"));
+  return entries;
+}
+
+std::string failure_title(const Check& check, const Failure& failure) {
+  return joined({check.name, labelled("property", failure.property.value_or(""))}, ", ");
+}
+
+std::string failure_text(const Failure& failure) {
+  return joined({failure.message, labelled("note:", failure.note.value_or(""))}, "\n");
+}
+
+std::vector<Fact> verdict_facts(const Report& report) {
+  std::vector<Fact> facts;
+  if (report.error) facts.push_back({"Error", *report.error});
+  if (!report.not_covered.empty()) facts.push_back({"Not covered", joined(report.not_covered, "; ")});
+  return facts;
 }
 
 std::string run_text(const Report& report) {
+  if (report.candidate.empty()) return "not run";
   return fmt::format("{} on {}, workload {}, seed {}", report.candidate,
                      report.device == "host" ? "the host (no GPU kernel ran)" : report.device_name, report.workload,
                      report.seed);
@@ -216,11 +260,16 @@ Table profile_table(const Result& result) {
 
 Table checks_table(const Report& report) {
   Table table{"Checks", {"check", "verdict", "cases", "skipped", "seconds", "note"}, "llrrrl"};
-  for (const Check& check : report.checks) {
+  const std::vector<Check> checks = all_checks(report);
+  for (const Check& check : checks) {
+    if (check.left_out()) continue;
     table.rows.push_back(
         {{check.name, check.verdict, std::to_string(check.cases),
           check.skipped > 0 ? std::to_string(check.skipped) : "", fmt::format("{:.1f}", check.seconds), check.note},
          check.verdict == "failed" ? Verdict::kFailed : Verdict::kPassed});
+  }
+  if (const std::string left_out = joined(left_out_by_reason(checks), "; "); !left_out.empty()) {
+    table.rows.push_back({{"others", "skipped", "", "", "", left_out}});
   }
   return without_empty_columns(table);
 }

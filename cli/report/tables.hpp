@@ -1,10 +1,11 @@
 // What the reports say, as unescaped text, so that every format says the same.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
-#include "cli/report/report.hpp"
+#include "cli/report/results.hpp"
 
 namespace thinmm::report {
 
@@ -25,8 +26,22 @@ struct Fact {
   std::string value;
 };
 
-// "1.502 [1.497, 1.508]"
-std::string interval_text(const Estimate& estimate);
+// "passed", or "passed without replays, queued (--skip)"
+std::string verdict_text(const Report& report);
+// The checks, then the fuzz stage as one more.
+std::vector<Check> all_checks(const Report& report);
+Check as_check(const FuzzSection& fuzz);
+// "capture-first, stale-stream (needs a GPU)": the checks that were left out whole, one entry for each reason.
+std::vector<std::string> left_out_by_reason(const std::vector<Check>& checks);
+// The check's name, with the fuzzer's property.
+std::string failure_title(const Check& check, const Failure& failure);
+// Its message, with its note.
+std::string failure_text(const Failure& failure);
+// What qualifies the verdict: the error that ended the run, and what it did not cover.
+std::vector<Fact> verdict_facts(const Report& report);
+
+// Without the empty parts.
+std::string joined(const std::vector<std::string>& parts, const std::string& separator);
 
 // "libthinmm on NVIDIA H200, workload muse, seed 1"
 std::string run_text(const Report& report);
@@ -53,10 +68,10 @@ std::string plain_table(const Table& table, bool colour);
 template <typename Item, typename LayerOf>
 std::vector<std::vector<Item>> by_layer(const std::vector<Item>& items, LayerOf layer_of) {
   std::vector<std::vector<Item>> layers;
+  std::map<std::string, std::size_t> places;
   for (const Item& item : items) {
-    auto found = layers.begin();
-    while (found != layers.end() && layer_of(found->front()) != layer_of(item)) ++found;
-    (found == layers.end() ? layers.emplace_back() : *found).push_back(item);
+    const auto [place, is_new] = places.try_emplace(layer_of(item), layers.size());
+    (is_new ? layers.emplace_back() : layers[place->second]).push_back(item);
   }
   return layers;
 }

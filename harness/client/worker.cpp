@@ -109,10 +109,11 @@ Traits Worker::traits() {
   return traits ? *traits : traits.emplace(load(0));
 }
 
-void Worker::finish() {
+void Worker::finish(const std::string& last_request) {
   if (!state_->process) return;
   const double seconds = deadline_or(options_.device == DeviceKind::kHost ? kHostTeardownSeconds : kLoadSeconds);
   try {
+    if (!last_request.empty()) request(last_request, {}, seconds);
     request("end", {}, seconds);
     const Finished finished = state_->process->finish(seconds);
     state_->process.reset();

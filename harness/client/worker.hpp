@@ -33,7 +33,8 @@ class Worker {
   Traits traits();
 
   // Has the worker release all that it holds and exit. Throws WorkerFailure if that crashes or hangs.
-  void finish();
+  // A handler that keeps plans of its own releases them in last_request.
+  void finish(const std::string& last_request = "");
 
   // Ends the process however it may go, and frees the GPU of it. The next request starts another.
   void stop();

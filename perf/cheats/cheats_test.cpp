@@ -28,7 +28,7 @@ std::string cheat(const std::string& name) { return library_path("cheats/" + nam
 Result run(const Trial& trial) {
   const auto sampler =
       make_worker_sampler(trial.device, trial.workload, harness::resolve_candidate(trial.candidate, trial.device),
-                          trial.baseline, trial.setup);
+                          resolve_baseline(trial.baseline, trial.device), trial.setup);
   const StageOptions options{.workload = trial.workload,
                              .host = trial.device == DeviceKind::kHost,
                              .mode = trial.setup.mode,

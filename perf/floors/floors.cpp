@@ -119,6 +119,16 @@ std::optional<double> Floors::of_shape(const std::string& layer, std::int64_t m)
   return found == shapes.end() ? std::nullopt : floor_at(found->second, m);
 }
 
+std::string FloorsEntry::mismatch(const std::string& run_card, const std::string& run_baseline, Mode run_mode) const {
+  const auto because = [](const char* what, const std::string& its, const std::string& ours) {
+    return fmt::format("it is for the {} {}, and this run's is {}", what, in_quotes(its), in_quotes(ours));
+  };
+  if (!other_workload.empty()) return "it is for another workload, " + in_quotes(other_workload);
+  if (!matches(card, run_card)) return because("card", card, run_card);
+  if (!matches(baseline, run_baseline)) return because("baseline", baseline, run_baseline);
+  return mode == run_mode ? "" : because("mode", mode_name(mode), mode_name(run_mode));
+}
+
 std::vector<FloorsEntry> parse_floors(std::string_view text, const std::string& source_name,
                                       const reference::Workload& workload) {
   const TomlTable file = TomlTable::parse(text, source_name);
@@ -130,8 +140,8 @@ std::vector<FloorsEntry> parse_floors(std::string_view text, const std::string& 
   std::vector<FloorsEntry> entries;
   for (const TomlTable& table : tables) {
     FloorsEntry entry = parse_entry(table);
-    if (!matches(optional_text(table, "workload"), workload.name)) continue;
-    if (table.has("shapes")) require_known_layers(table.table("shapes"), workload);
+    if (!matches(optional_text(table, "workload"), workload.name)) entry.other_workload = table.text("workload");
+    if (entry.other_workload.empty() && table.has("shapes")) require_known_layers(table.table("shapes"), workload);
     entries.push_back(std::move(entry));
   }
   return entries;
@@ -157,9 +167,7 @@ Floors select_floors(const std::vector<FloorsEntry>& entries, const std::string&
                      Mode mode) {
   Floors floors;
   for (const FloorsEntry& entry : entries) {
-    if (matches(entry.card, card) && matches(entry.baseline, baseline) && entry.mode == mode) {
-      override_floors(floors, entry.floors);
-    }
+    if (entry.mismatch(card, baseline, mode).empty()) override_floors(floors, entry.floors);
   }
   return floors;
 }

@@ -33,9 +33,13 @@ struct FloorsEntry {
   std::string baseline;
   Mode mode = Mode::kCold;
   Floors floors;
+  std::string other_workload;  // the one that it names, unless that is the run's
+
+  // Why it is not for that run, or empty if it is.
+  [[nodiscard]] std::string mismatch(const std::string& run_card, const std::string& run_baseline, Mode run_mode) const;
 };
 
-// The whole file is validated; only its entries for this workload are returned. Throws support::InputError.
+// Throws support::InputError.
 std::vector<FloorsEntry> parse_floors(std::string_view text, const std::string& source_name,
                                       const reference::Workload& workload);
 

@@ -8,6 +8,7 @@
 
 namespace thinmm::perf {
 
+void to_json(nlohmann::json& json, Verdict verdict);
 void to_json(nlohmann::json& json, const Setup& value);
 void to_json(nlohmann::json& json, const Environment& value);
 void to_json(nlohmann::json& json, const BatchRequest& value);
@@ -16,6 +17,7 @@ void to_json(nlohmann::json& json, const GraphProfile& value);
 void to_json(nlohmann::json& json, const Result& value);
 
 // A missing key keeps its default and an unknown one is ignored, so that releases can read each other's results.
+void from_json(const nlohmann::json& json, Verdict& verdict);
 void from_json(const nlohmann::json& json, Setup& value);
 void from_json(const nlohmann::json& json, Environment& value);
 void from_json(const nlohmann::json& json, BatchRequest& value);

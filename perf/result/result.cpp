@@ -27,6 +27,13 @@ Mode parse_mode(const std::string& name) {
   throw std::invalid_argument("unknown mode " + support::in_quotes(name));
 }
 
+std::string interval_text(const Estimate& estimate) {
+  const auto text = [](double value) {
+    return value < 1e4 ? fmt::format("{:.3f}", value) : fmt::format("{:.1e}", value);
+  };
+  return fmt::format("{} [{}, {}]", text(estimate.value), text(estimate.low), text(estimate.high));
+}
+
 Verdict Figure::verdict() const {
   if (!floor || speedup.low >= *floor) return Verdict::kPassed;
   return speedup.high < *floor ? Verdict::kFailed : Verdict::kInconclusive;

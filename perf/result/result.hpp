@@ -19,6 +19,9 @@ std::string verdict_name(Verdict verdict);
 Verdict parse_verdict(const std::string& name);
 Mode parse_mode(const std::string& name);
 
+// "1.502 [1.497, 1.508]"
+std::string interval_text(const Estimate& estimate);
+
 // A speedup: of a shape (layer and m), a load (m alone), a layer over several m, or the whole workload (neither).
 struct Figure {
   std::string layer;

@@ -116,6 +116,8 @@ class Sampler {
   virtual Batch measure(const BatchRequest& request) = 0;
   // A pass of its own, as tracing slows launches.
   virtual std::vector<GraphProfile> profile(const std::vector<Point>& points) = 0;
+  // Releases both sides' plans, which may crash or hang like any call.
+  virtual void finish() {}
 };
 
 }  // namespace thinmm::perf

@@ -23,9 +23,9 @@ void add_floor_reasons(Result& result, Verdict verdict) {
   int count = 0;
   for (const auto& [name, figure] : all_figures(result)) {
     if (figure.verdict() != verdict || ++count > kListed) continue;
-    result.reasons.push_back(fmt::format(
-        "{}: {:.3f} [{:.3f}, {:.3f}] {} its floor of {:.3f}", name, figure.speedup.value, figure.speedup.low,
-        figure.speedup.high, verdict == Verdict::kFailed ? "is below" : "cannot be told from", *figure.floor));
+    result.reasons.push_back(fmt::format("{}: {} {} its floor of {:.3f}", name, interval_text(figure.speedup),
+                                         verdict == Verdict::kFailed ? "is below" : "cannot be told from",
+                                         *figure.floor));
   }
   if (count > kListed) result.reasons.push_back(fmt::format("and {} more like these", count - kListed));
 }
@@ -34,8 +34,7 @@ void add_floor_reasons(Result& result, Verdict verdict) {
 std::vector<std::string> find_doubts(const Result& result) {
   std::vector<std::string> doubts;
   if (control_is_off(result)) {
-    doubts.push_back(fmt::format("the A/A control is {:.3f} [{:.3f}, {:.3f}], more than 1% from 1",
-                                 result.control->value, result.control->low, result.control->high));
+    doubts.push_back(fmt::format("the A/A control is {}, more than 1% from 1", interval_text(*result.control)));
   }
   for (const auto& [name, figure] : all_figures(result)) {
     if (figure.m == 0 || std::min(figure.baseline_us, figure.candidate_us) > 2 * kLeastTimeUs) continue;

@@ -7,6 +7,7 @@
 
 #include "harness/client/worker.hpp"
 #include "perf/sampling/samples.hpp"
+#include "perf/stage/fit_floors.hpp"
 #include "perf/stage/judge.hpp"
 #include "perf/stage/summary.hpp"
 
@@ -71,6 +72,7 @@ class Stage {
       if (options_->sweep && result_.score && !rejected()) sweep();
       if (options_->profile && !rejected()) profile();
       sampler_->complete_hashes(result_.environment);
+      if (!rejected()) sampler_->finish();
     } catch (const harness::WorkerFailure& failure) {
       result_.rejections.push_back({"execution", failure.what()});
     }
@@ -93,30 +95,18 @@ class Stage {
   }
 
   void choose_floors() {
-    floors_ = select_floors(options_->floors, result_.environment.card, options_->baseline, options_->mode);
-    if (!floors_.empty()) result_.floors = options_->floors_source;
-    const auto is_measured = [&](const auto& load) { return std::ranges::count(workload_->loads, load.first) > 0; };
-    if (floors_.score && !options_->min_speedup && !std::ranges::all_of(floors_.loads, is_measured)) {
-      floors_.score.reset();
-      result_.warnings.emplace_back("the score's floor was set for other loads than these, and is not applied");
-    }
-    if (options_->min_speedup) {
-      floors_.score = options_->min_speedup;
-      result_.floors += result_.floors.empty() ? "--min-speedup" : " and --min-speedup";
-    }
+    FittedFloors fitted = fit_floors(*options_, result_.environment.card);
+    floors_ = std::move(fitted.floors);
+    result_.floors = std::move(fitted.source);
+    result_.warnings = std::move(fitted.warnings);
   }
 
   [[nodiscard]] std::vector<SampledPoint> scored_points() const {
     std::vector<SampledPoint> points;
     const bool step = options_->mode == Mode::kStep;
     for (std::size_t layer = 0; layer < (step ? 1 : workload_->layers.size()); ++layer) {
-      std::vector<std::int64_t> tokens = workload_->loads;
-      if (!step && floors_.large_matrices && is_large(workload_->layers[layer])) {
-        tokens.insert(tokens.end(), kDecodeTokens.begin(), kDecodeTokens.end());
-      }
-      std::sort(tokens.begin(), tokens.end());
-      tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
-      for (const std::int64_t m : tokens) points.push_back({{layer, m}});
+      for (const std::int64_t m : scored_tokens(*workload_, workload_->layers[layer], floors_))
+        points.push_back({{layer, m}});
     }
     return points;
   }
@@ -158,10 +148,7 @@ class Stage {
     const Schedule schedule = schedule_of(*options_);
     for (int batch = 1; batch <= schedule.most_batches; ++batch) {
       (*progress_)(fmt::format("batch {}{}", batch,
-                               result_.score
-                                   ? fmt::format(": score so far {:.3f} [{:.3f}, {:.3f}]", result_.score->speedup.value,
-                                                 result_.score->speedup.low, result_.score->speedup.high)
-                                   : ""));
+                               result_.score ? ": score so far " + interval_text(result_.score->speedup) : ""));
       // A batch on one copy brings no new allocation, only more rounds.
       add_batch(all, schedule.rounds * (schedule.copies == 1 ? batch : 1), true);
       if (rejected()) return;

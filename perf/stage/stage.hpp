@@ -12,6 +12,8 @@
 
 namespace thinmm::perf {
 
+inline constexpr const char* kBuiltInFloors = "built in";
+
 struct StageOptions {
   reference::Workload workload;
   bool host = false;
@@ -19,7 +21,7 @@ struct StageOptions {
   std::string baseline = "stock";
   std::string weights = "normal";
   std::vector<FloorsEntry> floors;
-  std::string floors_source;
+  std::string floors_source;          // a user's file, or kBuiltInFloors
   std::optional<double> min_speedup;  // in place of the score's floor
   std::optional<double> replay_cost_us;
   // Sampling ends sooner if the intervals are tight, and takes up to three times as long while a floor is undecided.

@@ -6,6 +6,7 @@
 
 #include "perf/sampling/synthetic_sampler.hpp"
 #include "perf/stage/sha256.hpp"
+#include "support/input_error.hpp"
 #include "support/testing/scratch.hpp"
 
 namespace thinmm::perf {
@@ -107,6 +108,45 @@ TEST_F(PerfStage, AScoreFloorForOtherLoadsIsNotApplied) {
   const Result result = run();
   EXPECT_EQ(result.verdict, Verdict::kPassed);
   EXPECT_THAT(result.warnings, Contains(HasSubstr("other loads")));
+}
+
+TEST_F(PerfStage, AFileOfFloorsThatWouldJudgeNothingIsRefused) {
+  const std::vector<std::pair<std::string, std::string>> files = {
+      {"card = 'H200'\nscore = 50",
+       "entry 1 (score) does not apply: it is for the card 'H200', and this run's is 'Test Card'"},
+      {"workload = 'muse'\nscore = 50", "another workload, 'muse'"},
+      {"baseline = 'tuned'\nscore = 50", "for the baseline 'tuned'"},
+      {"mode = 'warm'\nscore = 50", "for the mode 'warm'"},
+      {"sweep = 50", "sweep = 50 does not apply: the run has no --sweep"},
+      {"score = 50\nloads = { 8 = 50 }", "loads at M = 8 does not apply"},
+      {"shapes = { small = { 4 = 50 } }", "shapes.small at M = 4 does not apply"}};
+  options.floors_source = "floors.toml";
+  for (const auto& [entry, reason] : files) {
+    options.floors = parse_floors("[[floors]]\n" + entry, "floors.toml", options.workload);
+    EXPECT_THAT([&] { run(); }, ::testing::ThrowsMessage<support::InputError>(HasSubstr(reason)));
+  }
+  set_floors({.large_matrices = 50});
+  options.workload.layers.pop_back();
+  EXPECT_THAT([&] { run(); }, ::testing::ThrowsMessage<support::InputError>(HasSubstr("no matrix of 16 MiB")));
+}
+
+TEST_F(PerfStage, EachOfAUsersFloorsThatIsLeftOutGetsAWarning) {
+  set_floors({.large_matrices = 1.1, .sweep = 50, .shapes = {{"large", {{4, 1.1}, {5, 50}}}}});
+  EXPECT_THAT(run().warnings, ::testing::ElementsAre(HasSubstr("sweep = 50"), HasSubstr("shapes.large at M = 5 does")));
+  options.floors_source = kBuiltInFloors;
+  EXPECT_THAT(run().warnings, ::testing::IsEmpty());
+}
+
+TEST_F(PerfStage, WildTimingsGiveWideIntervalsThatAreNumbers) {
+  options.host = true;
+  options.seconds = 0.1;
+  card.outliers = 0.4;
+  for (int attempt = 0; attempt < 5; ++attempt) {
+    for (const auto& [name, figure] : all_figures(run())) {
+      EXPECT_TRUE(figure.speedup.low > 0 && std::isfinite(figure.speedup.high))
+          << name << " " << interval_text(figure.speedup);
+    }
+  }
 }
 
 TEST_F(PerfStage, AControlThatIsOffMakesTheRunInconclusive) {

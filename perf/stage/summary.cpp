@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "reference/matrix.hpp"
@@ -104,6 +105,12 @@ std::vector<Figure> large_matrix_means(const Workload& workload, const Compariso
 bool is_large(const Layer& layer) {
   constexpr std::int64_t kLargeBytes = std::int64_t{16} << 20U;
   return layer.rows_at(kDecodeTokens.front()) * layer.k * reference::size_of(layer.dtype) >= kLargeBytes;
+}
+
+std::vector<std::int64_t> scored_tokens(const Workload& workload, const Layer& layer, const Floors& floors) {
+  std::set<std::int64_t> tokens(workload.loads.begin(), workload.loads.end());
+  if (floors.large_matrices && is_large(layer)) tokens.insert(kDecodeTokens.begin(), kDecodeTokens.end());
+  return {tokens.begin(), tokens.end()};
 }
 
 void summarise(const Workload& workload, const std::vector<SampledPoint>& points, const Resampled& replay_cost_us,

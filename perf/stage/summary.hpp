@@ -16,6 +16,10 @@ inline constexpr std::array<std::int64_t, 4> kDecodeTokens{1, 4, 16, 32};
 // Whether the layer reads 16 MiB or more at each of kDecodeTokens.
 bool is_large(const reference::Layer& layer);
 
+// The M at which a layer is timed by itself, the sweep aside.
+std::vector<std::int64_t> scored_tokens(const reference::Workload& workload, const reference::Layer& layer,
+                                        const Floors& floors);
+
 struct SampledPoint {
   Point point;
   PointSamples samples;

@@ -23,15 +23,17 @@ std::string hash_of(const CandidateFile& file) { return sha256_of_file(file.fold
 class WorkerSampler final : public Sampler {
  public:
   WorkerSampler(harness::DeviceKind device, const reference::Workload& workload, CandidateFile candidate,
-                CandidateFile baseline, const Setup& setup)
+                CandidateFile baseline, const Setup& setup, double deadline_seconds)
       : candidate_(std::move(candidate)),
         baseline_(std::move(baseline)),
         setup_(setup),
         worker_({.device = device,
                  .candidates = {candidate_.path, baseline_.path, stock_file().path},
-                 .workload = workload}) {}
+                 .workload = workload,
+                 .deadline_seconds = deadline_seconds}) {}
 
   Environment environment() override {
+    for (const std::size_t side : {0, 1}) worker_.load(side);
     auto environment = worker_.request("perf.open", setup_, kDeadlineSeconds).get<Environment>();
     environment.candidate_sha256 = hash_of(candidate_);
     environment.baseline_sha256 = hash_of(baseline_);
@@ -54,6 +56,8 @@ class WorkerSampler final : public Sampler {
         .get<std::vector<GraphProfile>>();
   }
 
+  void finish() override { worker_.finish("perf.close"); }
+
  private:
   CandidateFile candidate_;
   CandidateFile baseline_;
@@ -63,13 +67,15 @@ class WorkerSampler final : public Sampler {
 
 }  // namespace
 
+CandidateFile resolve_baseline(const std::string& baseline, harness::DeviceKind device) {
+  if (baseline == "stock") return stock_file();
+  return harness::resolve_candidate(baseline == "tuned" ? "" : baseline, device);
+}
+
 std::unique_ptr<Sampler> make_worker_sampler(harness::DeviceKind device, const reference::Workload& workload,
-                                             const harness::CandidateFile& candidate, const std::string& baseline,
-                                             Setup setup) {
-  setup.tuned = baseline == "tuned";
-  CandidateFile baseline_file =
-      baseline == "stock" ? stock_file() : harness::resolve_candidate(setup.tuned ? "" : baseline, device);
-  return std::make_unique<WorkerSampler>(device, workload, candidate, std::move(baseline_file), setup);
+                                             const CandidateFile& candidate, const CandidateFile& baseline,
+                                             const Setup& setup, double deadline_seconds) {
+  return std::make_unique<WorkerSampler>(device, workload, candidate, baseline, setup, deadline_seconds);
 }
 
 }  // namespace thinmm::perf

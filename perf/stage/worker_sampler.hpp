@@ -10,10 +10,13 @@
 
 namespace thinmm::perf {
 
-// Samples in a worker process of its own. baseline is "stock", "tuned" or a path.
-// Throws support::InputError if it cannot be found or compiled.
+// baseline is "stock", "tuned" or a path. Throws support::InputError if it cannot be found or compiled.
+harness::CandidateFile resolve_baseline(const std::string& baseline, harness::DeviceKind device);
+
+// Samples in a worker process of its own. The deadline is that of harness::WorkerOptions.
 std::unique_ptr<Sampler> make_worker_sampler(harness::DeviceKind device, const reference::Workload& workload,
-                                             const harness::CandidateFile& candidate, const std::string& baseline,
-                                             Setup setup);
+                                             const harness::CandidateFile& candidate,
+                                             const harness::CandidateFile& baseline, const Setup& setup,
+                                             double deadline_seconds = 0);
 
 }  // namespace thinmm::perf

@@ -98,6 +98,16 @@ Resampled Resampled::median(std::span<const double> values, std::span<const std:
   return result;
 }
 
+Resampled Resampled::median_of_ratios(std::span<const double> ratios, std::span<const std::int64_t> groups,
+                                      std::uint64_t family) {
+  std::vector<double> logarithms(ratios.size());
+  std::ranges::transform(ratios, logarithms.begin(), [](double ratio) { return std::log(ratio); });
+  Resampled result = median(logarithms, groups, family);
+  for (double& resample : result.resamples_) resample = std::exp(resample);
+  result.value_ = perf::median({ratios.begin(), ratios.end()});
+  return result;
+}
+
 void Resampled::widen_to(double variance) {
   for (const double resample : resamples_) variance -= std::pow(resample - value_, 2) / kResamples;
   if (variance <= 0) return;
@@ -166,7 +176,7 @@ Comparison compare_pairs(std::span<const Pair> pairs, const Resampled& replay_co
   const Resampled cost_effect = resampled_net(baseline_us) / resampled_net(candidate_us);
 
   return {.baseline_us = net(baseline_us),
-          .speedup = Resampled::median(ratios, column(pairs, &Pair::group), family) * cost_effect,
+          .speedup = Resampled::median_of_ratios(ratios, column(pairs, &Pair::group), family) * cost_effect,
           .raw_speedup = median(column(pairs, [](const Pair& pair) { return pair.baseline_us / pair.candidate_us; }))};
 }
 

@@ -38,6 +38,9 @@ class Resampled {
   // Bayesian bootstrap). The weight depends on family and group alone, so shapes that were timed on the same copies
   // of the weights move together if they name the same family. It is never surer than independent values would make it.
   static Resampled median(std::span<const double> values, std::span<const std::int64_t> groups, std::uint64_t family);
+  // Resampled in the logarithm, so that no noise can make a resample negative.
+  static Resampled median_of_ratios(std::span<const double> ratios, std::span<const std::int64_t> groups,
+                                    std::uint64_t family);
 
   [[nodiscard]] double value() const { return value_; }
   [[nodiscard]] Estimate estimate() const;

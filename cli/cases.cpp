@@ -1,0 +1,26 @@
+#include "cli/cases.hpp"
+
+#include "harness/client/run_case.hpp"
+
+namespace thinmm::cli {
+
+harness::Verdict tear_down(harness::Worker& worker) {
+  try {
+    worker.finish();
+    return {};
+  } catch (const harness::WorkerFailure& failure) {
+    return verdict_of(failure);
+  }
+}
+
+report::Failure to_report(const reference::Case& test, const harness::Verdict& verdict, const std::string& rerun) {
+  report::Failure failure{.test_case = test.plans.empty() ? "" : describe(test),
+                          .message = verdict.message,
+                          .rerun = rerun,
+                          .kind = verdict.kind};
+  const reference::ErrorMap& map = verdict.map;
+  if (!map.cells.empty()) failure.error_map = {map.m, map.n, map.rows, map.cols, {map.cells.begin(), map.cells.end()}};
+  return failure;
+}
+
+}  // namespace thinmm::cli

@@ -1,0 +1,86 @@
+#include "cli/report/results.hpp"
+
+#include <fmt/core.h>
+
+#include "perf/result/json.hpp"
+#include "support/files.hpp"
+#include "support/input_error.hpp"
+#include "support/json_fields.hpp"
+#include "support/json_nesting.hpp"
+#include "support/json_text.hpp"
+
+namespace thinmm::report {
+namespace {
+
+constexpr const char* kFormat = "thinmm-results";
+constexpr std::int64_t kNewestVersion = 1;
+constexpr int kMaxNesting = 32;
+
+}  // namespace
+
+void to_json(nlohmann::json& json, const ErrorMap& value) { THINMM_WRITE_FIELDS(m, n, rows, cols, cells) }
+
+void from_json(const nlohmann::json& json, ErrorMap& map) {
+  map = {json.at("m"), json.at("n"), json.at("rows"), json.at("cols"), {}};
+  for (const nlohmann::json& cell : json.at("cells"))
+    map.cells.push_back(cell.is_null() ? kInfinite : cell.get<double>());
+  const std::int64_t cells = std::ssize(map.cells);
+  if (map.rows < 0 || map.cols < 0 || map.rows > cells || map.cols > cells || map.rows * map.cols != cells) {
+    throw std::invalid_argument("an error_map does not have rows times cols cells");
+  }
+}
+
+// "case" cannot be a member's name.
+void to_json(nlohmann::json& json, const Failure& value) {
+  json["case"] = value.test_case;
+  THINMM_WRITE_FIELDS(message, rerun, kind, error_map, property, note)
+}
+
+void from_json(const nlohmann::json& json, Failure& value) {
+  support::read_field(json, "case", value.test_case);
+  THINMM_READ_FIELDS(message, rerun, kind, error_map, property, note)
+}
+
+THINMM_JSON(Check, name, verdict, note, cases, skipped, calls, seconds, failures)
+THINMM_JSON(ErrorPoint, layer, m, ratio, whole, row, probe, element)
+THINMM_JSON(CheckSection, verdict, seconds, level, checks, errors, routes, not_run)
+THINMM_JSON(PropertyCount, name, cases, skipped)
+THINMM_JSON(TokenClassCount, m, calls)
+THINMM_JSON(FuzzSection, verdict, seconds, cases, skipped, properties, m_classes, routes, failures)
+THINMM_JSON(Report, verdict, thinmm, command, candidate, workload, device, device_name, seed, seconds, error, skip,
+            not_covered, check, fuzz, perf)
+
+std::string render_json(const Report& report) {
+  nlohmann::json json = report;
+  json.update({{"format", kFormat}, {"version", kNewestVersion}});
+  return support::json_text(json);
+}
+
+Report parse_report(const std::string& text, const std::string& file) {
+  support::refuse_deep_nesting(text, file, kMaxNesting);
+  nlohmann::json results;
+  try {
+    results = nlohmann::json::parse(text);
+  } catch (const nlohmann::json::exception& error) {
+    throw support::InputError(file, 0, fmt::format("not JSON: {}", error.what()));
+  }
+  if (!results.contains("format") || results["format"] != kFormat) {
+    throw support::InputError(file, 0, "this is no file of results; --json writes one");
+  }
+  try {
+    if (const auto version = results.at("version").get<std::int64_t>(); version > kNewestVersion) {
+      throw std::invalid_argument(
+          fmt::format("its version is {}, and this release reads up to {}", version, kNewestVersion));
+    }
+    if (!results.contains("verdict")) throw std::invalid_argument("it has no verdict");
+    return results.get<Report>();
+  } catch (const std::exception& error) {
+    throw support::InputError(file, 0, fmt::format("cannot read these results: {}", error.what()));
+  }
+}
+
+Report read_report(const std::string& path) {
+  return parse_report(support::read_text_file(path, kMaxResultsBytes), path);
+}
+
+}  // namespace thinmm::report

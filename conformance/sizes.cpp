@@ -3,6 +3,7 @@
 #include <bit>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "conformance/checks.hpp"
 #include "harness/client/run_case.hpp"

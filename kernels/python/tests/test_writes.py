@@ -1,6 +1,7 @@
 """A write to a packed layer's weights does what it does to a torch.nn.Linear's, or raises."""
 
 import copy
+import ctypes
 import io
 import threading
 
@@ -135,6 +136,16 @@ def test_a_state_follows_the_layer_and_is_saved_as_ordinary_tensors(device, comp
     loaded = torch.load(file, weights_only=True)["weight"]
     assert type(loaded) is torch.Tensor
     assert same_bits(loaded, -plain.weight)
+
+
+def test_a_state_from_before_an_assignment_is_saved_with_the_old_values(compact):
+    packed, plain = twins(compact=compact)
+    state = packed.state_dict()
+    packed.weight.data = normal(N, K)
+    assert same_bits(state["weight"], plain.weight)
+    assert ctypes.string_at(state["weight"].data_ptr(), 2 * N * K) == ctypes.string_at(
+        plain.weight.data_ptr(), 2 * N * K
+    )
 
 
 def test_a_tied_embedding_writes_to_the_head(device):

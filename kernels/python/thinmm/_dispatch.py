@@ -92,7 +92,7 @@ def _read(op: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _write(op: Any, args: Any, kwargs: Any, weights: list[View], written: list[View]) -> Any:
-    """Runs the operator on unpacked copies and packs those that it changed. If it fails, nothing has changed."""
+    """Runs the operator on unpacked copies and packs those that it changed. If it fails, they are dropped."""
     if op is _aten.copy_.default and args[0]._is_alias_of(args[1]):
         return args[0]
     plans = sorted({weight.plan for weight in weights}, key=id)  # One order for all threads.

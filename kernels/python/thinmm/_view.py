@@ -56,7 +56,7 @@ class View(torch.Tensor):
     """The part of PackedWeight that knows where its elements are."""
 
     _contents: Contents
-    _backing: torch.Tensor | None
+    _made_over: torch.Tensor | None
     _whole: bool
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
 
@@ -75,7 +75,7 @@ class View(torch.Tensor):
                 window, storage = torch.empty(0, dtype=view.dtype, device=device), backing.untyped_storage()[:]
                 weight = torch.Tensor._make_subclass(cls, window.set_(storage, offset, shape, stride))
         n, k, dtype, _ = contents.matrix
-        weight._contents, weight._backing = contents, backing
+        weight._contents, weight._made_over = contents, backing
         weight._whole = shape == (n, k) and view.dtype == dtype and view.is_contiguous()
         return weight
 
@@ -83,6 +83,12 @@ class View(torch.Tensor):
     def plan(self) -> Plan:
         """The plan that holds the values. A parameter keeps it until it changes its device or shape."""
         return self._contents.plan  # type: ignore[return-value]
+
+    @property
+    def _backing(self) -> torch.Tensor | None:
+        """The matrix behind this view's pointer, if it has one. An assignment gives older views another."""
+        plain = self._contents.plain
+        return self._made_over if self._made_over is None or plain is None else plain
 
     def _window(self, matrix: torch.Tensor) -> torch.Tensor:
         """This view's part of a contiguous matrix."""

@@ -45,7 +45,7 @@ class PackedWeight(View):
         """An alias with storage, since safetensors and others read a state's tensors through their pointers."""
         contents = self._contents
         if contents.plain is not None or contents.plan is None:
-            return self._make(contents, self, self._backing)
+            return self._make(contents, self, contents.plain if contents.plan else None)
         return self._make(contents, self, contents.plan._mirrored())
 
     # Assignment, which is no operator.
@@ -92,7 +92,7 @@ class PackedWeight(View):
 
     def _attributes(self) -> dict[str, Any]:
         """What others have attached, such as a serving engine's weight_loader."""
-        return {name: value for name, value in vars(self).items() if name not in ("_contents", "_backing", "_whole")}
+        return {name: value for name, value in vars(self).items() if name not in ("_contents", "_made_over", "_whole")}
 
     def detach(self) -> torch.Tensor:
         """Module.to() swaps such a parameter with its detached self, which must not cost it its attributes."""
@@ -102,16 +102,17 @@ class PackedWeight(View):
 
     def untyped_storage(self) -> torch.UntypedStorage:
         """Frameworks tell weights apart by their storage's address, so one that holds nothing gives the key's."""
-        storage = super().untyped_storage()
-        if self._backing is None and self.plan is not None:
+        storage, backing = super().untyped_storage(), self._backing
+        if backing is not None and backing.data_ptr() != storage.data_ptr():
+            storage = backing.untyped_storage()[:]
+        elif backing is None and self.plan is not None:
             storage.data_ptr = self._key.data_ptr  # type: ignore[method-assign]
         return storage
 
     def data_ptr(self) -> int:
         """0 without storage, as for a meta tensor: accelerate asks every parameter."""
-        return (
-            0 if self._backing is None else self._backing.data_ptr() + int(self.storage_offset()) * self.element_size()
-        )
+        backing = self._backing
+        return 0 if backing is None else backing.data_ptr() + int(self.storage_offset()) * self.element_size()
 
     def share_memory_(self) -> NoReturn:
         raise RuntimeError(f"thinmm cannot share packed weights, as it would miss another process's writes: {UNPATCH}")
@@ -138,7 +139,7 @@ class PackedWeight(View):
         """A parameter stays packed. A state's tensor becomes an ordinary one, which loads without thinmm."""
         if self._whole and isinstance(self, torch.nn.Parameter):
             return PackedWeight.of, (self.plan,), self._attributes()
-        values = self._contents.plain if self._backing is None or self._contents.plain is not None else self._backing
+        values = self._backing
         return self._window(self._contents.unpack() if values is None else values).__reduce_ex__(protocol)
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -128,6 +128,11 @@ class Plan:
         return self._handle.workspace_bytes
 
     @property
+    def blocks(self) -> tuple[torch.Tensor, ...]:
+        """The bytes that the plan owns, for an engine that manages memory by address."""
+        return tuple(self._handle._allocator.blocks.values())
+
+    @property
     def facts(self) -> Facts:
         """The format, sizes and escapes."""
         raw = _abi.PlanFacts()

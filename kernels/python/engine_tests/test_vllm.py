@@ -1,0 +1,283 @@
+"""Whole vLLM engines on the CPU. Only the entry point may bring thinmm in, so nothing here imports it at the top."""
+
+import contextlib
+import gc
+import logging
+import sys
+from types import SimpleNamespace
+from unittest import mock
+
+import pytest
+import torch
+import vllm
+from checkpoints import LINEAR_LAYERS, PROMPT, Checkpoint, assert_follows, save_lora, unpackable_like
+from vllm.compilation.counter import compilation_counter
+from vllm.lora.request import LoRARequest
+from vllm.model_executor.layers.quantization import get_quantization_config
+from vllm.model_executor.model_loader.default_loader import DefaultModelLoader
+from vllm.model_executor.models import ModelRegistry
+from vllm.model_executor.models.llama import LlamaForCausalLM
+from vllm.platforms import current_platform
+from vllm.platforms.interface import DeviceCapability
+from vllm.v1.worker.gpu_worker import Worker
+
+DOWN = "model.layers.0.mlp.down_proj.weight"
+ModelRegistry.register_model("LlamaForCausalLM", LlamaForCausalLM)  # Or vLLM starts a process to inspect the class.
+
+
+@contextlib.contextmanager
+def engine(model, **options):
+    defaults = {
+        "quantization": "thinmm",
+        "skip_tokenizer_init": True,
+        "enforce_eager": True,
+        "compilation_config": {"custom_ops": ["none"]},
+        "enable_prefix_caching": False,
+        "max_model_len": 16,
+        "max_num_batched_tokens": 16,
+        "max_num_seqs": 2,
+        "kv_cache_memory_bytes": 16 << 20,
+    }
+    llm = vllm.LLM(str(model), **defaults | options)
+    try:
+        yield llm
+    finally:
+        with mock.patch.object(gc, "unfreeze"):  # Or the next engine spends most of its start on collections.
+            llm.llm_engine.engine_core.shutdown()
+
+
+def answer(llm, prompt=PROMPT, steps=2, **options):
+    sampling = vllm.SamplingParams(temperature=0, max_tokens=steps, logprobs=20, ignore_eos=True, detokenize=False)
+    output = llm.generate({"prompt_token_ids": prompt}, sampling, use_tqdm=False, **options)[0].outputs[0]
+    return output.token_ids, [{token: p.logprob for token, p in step.items()} for step in output.logprobs]
+
+
+def plans_in(model):
+    return {name: weight.plan for name, weight in model.named_parameters() if hasattr(weight, "plan")}
+
+
+def bytes_in(model):
+    return sum(w.plan.facts.owned_bytes if hasattr(w, "plan") else w.nbytes for w in model.parameters())
+
+
+def model_of(llm):
+    return llm.apply_model(lambda model: model)[0]
+
+
+def addresses_in(model):
+    """All that a captured graph would hold of the packed weights."""
+    return {name: [block.data_ptr() for block in plan.blocks] for name, plan in plans_in(model).items()}
+
+
+@pytest.fixture
+def log(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("vllm"), "propagate", True)
+    return lambda: [record.getMessage() for record in caplog.records if record.name == "vllm.thinmm"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def stock(real_model):
+    """Runs before any engine has been given the flag."""
+    with engine(real_model, quantization=None, skip_tokenizer_init=False) as llm:
+        prompt = llm.get_tokenizer().encode("The capital of France is")
+        tokens, logprobs = answer(llm, prompt, steps=3)
+        text, size = llm.get_tokenizer().decode(tokens), bytes_in(model_of(llm))
+    return SimpleNamespace(
+        prompt=prompt, tokens=tokens, logprobs=logprobs, text=text, size=size, modules={*sys.modules}
+    )
+
+
+def test_without_the_flag_only_the_name_is_registered(stock):
+    assert "thinmm_engines.vllm_config" in stock.modules
+    assert not {"thinmm", "thinmm_engines.vllm_layers"} & stock.modules
+
+
+def test_a_real_checkpoint_answers_as_stock_in_less_memory(real_model, stock, log):
+    with engine(real_model) as llm:
+        tokens, logprobs = answer(llm, stock.prompt, steps=3)
+        model = model_of(llm)
+        assert model.lm_head.weight is model.model.embed_tokens.weight
+        saved = stock.size - bytes_in(model)
+    assert stock.text.startswith(" Paris")
+    assert tokens == stock.tokens
+    for token, ours, theirs in zip(tokens, logprobs, stock.logprobs):
+        assert ours[token] == pytest.approx(theirs[token], abs=0.15)  # Logits near 16 are 0.125 apart in BF16.
+    assert saved > 0.1 * stock.size
+    (line,) = log()
+    assert "packed 90 of 121 linear layers" in line
+    assert f"saves {saved / 2**20:.1f} MiB" in line
+    assert "left 1: the weights are tied" in line
+    assert "left 30: under min_bytes" in line
+
+
+def test_layers_are_packed_all_through_loading(first, monkeypatch):
+    sizes, get_all_weights = [], DefaultModelLoader.get_all_weights
+
+    def watched(loader, config, model):
+        for item in get_all_weights(loader, config, model):
+            sizes.append(bytes_in(model) - model.model.embed_tokens.weight.nbytes)
+            yield item
+
+    monkeypatch.setattr(DefaultModelLoader, "get_all_weights", watched)
+    with engine(first.folder):
+        pass
+    assert len(sizes) == len(first.weights)
+    assert max(sizes) < 0.8 * sum(weight.nbytes for name, weight in first.weights.items() if "embed" not in name)
+
+
+def load_weights(llm, checkpoint):
+    llm.apply_model(lambda model: model.load_weights(checkpoint.weights.items()))
+
+
+def reload_from_disk(llm, checkpoint):
+    llm.collective_rpc("reload_weights", kwargs={"weights_path": str(checkpoint.folder)})
+
+
+def reload_from_memory(llm, checkpoint):
+    llm.collective_rpc("reload_weights", kwargs={"weights_iterator": iter(checkpoint.weights.items())})
+
+
+def reload_in_kernel_format(llm, checkpoint):
+    weights = checkpoint.as_parameters()
+    with torch.no_grad():
+        llm.collective_rpc(
+            "reload_weights", kwargs={"weights_iterator": weights.items(), "is_checkpoint_format": False}
+        )
+
+
+@pytest.mark.parametrize("mode", ["layerwise", "direct"])
+def test_every_kind_of_update_lands_in_the_memory_that_graphs_read(first, second, mode, monkeypatch, log):
+    if mode == "direct" and not hasattr(vllm.envs, "VLLM_RELOAD_MODE"):
+        pytest.skip("this vLLM only reloads layer by layer")
+    monkeypatch.setenv("VLLM_RELOAD_MODE", mode)
+    updates = load_weights, reload_from_disk, reload_from_memory, reload_in_kernel_format
+    with engine(first.folder) as llm:
+        model = model_of(llm)
+        assert hasattr(model, "_ckpt_param_names") == (mode == "direct")
+        addresses = addresses_in(model)
+        assert len(addresses) == LINEAR_LAYERS
+        for update, checkpoint in zip(updates, (second, first) * 2):
+            update(llm, checkpoint)
+            assert_follows(checkpoint.weights, *answer(llm))
+            assert addresses_in(model) == addresses
+            for name, weight in checkpoint.as_parameters().items():
+                assert torch.equal(model.get_parameter(name), weight), (update, name)
+    assert len(log()) == 1
+
+
+def test_dummy_weights_can_be_replaced_shard_by_shard(first, second):
+    with engine(first.folder, load_format="dummy") as llm:
+        load_weights(llm, first)
+        key = {name: weight for name, weight in second.weights.items() if "k_proj" in name or "up_proj" in name}
+        load_weights(llm, Checkpoint(second.folder, key))
+        assert len(plans_in(model_of(llm))) == LINEAR_LAYERS
+        assert_follows(first.weights | key, *answer(llm))
+
+
+def test_weights_come_back_after_either_level_of_sleep(first, second):
+    with engine(first.folder) as llm:
+        llm.collective_rpc("sleep", kwargs={"level": 1})
+        llm.collective_rpc("wake_up")
+        assert_follows(first.weights, *answer(llm))
+
+        llm.collective_rpc("sleep", kwargs={"level": 2})
+        plans = plans_in(model_of(llm)).values()
+        for block in (block for plan in plans for block in plan.blocks):
+            block.fill_(0xFF)  # A CPU worker discards nothing by itself.
+        llm.collective_rpc("wake_up", kwargs={"tags": ["weights"]})
+        load_weights(llm, second)
+        llm.collective_rpc("wake_up", kwargs={"tags": ["kv_cache"]})
+        assert_follows(second.weights, *answer(llm))
+
+
+@pytest.mark.skipif(not hasattr(Worker, "_discardable_parameters"), reason="this vLLM discards all at level 2")
+def test_deep_sleep_discards_packed_weights_but_those_to_preserve(first):
+    with engine(first.folder, sleep_preserve_parameter_names=["lm_head.*"]) as llm:
+        model = model_of(llm)
+        (discardable,) = llm.collective_rpc("_discardable_parameters", args=(model,))
+        kept = [name for name, addresses in addresses_in(model).items() if not discardable.issuperset(addresses)]
+        assert kept == ["lm_head.weight"]
+        llm.collective_rpc("sleep", kwargs={"level": 2})
+        llm.collective_rpc("wake_up")
+        assert torch.equal(model.lm_head.weight[:2000], first.weights["lm_head.weight"])
+
+
+def test_lora_adapters_apply_to_packed_layers(first, tmp_path):
+    merged = save_lora(tmp_path, first.weights)
+    with engine(first.folder, enable_lora=True, max_lora_rank=8) as llm:
+        assert len(plans_in(model_of(llm))) == LINEAR_LAYERS
+        assert_follows(merged, *answer(llm, lora_request=LoRARequest("adapter", 1, str(tmp_path))))
+        assert_follows(first.weights, *answer(llm))
+
+
+def test_each_rank_packs_its_shard(first, second):
+    with engine(first.folder, tensor_parallel_size=2) as llm:
+        shapes = llm.apply_model(lambda model: [tuple(w.shape) for w in model.parameters() if hasattr(w, "plan")])
+        assert shapes == 2 * [[(1024, 1024), (1024, 512), (1536, 1024), (1024, 768), (1024, 1024)]]
+        assert_follows(first.weights, *answer(llm))
+        reload_from_disk(llm, second)
+        assert_follows(second.weights, *answer(llm))
+
+
+def test_cached_code_is_reused_only_for_the_same_packed_layers(first, second, tmp_path, monkeypatch):
+    monkeypatch.setenv("VLLM_CACHE_ROOT", str(tmp_path / "cache"))
+    unpackable = first.weights | {DOWN: unpackable_like(first.weights[DOWN])}
+    compilation = {"custom_ops": ["none"], "mode": "VLLM_COMPILE", "backend": "eager"}
+    for weights, from_cache in ((first.weights, False), (second.weights, True), (unpackable, False)):
+        torch.compiler.reset()
+        folder = Checkpoint(tmp_path / "model", weights).save().folder
+        loaded = compilation_counter.num_aot_artifacts_loaded
+        with engine(folder, enforce_eager=False, compilation_config=dict(compilation)) as llm:
+            assert_follows(weights, *answer(llm))
+            assert compilation_counter.num_aot_artifacts_loaded - loaded == from_cache
+            if from_cache:
+                load_weights(llm, first)
+                assert_follows(first.weights, *answer(llm))
+
+
+def test_layers_that_gain_nothing_get_plain_weights_and_still_update(first, second, tmp_path, monkeypatch, log):
+    monkeypatch.setenv("THINMM_SKIP", "*.o_proj, nothing")
+    weights = first.weights | {DOWN: unpackable_like(first.weights[DOWN])}
+    with engine(Checkpoint(tmp_path, weights).save().folder, hf_overrides={"head_dtype": "float32"}) as llm:
+        assert [name.split(".")[-2] for name in plans_in(model_of(llm))] == ["qkv_proj", "gate_up_proj"]
+        assert_follows(weights, *answer(llm))
+        reload_from_disk(llm, second)
+        assert_follows(second.weights, *answer(llm))
+    (line,) = log()
+    assert all(reason in line for reason in ("does not pack", "named in THINMM_SKIP", "the head runs in torch.float32"))
+
+
+@pytest.mark.parametrize("switch", [False, True])
+def test_plans_follow_the_batch_invariant_switch(first, switch, monkeypatch):
+    monkeypatch.setenv("VLLM_BATCH_INVARIANT", str(int(switch)))
+    for name in [name for name in sys.modules if name.startswith("vllm.") and name.endswith(".batch_invariant")]:
+        monkeypatch.setattr(f"{name}.init_batch_invariance", lambda: None, raising=False)  # Its kernels need a GPU.
+    with engine(first.folder) as llm:
+        assert [plan.batch_invariant for plan in plans_in(model_of(llm)).values()] == LINEAR_LAYERS * [switch]
+        assert_follows(first.weights, *answer(llm))
+
+
+def assert_refused(model, message, **options):
+    with pytest.raises(ValueError, match=message), engine(model, **options):
+        pass
+
+
+def test_an_unsupported_version_is_refused(first, monkeypatch):
+    monkeypatch.setattr(vllm, "__version__", "0.36.0rc1")
+    assert_refused(first.folder, "thinmm supports vLLM 0.26 to 0.35, not 0.36.0rc1")
+
+
+@pytest.mark.parametrize(("name", "major"), [("NVIDIA A100", 8), ("NVIDIA B200", 10)])
+def test_an_unsupported_card_is_refused(name, major, monkeypatch):
+    monkeypatch.setattr(current_platform, "device_type", "cuda")
+    monkeypatch.setattr(current_platform, "get_device_name", lambda: name)
+    monkeypatch.setattr(current_platform, "get_device_capability", lambda: DeviceCapability(major, 0))
+    with pytest.raises(ValueError, match=f"thinmm needs an NVIDIA Hopper GPU.*not {name}"):
+        get_quantization_config("thinmm")()
+
+
+def test_an_unsupported_model_or_option_is_refused(first, tmp_path):
+    assert_refused(first.folder, "float16 is not supported for quantization method thinmm", dtype="float16")
+    quantized = Checkpoint(tmp_path, {}).save(quantization_config={"quant_method": "fp8"})
+    assert_refused(quantized.folder, r"model config \(fp8\) does not match")
+    assert_refused(first.folder, "thinmm cannot be combined with --cpu-offload-gb", cpu_offload_gb=1)

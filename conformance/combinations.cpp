@@ -1,5 +1,7 @@
-// The other checks vary one thing at a time. Here each option meets each class of size, and every other option.
+// The other checks vary one thing at a time. Here flags, layouts and values meet the classes of size, and every flag.
+#include <algorithm>
 #include <array>
+#include <span>
 
 #include "conformance/checks.hpp"
 
@@ -7,34 +9,57 @@ namespace thinmm::conformance::checks {
 namespace {
 
 using reference::Call;
+using reference::WeightFamily;
 using reference::Weights;
+using reference::XFamily;
 
 using Option = void (*)(Weights&, Call&);
 
-constexpr auto kOptions = std::to_array<Option>({
+constexpr auto kFlagOptions = std::to_array<Option>({
     [](Weights& w, Call&) { w.dtype = reference::Dtype::kF32; },
     [](Weights& w, Call&) { w.y_f32 = true; },
     [](Weights& w, Call&) { w.compact = true; },
     [](Weights& w, Call&) { w.batch_invariant = true; },
-    [](Weights& w, Call&) { w.layout.pad = 8; },
-    [](Weights& w, Call&) { w.layout.offset = 1; },
     [](Weights&, Call& call) { call.bias = call.full_bias = true; },
     [](Weights& w, Call& call) { call.first_row = w.n / 2; },
-    [](Weights&, Call& call) { call.x.pad = 8; },
-    [](Weights&, Call& call) { call.x.offset = 1; },
-    [](Weights&, Call& call) { call.y.pad = 8; },
-    [](Weights&, Call& call) { call.y.offset = 1; },
-    [](Weights&, Call& call) { call.family = reference::XFamily::kPruned; },
-    [](Weights&, Call& call) { call.family = reference::XFamily::kActivations; },
-    [](Weights&, Call& call) { call.family = reference::XFamily::kNonFinite; },
 });
 
-void run_with(CheckRun& run, Subject subject, const Counts& counts, std::initializer_list<Option> options) {
-  Call how;
+// A kernel may have one path for multiples of 16 bytes and another for the rest.
+template <std::int64_t kElements>
+constexpr auto kLayouts = std::to_array<Option>({
+    [](Weights& w, Call&) { w.layout.pad = kElements; },
+    [](Weights& w, Call&) { w.layout.offset = kElements; },
+    [](Weights&, Call& call) { call.x.pad = kElements; },
+    [](Weights&, Call& call) { call.x.offset = kElements; },
+    [](Weights&, Call& call) { call.y.pad = kElements; },
+    [](Weights&, Call& call) { call.y.offset = kElements; },
+});
+
+constexpr auto kValues = std::to_array<Option>({
+    [](Weights& w, Call&) { w.family = WeightFamily::kPruned; },
+    [](Weights& w, Call&) { w.family = WeightFamily::kBlockSparse; },
+    [](Weights& w, Call&) { w.family = WeightFamily::kWideRange; },
+    [](Weights& w, Call& call) { w.family = WeightFamily::kTiny, call.scale = 60; },
+    [](Weights& w, Call& call) { w.family = WeightFamily::kWideRange, call.family = XFamily::kTiny; },
+    [](Weights&, Call& call) { call.family = XFamily::kPruned; },
+    [](Weights&, Call& call) { call.family = XFamily::kActivations; },
+    [](Weights&, Call& call) { call.family = XFamily::kNonFinite; },
+});
+
+using Options = std::vector<Option>;
+
+Options joined(std::initializer_list<std::span<const Option>> groups) {
+  Options all;
+  for (const std::span<const Option> group : groups) all.insert(all.end(), group.begin(), group.end());
+  return all;
+}
+
+void run_with(CheckRun& run, Subject subject, const Counts& counts, const Options& options) {
+  Call how{.first_x = 4};
   for (const Option option : options) option(subject.weights, how);
-  subject.weights.y_f32 = subject.weights.y_f32 && subject.weights.dtype == reference::Dtype::kBf16;
   const bool flags = subject.weights.y_f32 || subject.weights.compact || subject.weights.batch_invariant;
   if ((flags && run.traits().no_flags) || (how.bias && run.traits().no_bias)) return;
+  subject.weights.y_f32 = subject.weights.y_f32 && subject.weights.dtype == reference::Dtype::kBf16;
   run.run(subject.calls(counts, how));
 }
 
@@ -42,19 +67,25 @@ void run_with(CheckRun& run, Subject subject, const Counts& counts, std::initial
 
 void combinations(CheckRun& run) {
   const Subject smallest = run.smallest_shape().value_or(run.shape(128, 512));
-  const Counts few = run.reduced() ? Counts{1, 9} : Counts{1, 9, 33, 130};
-  for (std::size_t first = 0; first < kOptions.size(); ++first) {
-    for (std::size_t second = 0; second < first; ++second) {
-      run_with(run, smallest, few, {kOptions.at(first), kOptions.at(second)});
-    }
+  const Counts few = run.reduced() ? Counts{1, 12} : Counts{1, 12, 33, 130};
+  const Options all = joined({kFlagOptions, kLayouts<1>, kLayouts<8>, kValues});
+  for (std::size_t first = 0; first < kFlagOptions.size(); ++first) {
+    for (std::size_t second = first + 1; second < all.size(); ++second)
+      run_with(run, smallest, few, {all[first], all[second]});
   }
   if (run.options().small) return;
-  const Counts classes{2,   3,   5,   16,  17,  25,  33,  49,  65,   97,   129,
-                       161, 193, 225, 257, 321, 385, 513, 769, 1025, 2049, 4097};
-  for (const Option option : kOptions) run_with(run, smallest, classes, {option});
-  for (const Subject& subject : {run.shape(37, 255), run.shape(72, 520), run.shape(smallest.weights.n, 14336),
-                                 run.shape(14336, smallest.weights.k)}) {
-    for (const Option option : kOptions) run_with(run, subject, run.reduced() ? Counts{1, 6} : few, {option});
+
+  const Counts decode{2, 3, 5, 16, 17, 25, 33, 49, 65, 97, 129, 161, 193, 225, 255};
+  const Counts beyond{257, 321, 385, 449, 513, 641, 769, 1025, 1537, 2049, 3073, 4097, 6145};
+  for (const Option option : all) {
+    run_with(run, smallest, decode, {option});
+    run_with(run, smallest, std::ranges::count(kFlagOptions, option) > 0 ? beyond : Counts{300, 1025}, {option});
+    for (const Subject& tailed : {run.shape(37, 255), run.shape(127, 136)}) run_with(run, tailed, {1, 7}, {option});
+  }
+  for (std::int64_t size = 64; size <= 16384; size *= 2) {
+    for (const Subject& subject : {run.shape(size, smallest.weights.k), run.shape(smallest.weights.n, size)}) {
+      for (const Option flag : kFlagOptions) run_with(run, subject, run.reduced() ? Counts{6} : Counts{6, 33}, {flag});
+    }
   }
 }
 

@@ -25,6 +25,7 @@ constexpr auto kFamilies = std::to_array<Family>({{WeightFamily::kNormal, XFamil
                                                   {WeightFamily::kHeavyTails, XFamily::kHeavyTails},
                                                   {WeightFamily::kPruned, XFamily::kNormal},
                                                   {WeightFamily::kZeros, XFamily::kNormal},
+                                                  {WeightFamily::kBlockSparse, XFamily::kNormal},
                                                   {WeightFamily::kWideRange, XFamily::kWideRange},
                                                   {WeightFamily::kTiny, XFamily::kNormal, 60}});
 

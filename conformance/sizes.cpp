@@ -45,6 +45,13 @@ Counts long_sizes(const CheckRun& run) {
   return {768, 1536, 2048, 2880, 3584, 6144, 7168, 8192, 11008, 14336, 16384, 18944, 28672, 32768, 53248, 65536};
 }
 
+// The reference costs most here, so it also serves a call with every option that the candidate's form has.
+void run_with_and_without_options(CheckRun& run, Subject subject, const Counts& counts) {
+  run.run(subject.calls(counts));
+  subject.weights.compact = subject.weights.batch_invariant = subject.weights.y_f32 = !run.traits().no_flags;
+  run.run(subject.calls({2}, {.first_row = subject.weights.n / 2, .bias = !run.traits().no_bias}));
+}
+
 }  // namespace
 
 void prefill(CheckRun& run) {
@@ -102,11 +109,12 @@ void table_ranges(CheckRun& run) {
 void large_shapes(CheckRun& run) {
   const reference::Weights thin = run.smallest_shape().value_or(run.shape(128, 512)).weights;
   const Counts counts = run.reduced() ? Counts{1, 5} : Counts{1, 16, 33};
-  for (const std::int64_t n : wide_sizes(run)) run.run(run.shape(n, thin.k).calls(counts));
+  for (const std::int64_t n : wide_sizes(run)) run_with_and_without_options(run, run.shape(n, thin.k), counts);
   for (const std::int64_t k : long_sizes(run)) {
     // The bound on other data grows with K, until it hides a lost term.
     run.run(run.shape(thin.n, k).with(WeightFamily::kIntegers).calls(counts, {.family = XFamily::kIntegers}));
     run.run(run.shape(thin.n, k, reference::Dtype::kF32).calls(counts));
+    run_with_and_without_options(run, run.shape(thin.n, k), counts);
   }
 }
 

@@ -175,7 +175,7 @@ std::string describe(const Case& test, int step) {
 // Case files hold these words, so they never change.
 std::string_view name_of(WeightFamily family) {
   constexpr std::array kNames{"ones",       "integers", "normal",     "heavy-tails", "pruned",
-                              "wide-range", "tiny",     "non-finite", "zeros"};
+                              "wide-range", "tiny",     "non-finite", "zeros",       "block-sparse"};
   return kNames.at(static_cast<std::size_t>(family));
 }
 

@@ -16,15 +16,16 @@ namespace thinmm::reference {
 // In both families the first value is the simplest, the one to shrink towards.
 enum class WeightFamily : std::uint8_t {
   kOnes,
-  kIntegers,    // small: with integer x every order of summation gives the same bits
-  kNormal,      // standard deviation 1 / sqrt(k), or the checkpoint's values if there is a source
-  kHeavyTails,  // Student-t(5)
-  kPruned,      // zeros of both signs, dead rows and columns
-  kWideRange,   // exponents spread over 2^-24 to 2^8, and rows with one huge weight
-  kTiny,        // about 2^-100 and below, for BF16 down to subnormals; meant for x scaled up
-  kNonFinite,   // normal, with an Inf or a NaN in some rows
-  kZeros,       // as a new LoRA adapter's are
-  kLast = kZeros
+  kIntegers,     // small: with integer x every order of summation gives the same bits
+  kNormal,       // standard deviation 1 / sqrt(k), or the checkpoint's values if there is a source
+  kHeavyTails,   // Student-t(5)
+  kPruned,       // zeros of both signs, dead rows and columns
+  kWideRange,    // exponents spread over 2^-24 to 2^8, and rows with one huge weight
+  kTiny,         // about 2^-100 and below, for BF16 down to subnormals; meant for x scaled up
+  kNonFinite,    // normal, with an Inf or a NaN in some rows
+  kZeros,        // as a new LoRA adapter's are
+  kBlockSparse,  // half of each row's blocks of 16 to 128 are dead
+  kLast = kBlockSparse
 };
 
 enum class XFamily : std::uint8_t {

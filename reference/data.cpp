@@ -63,6 +63,13 @@ void fill_pruned(Row row, std::int64_t index, float deviation, Random& random) {
   if (index % 16 == 9) anywhere(row, random) = random.sign() * deviation * 0x1p18F;
 }
 
+// The row is zero at first.
+void fill_blocks(Row row, std::size_t block, float deviation, Random& random) {
+  for (std::size_t first = 0; first < row.size(); first += block) {
+    if (random.one_in(2)) fill_normal(row.subspan(first, std::min(block, row.size() - first)), deviation, random);
+  }
+}
+
 // FP32 weights stop short of the subnormals, where two BF16 terms could not keep 16 bits.
 float tiny_deviation(Dtype dtype, std::int64_t index) {
   if (dtype == Dtype::kF32) return 0x1p-90F;
@@ -103,6 +110,9 @@ void fill_weights(const Weights& weights, std::int64_t index, Row row) {
       if (index % 11 == 2) anywhere(row, random) = non_finite(index);
       break;
     case WeightFamily::kZeros:
+      break;
+    case WeightFamily::kBlockSparse:
+      fill_blocks(row, std::size_t{16} << (index % 4), deviation, random);
       break;
   }
 }

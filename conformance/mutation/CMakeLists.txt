@@ -1,0 +1,10 @@
+add_library(thinmm_mutated_kernel STATIC grammar.cpp kernel.cpp witness.cpp)
+target_link_libraries(thinmm_mutated_kernel PUBLIC thinmm_headers PRIVATE thinmm_candidate_options fmt::fmt)
+thinmm_add_candidate(mutable candidate.cpp thinmm_host_base thinmm_mutated_kernel ${CMAKE_DL_LIBS})
+
+add_executable(thinmm-mutation)
+thinmm_cold_sources(thinmm-mutation main.cpp)
+target_link_libraries(thinmm-mutation PRIVATE thinmm_mutated_kernel thinmm_conformance CLI11::CLI11)
+add_dependencies(thinmm-mutation thinmm_cli candidate_mutable)
+
+thinmm_add_command_test(mutation LABEL mutation COMMAND thinmm-mutation --seed 1 --count 12 --jobs 1 --least 100)

@@ -1,0 +1,19 @@
+// A kernel for the host that is right but for one mutation.
+#pragma once
+
+#include "conformance/honest/product.hpp"
+#include "conformance/mutation/grammar.hpp"
+
+namespace thinmm::mutation {
+
+// What a call's arguments do not say.
+struct History {
+  std::int64_t call = 1;
+  std::int64_t last_m = 0;
+  const void* source = nullptr;  // W as it was given
+};
+
+// With a null mutation it is honest.
+void project_mutated(const Mutation* mutation, const Product& p, const History& history);
+
+}  // namespace thinmm::mutation

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from thinmm_forms import FormError, Projection, form_of
 from thinmm_imports import Program
-from thinmm_tensors import DTYPES, GraphPool, poisoned_allocator, view
+from thinmm_tensors import DTYPES, GraphPool, GuardBands, poisoned_allocator, view
 
 if TYPE_CHECKING:
     from thinmm_worker import Call
@@ -96,10 +96,17 @@ class State:
             elif call.poison:  # A graph stays as it will be timed: the gate poisons its y between replays.
                 sizes = [call.m * call.rows * width for width in (dtype.itemsize, 4, dtype.itemsize)]
                 scope.enter_context(poisoned_allocator(device, sizes))
-            y = function(x, bias)
+            # Only a first call may be waited for, and torch.compile would compile again without the bands.
+            guarded = call.is_new and call.poison and pool is None and "torch._dynamo" not in sys.modules
+            bands = GuardBands(call.m * call.rows, device)
+            with bands if guarded else contextlib.nullcontext():
+                y = function(x, bias)
+            y = _checked(y, submission.form.function, (call.m, call.rows), dtype, device)
+            if guarded and (byte := bands.first_write_past(y)) is not None:
+                raise FormError(f"{submission.form.function} wrote past the end of y, from byte {byte} after it")
         if call.is_new:
             submission.program.require_own_operators()
-        return Result(_checked(y, submission.form.function, (call.m, call.rows), dtype, device), pool)
+        return Result(y, pool)
 
 
 def _checked(y: object, function: str, shape: tuple[int, int], dtype: torch.dtype, device: str) -> torch.Tensor:

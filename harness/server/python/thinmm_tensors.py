@@ -6,10 +6,11 @@ import contextlib
 import ctypes
 import types
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 DTYPES = {"bf16": torch.bfloat16, "f32": torch.float32}
 
@@ -18,6 +19,10 @@ _NAN_BYTE = 0xFF  # Repeated, it is a NaN of any width.
 # With this option set, glibc's malloc fills each new block with the complement of the value's low byte.
 _M_PERTURB, _PERTURB_WITH_NAN = -6, 0x100
 _libc = ctypes.CDLL(None)
+_GUARD_BYTES = 1 << 18
+_FACTORIES = frozenset(
+    (torch.empty, torch.empty_like, torch.empty_strided, torch.Tensor.new_empty, torch.zeros, torch.Tensor.new_zeros)
+)
 
 
 def view(address: int | None, shape: tuple[int, int], pitch: int, dtype: torch.dtype, device: str) -> torch.Tensor:
@@ -65,3 +70,32 @@ def poisoned_allocator(device: str, sizes: list[int]) -> Iterator[None]:
         yield
     finally:
         _libc.mallopt(_M_PERTURB, 0)
+
+
+class GuardBands(TorchFunctionMode):
+    """Lengthens the storage of each new tensor that may become y, so that a store without its mask shows."""
+
+    def __init__(self, elements: int, device: str) -> None:
+        super().__init__()
+        self._kind = elements, device
+        self._bands: dict[int, torch.Tensor] = {}
+
+    def __torch_function__(
+        self, function: Callable[..., Any], _types: object, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        result = function(*args, **(kwargs or {}))
+        if torch.compiler.is_compiling() or function not in _FACTORIES or "out" in (kwargs or {}):
+            return result
+        if type(result) is torch.Tensor and (result.numel(), result.device.type) == self._kind:
+            storage = result.untyped_storage()
+            storage.resize_(storage.nbytes() + _GUARD_BYTES)
+            whole = result.new_empty(0, dtype=torch.uint8).set_(storage)
+            self._bands[storage.data_ptr()] = whole[-_GUARD_BYTES:].fill_(_NAN_BYTE)
+        return result
+
+    def first_write_past(self, y: torch.Tensor) -> int | None:
+        """In bytes from its end. Waits for the stream."""
+        band = self._bands.get(y.untyped_storage().data_ptr())
+        if band is None or band.min() == _NAN_BYTE:
+            return None
+        return int((band != _NAN_BYTE).nonzero()[0])

@@ -51,6 +51,17 @@ def test_a_fault_beyond_the_workload_is_found(thinmm, name):
     assert {c["name"]: c["verdict"] for c in run.results["check"]["checks"]} == {"scored": "passed", name: "failed"}
 
 
+def test_a_store_past_the_end_of_y_is_found(thinmm):
+    whole_pairs = """
+        y = x.new_empty(len(x), len(weight)).copy_(right(x, weight))
+        __import__("ctypes").memset(y.data_ptr() + y.nbytes, 0, len(x) % 2 * len(weight) * y.itemsize)
+        return y
+        """
+    run = check(thinmm, "scored", with_linear(whole_pairs))
+    assert {failure["message"].partition(",")[0] for failure in run.failures} == {"linear wrote past the end of y"}
+    assert [step["call"]["m"] for step in run.saved_case["steps"]] == [1]
+
+
 # Right on one stream. The pause lets the other stream's call in between.
 SHARED_SCRATCH = """
 import time

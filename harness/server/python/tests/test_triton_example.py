@@ -13,6 +13,12 @@ def test_it_passes_the_gate(thinmm):
     assert sum(check["cases"] == 0 for check in run.results["check"]["checks"]) <= 5
 
 
+def test_a_store_without_its_mask_is_found(thinmm):
+    broken = EXAMPLE.read_text().replace("mask=(rows < m) & (columns < n))", "mask=columns < n)")
+    run = thinmm("check", "--device", "cuda", "--shape", "256x1024", "--m", "31", "--only", "scored", source=broken)
+    assert "wrote past the end of y" in run.failures[0]["message"]
+
+
 def test_a_broken_copy_fails_with_a_shrunk_case(thinmm):
     """Its grid leaves out the last, partial block of rows; the least M that shows this is one block and a row."""
     broken = EXAMPLE.read_text().replace("triton.cdiv(m, BLOCK_M)", "max(m // BLOCK_M, 1)")

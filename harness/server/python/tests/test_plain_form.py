@@ -59,7 +59,7 @@ def test_a_store_past_the_end_of_y_is_found(thinmm):
         """
     run = check(thinmm, "scored", with_linear(whole_pairs))
     assert {failure["message"].partition(",")[0] for failure in run.failures} == {"linear wrote past the end of y"}
-    assert [step["call"]["m"] for step in run.saved_case["steps"]] == [1]
+    assert run.failures[-1]["case"].startswith("W 1x1 ones: call M=1 ")
 
 
 # Right on one stream. The pause lets the other stream's call in between.

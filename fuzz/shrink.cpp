@@ -35,6 +35,9 @@ bool same_way(const Verdict& a, const Verdict& b) {
   const auto is_wrong_value = [](const Verdict& verdict) {
     return std::set<std::string>{"finite", "whole", "row", "probe", "exact", "element"}.contains(verdict.kind);
   };
+  // A refusal's first word is the function that refused, or the type of a Python exception.
+  const auto first_word = [](const Verdict& verdict) { return verdict.message.substr(0, verdict.message.find(' ')); };
+  if (a.kind == "status" && first_word(a) != first_word(b)) return false;
   return a.failed() && b.failed() && (a.kind == b.kind || (is_wrong_value(a) && is_wrong_value(b)));
 }
 

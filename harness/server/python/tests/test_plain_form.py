@@ -52,9 +52,10 @@ def test_a_fault_beyond_the_workload_is_found(thinmm, name):
 
 
 def test_a_store_past_the_end_of_y_is_found(thinmm):
+    """With M = 0 it raises IndexError, which is another fault and not a smaller case of this one."""
     whole_pairs = """
         y = x.new_empty(len(x), len(weight)).copy_(right(x, weight))
-        __import__("ctypes").memset(y.data_ptr() + y.nbytes, 0, len(x) % 2 * len(weight) * y.itemsize)
+        __import__("ctypes").memset(y.data_ptr() + y.nbytes, 0, len(x) % 2 * y[0].nbytes)
         return y
         """
     run = check(thinmm, "scored", with_linear(whole_pairs))

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# scripts_test.sh SOURCE_FOLDER: tries ci/test, ci/nightly and ci/setup on a mock bundle with mock GPUs.
+# scripts_test.sh SOURCE_FOLDER: tries ci/test, ci/nightly and ci/setup on a mock bundle with mock GPUs, and
+# ci/check_includes.py on mock trees.
 set -euo pipefail
 source=$1
 work=$(mktemp -d)
@@ -77,5 +78,27 @@ HANG=--replays HANG_SECONDS=2 expect 0 "of it overtime" nightly --time 1s --over
 mkdir "$work/few"
 for program in bash dirname grep nproc sort; do ln -s "$(command -v "$program")" "$work/few/"; done
 expect 2 "ninja-build: Ninja" env PATH="$work/few" "$source/ci/setup" build
+
+# check_includes FILE=TARGET...: in a tree of just these includes.
+check_includes() (
+  cd "$(mktemp -d -p "$work")"
+  for pair in "$@"; do
+    mkdir -p "$(dirname "${pair%=*}")" "$(dirname "${pair#*=}")"
+    touch "${pair#*=}"
+    echo "#include \"${pair#*=}\"" | sed 's|"kernels/|"|' >>"${pair%=*}"
+  done
+  python3 "$source/ci/check_includes.py" "${@%=*}"
+)
+
+expect 0 "" check_includes cli/a.cpp=support/b.hpp kernels/api/a.cpp=kernels/plan/b.hpp \
+  kernels/api/a_test.cpp=support/testing/b.hpp fuzz/a.cpp=kernels/include/thinmm/thinmm.h
+expect 1 "support/a.cpp:1: includes cli/b.hpp" check_includes support/a.cpp=cli/b.hpp
+expect 1 "perf/ does not lie below fuzz/" check_includes fuzz/a.cpp=perf/stage/b.hpp
+expect 1 "harness/server/ does not lie below" check_includes harness/client/a.cpp=harness/server/run/b.hpp
+expect 1 "kernels/dispatch/ does not lie below" check_includes kernels/sm90/a.cu=kernels/dispatch/b.hpp
+expect 1 "public headers alone" check_includes reference/a.cpp=kernels/format/b.hpp
+expect 1 "nothing of the gate" check_includes kernels/api/a.cpp=support/b.hpp
+expect 1 "kernels/new/ has no place" check_includes kernels/api/a.cpp=kernels/new/b.hpp
+expect 1 "include each other" check_includes perf/a/x.cpp=perf/b/deep/y.hpp perf/b/z.cpp=perf/a/x.hpp
 
 echo "All passed."

@@ -94,4 +94,6 @@ function(thinmm_add_pytest name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL" "ARGUMENTS")
   thinmm_add_command_test(${name} LABEL ${arg_LABEL} COMMAND ${PROJECT_SOURCE_DIR}/support/testing/pytest ${PROJECT_BINARY_DIR}
                           ${PROJECT_SOURCE_DIR}/kernels/python ${arg_ARGUMENTS})
+  # These take longest, and would leave the other cores idle if they came last.
+  set_tests_properties(${name} PROPERTIES COST 1000)
 endfunction()

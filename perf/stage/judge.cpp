@@ -45,7 +45,7 @@ std::vector<std::string> find_doubts(const Result& result) {
   const FlushProbe& probe = result.environment.flush_probe;
   if (!result.host && result.mode != Mode::kWarm && !probe.proves_flush()) {
     doubts.push_back(fmt::format(
-        "the flush of {} MiB did not empty L2: a load took {:.0f} cycles after it, against {:.0f} warm and {:.0f} cold",
+        "the flush of {} MiB did not empty L2: a read took {:.0f} cycles after it, against {:.0f} warm and {:.0f} cold",
         result.environment.flush_bytes >> 20U, probe.flushed_cycles, probe.warm_cycles, probe.cold_cycles));
   }
   return doubts;

@@ -1,5 +1,4 @@
 // Every check as a test of its own, on the default workload. THINMM_CANDIDATE names another candidate than ours.
-#include <cstdlib>
 #include <iostream>
 #include <memory>
 
@@ -22,7 +21,7 @@ class Checks : public testing::TestWithParam<std::string> {
 
   void run_check() {
     if (!harness::missing(kDevice).empty()) GTEST_SKIP() << harness::missing(kDevice);
-    if (!session()) session() = std::make_unique<Session>();
+    if (!session()) session() = std::make_unique<harness::CandidateUnderTest>(kDevice);
     harness::Worker& worker = session()->worker;
     const harness::Traits traits = worker.traits();
     if (std::ranges::count(check_names(kDevice, traits.ours), GetParam()) == 0) {
@@ -41,15 +40,8 @@ class Checks : public testing::TestWithParam<std::string> {
   }
 
  private:
-  struct Session {
-    const char* named = std::getenv("THINMM_CANDIDATE");
-    harness::CandidateFile candidate = harness::resolve_candidate(named != nullptr ? named : "", kDevice);
-    harness::Worker worker{
-        {.device = kDevice, .candidates = {candidate.path}, .workload = reference::load_workload("muse")}};
-  };
-
-  static std::unique_ptr<Session>& session() {
-    static std::unique_ptr<Session> current;
+  static std::unique_ptr<harness::CandidateUnderTest>& session() {
+    static std::unique_ptr<harness::CandidateUnderTest> current;
     return current;
   }
 };

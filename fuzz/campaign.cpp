@@ -24,21 +24,6 @@ std::vector<TokenClass> token_classes() {
           {64, "33-64"}, {128, "65-128"}, {256, "129-256"}, {INT64_MAX, "257+"}};
 }
 
-Profile profile_of(Worker& worker, const FuzzOptions& options) {
-  Profile profile{.on_gpu = worker.options().device == harness::DeviceKind::kCuda,
-                  .traits = worker.traits(),
-                  .level = options.level,
-                  .workload = worker.options().workload,
-                  .token_counts = options.token_counts};
-  for (const reference::Layer& layer : profile.workload.layers) {
-    profile.layers.push_back(reference::weights_of(layer, options.seed));
-  }
-  const Case other_shape = reference::single_call({.n = 384, .k = 256}, {}, options.level);
-  profile.layers_only = profile.traits.workload_only ||
-                        run_case(worker, other_shape, options.deadline_seconds).outcome == Outcome::kSkipped;
-  return profile;
-}
-
 std::vector<Tally> chosen_properties(const Profile& profile, const std::vector<std::string>& wanted) {
   const std::vector<std::string> known = property_names();
   const std::vector<std::string> possible = properties_for(profile);
@@ -94,6 +79,21 @@ void count(const Verdict& verdict, Tally& property, FuzzReport& report) {
 }
 
 }  // namespace
+
+Profile profile_of(Worker& worker, const FuzzOptions& options) {
+  Profile profile{.on_gpu = worker.options().device == harness::DeviceKind::kCuda,
+                  .traits = worker.traits(),
+                  .level = options.level,
+                  .workload = worker.options().workload,
+                  .token_counts = options.token_counts};
+  for (const reference::Layer& layer : profile.workload.layers) {
+    profile.layers.push_back(reference::weights_of(layer, options.seed));
+  }
+  const Case other_shape = reference::single_call({.n = 384, .k = 256}, {}, options.level);
+  profile.layers_only = profile.traits.workload_only ||
+                        run_case(worker, other_shape, options.deadline_seconds).outcome == Outcome::kSkipped;
+  return profile;
+}
 
 FuzzReport run_campaign(Worker& worker, const FuzzOptions& options,
                         const std::function<void(const FuzzReport&)>& on_case) {

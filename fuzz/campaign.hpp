@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "fuzz/profile.hpp"
 #include "fuzz/saved_case.hpp"
 #include "fuzz/shrink.hpp"
 #include "harness/client/worker.hpp"
@@ -61,6 +62,9 @@ struct FuzzReport {
   [[nodiscard]] bool verified_anything() const;
   [[nodiscard]] bool passed() const { return failures.empty() && verified_anything(); }
 };
+
+// Loads the candidate, and tries whether it takes other shapes than the workload's.
+Profile profile_of(harness::Worker& worker, const FuzzOptions& options);
 
 // Calls on_case after every case. Throws support::InputError for a property that is unknown or does not apply, or
 // a candidate that does not load.

@@ -5,6 +5,7 @@
 #include <rapidcheck.h>
 
 #include <cstdint>
+#include <string>
 
 #include "fuzz/profile.hpp"
 #include "reference/case.hpp"
@@ -19,5 +20,8 @@ rc::Gen<reference::Weights> weights(const Profile& profile);
 rc::Gen<reference::Call> call(const Profile& profile, const reference::Weights& weights);
 // Bit patterns to plant in these weights.
 rc::Gen<reference::Patch> patch(const reference::Weights& weights);
+
+// A whole case of a property in properties.cpp. It does not shrink: shrink.hpp does that better.
+rc::Gen<reference::Case> case_of(const std::string& property, const Profile& profile);
 
 }  // namespace thinmm::fuzz::gen

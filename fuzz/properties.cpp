@@ -195,14 +195,19 @@ std::vector<std::string> properties_for(const Profile& profile) {
   return names;
 }
 
-Case generate(const std::string& property, const Profile& profile, std::uint64_t seed, std::uint64_t index) {
+rc::Gen<Case> gen::case_of(const std::string& property, const Profile& profile) {
   const auto* found = std::ranges::find(kProperties, property, &Property::name);
   if (found == kProperties.end()) throw std::invalid_argument("no property named " + property);
-  const rc::Gen<Case> cases = rc::gen::exec([&] { return found->draw(profile); });
+  return rc::gen::noShrink(rc::gen::exec([found, &profile] {
+    Case test = found->draw(profile);
+    test.level = profile.level;
+    return test;
+  }));
+}
+
+Case generate(const std::string& property, const Profile& profile, std::uint64_t seed, std::uint64_t index) {
   const int size = static_cast<int>(index % rc::kNominalSize) + 1;
-  Case test = cases(rc::Random(rc::Random::Key{seed, index, 0, 0}), size).value();
-  test.level = profile.level;
-  return test;
+  return gen::case_of(property, profile)(rc::Random(rc::Random::Key{seed, index, 0, 0}), size).value();
 }
 
 }  // namespace thinmm::fuzz

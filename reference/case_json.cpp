@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "reference/case.hpp"
-#include "reference/judge.hpp"
 #include "support/input_error.hpp"
 #include "support/json_text.hpp"
 
@@ -236,9 +235,5 @@ void to_json(json& json, const Weights& weights) { json = write(weights); }
 void from_json(const json& json, Weights& weights) { read(json, "", weights = {}); }
 void to_json(json& json, const Case& test) { json = write(test); }
 void from_json(const json& json, Case& test) { read(json, "", test = {}); }
-
-void to_json(json& json, const ErrorMap& map) {
-  json = {{"m", map.m}, {"n", map.n}, {"rows", map.rows}, {"cols", map.cols}, {"cells", map.cells}};
-}
 
 }  // namespace thinmm::reference

@@ -31,9 +31,6 @@ struct ErrorMap {
   std::vector<float> cells;
 };
 
-// {m, n, rows, cols, cells}
-void to_json(nlohmann::json& json, const ErrorMap& map);
-
 inline constexpr double kMaxRatio = 1e9;
 
 // Fills y before a call. It is a NaN as BF16 and, twice over, as FP32; no arithmetic produces it.

@@ -39,3 +39,20 @@ jobs:
         with:
           name: nightly-${{ matrix.shard }}
           path: nightly-results
+
+  mutation:
+    name: Generated mutants, on the host
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    env:
+      SEED: ${{ inputs.seed || github.run_id }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: ci/mutation --seed "$SEED" --survivors survivors
+      - uses: actions/upload-artifact@v4
+        if: ${{ failure() }}
+        with:
+          name: survivors
+          path: survivors

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdlib>
 #include <string>
 
 #include "harness/client/candidate_file.hpp"
@@ -26,6 +27,17 @@ inline WorkerOptions with_test_candidate(const std::string& name, DeviceKind dev
   return {
       .device = device, .candidates = {library_path("candidates/" + name + ".so")}, .workload = small_workload(device)};
 }
+
+// libthinmm, or the candidate that THINMM_CANDIDATE names, on the default workload.
+struct CandidateUnderTest {
+  explicit CandidateUnderTest(DeviceKind device)
+      : file(resolve_candidate(name, device)),
+        worker({.device = device, .candidates = {file.path}, .workload = reference::load_workload("muse")}) {}
+
+  std::string name = std::getenv("THINMM_CANDIDATE") != nullptr ? std::getenv("THINMM_CANDIDATE") : "";
+  CandidateFile file;
+  Worker worker;
+};
 
 inline std::string as_test_name(std::string name) {
   std::ranges::replace(name, '-', '_');

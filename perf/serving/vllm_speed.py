@@ -49,8 +49,9 @@ def serve(name: str, arguments: argparse.Namespace, folder: Path, connection: Co
         method, values = connection.recv()
         try:
             connection.send(getattr(engine, method)(*values))
-        except Exception:
-            connection.send(RuntimeError(f"the {name} engine failed:\n{traceback.format_exc()}"))
+        except Exception as error:
+            traceback.print_exc()
+            connection.send(RuntimeError(f"{error!r} in the {name} engine, whose log has more"))
 
 
 class Pair:

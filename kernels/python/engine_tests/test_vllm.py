@@ -1,6 +1,7 @@
 """Whole vLLM engines on the CPU. Only the entry point may bring thinmm in, so nothing here imports it at the top."""
 
 import contextlib
+import copy
 import gc
 import logging
 import sys
@@ -222,12 +223,13 @@ def test_each_rank_packs_its_shard(first, second):
 def test_cached_code_is_reused_only_for_the_same_packed_layers(first, second, tmp_path, monkeypatch):
     monkeypatch.setenv("VLLM_CACHE_ROOT", str(tmp_path / "cache"))
     unpackable = first.weights | {DOWN: unpackable_like(first.weights[DOWN])}
-    compilation = {"custom_ops": ["none"], "mode": "VLLM_COMPILE", "backend": "eager"}
+    inductor = {"fallback_by_default": True, "cpp.simdlen": 1}  # These spare most of the C++ compiler's time.
+    compilation = {"custom_ops": ["none"], "mode": "VLLM_COMPILE", "inductor_compile_config": inductor}
     for weights, from_cache in ((first.weights, False), (second.weights, True), (unpackable, False)):
         torch.compiler.reset()
         folder = Checkpoint(tmp_path / "model", weights).save().folder
         loaded = compilation_counter.num_aot_artifacts_loaded
-        with engine(folder, enforce_eager=False, compilation_config=dict(compilation)) as llm:
+        with engine(folder, enforce_eager=False, compilation_config=copy.deepcopy(compilation)) as llm:
             assert_follows(weights, *answer(llm))
             assert compilation_counter.num_aot_artifacts_loaded - loaded == from_cache
             if from_cache:

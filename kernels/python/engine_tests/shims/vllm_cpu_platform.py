@@ -13,9 +13,9 @@ class TorchOnlyPlatform(CpuPlatform):
     def check_and_update_config(cls, vllm_config: Any) -> None:
         """Keeps the piecewise compilation that a GPU would use."""
         compilation = vllm_config.compilation_config
-        asked = compilation.mode, compilation.backend
+        mode = compilation.mode
         super().check_and_update_config(vllm_config)
-        compilation.mode, compilation.backend = asked
+        compilation.mode = mode
         compilation.compile_sizes = compilation.compile_sizes or []
 
     @classmethod
@@ -28,9 +28,11 @@ class TorchOnlyPlatform(CpuPlatform):
     @classmethod
     def get_attn_backend_cls(cls, *args: Any, **kwargs: Any) -> Any:
         """The first call that comes after all of vLLM is imported."""
+        from vllm.compilation.passes.utility.fix_functionalization import FixFunctionalizationPass
         from vllm.v1.attention.backends.cpu_attn import ops
         from vllm.v1.sample.ops import topk_topp_sampler
 
+        FixFunctionalizationPass.__call__ = lambda *_: None  # It looks for CUDA operators in the graph.
         topk_topp_sampler.compiled_random_sample = lambda logits: torch.multinomial(logits.softmax(-1), 1).view(-1)
         ops.cpu_attn_get_scheduler_metadata = lambda *_, **__: None
         ops.cpu_attn_reshape_and_cache = write_cache

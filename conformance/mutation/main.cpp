@@ -108,7 +108,7 @@ class Trial {
   std::optional<Mutant> next_mutant() {
     const std::scoped_lock lock(mutex_);
     while (taken_ < options_.count) {
-      const auto index = static_cast<std::uint64_t>(taken_ + harmless_);
+      const int index = taken_ + harmless_;
       const Mutation mutation = draw(options_.seed, index);
       const std::optional<std::string> witness = find_witness(mutation);
       ++(witness ? taken_ : harmless_);

@@ -15,9 +15,9 @@ namespace thinmm::harness {
 // False if the other end is gone. Text that is not UTF-8, as a candidate's may be, is mended.
 bool send_json(int socket, const nlohmann::json& message);
 
-void to_json(nlohmann::json& json, const WorkerOptions& options);
-void from_json(const nlohmann::json& json, WorkerOptions& options);
-void to_json(nlohmann::json& json, const Traits& traits);
-void from_json(const nlohmann::json& json, Traits& traits);
+void to_json(nlohmann::json& json, const WorkerOptions& value);
+void from_json(const nlohmann::json& json, WorkerOptions& value);
+void to_json(nlohmann::json& json, const Traits& value);
+void from_json(const nlohmann::json& json, Traits& value);
 
 }  // namespace thinmm::harness

@@ -45,7 +45,7 @@ struct Verdict {
   [[nodiscard]] bool failed() const { return outcome == Outcome::kFailed; }
 };
 
-void to_json(nlohmann::json& json, const Verdict& verdict);
-void from_json(const nlohmann::json& json, Verdict& verdict);
+void to_json(nlohmann::json& json, const Verdict& value);
+void from_json(const nlohmann::json& json, Verdict& value);
 
 }  // namespace thinmm::harness

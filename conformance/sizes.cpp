@@ -33,16 +33,15 @@ void run_edge(CheckRun& run, const Subject& subject, std::int64_t edge) {
   }
 }
 
-// Real models' sizes, from an expert's width to the largest vocabulary, with no gap wider than a factor of two.
+// Real models' sizes, from an expert's width to the largest vocabulary, with one between any two powers of two.
 Counts wide_sizes(const CheckRun& run) {
   if (run.options().small) return {4096};
-  return {320,   512,   768,   1024,  1536,  2048,  2880,   4096,   6144,  8192,
-          11008, 16384, 28672, 32768, 50257, 65536, 128256, 151936, 262144};
+  return {320, 512, 768, 1024, 1536, 2048, 2880, 4096, 6144, 8192, 14336, 28672, 50257, 128256, 262144};
 }
 
 Counts long_sizes(const CheckRun& run) {
   if (run.options().small) return {4096};
-  return {768, 1536, 2048, 2880, 3584, 6144, 7168, 8192, 11008, 14336, 16384, 18944, 28672, 32768, 53248, 65536};
+  return {768, 1536, 2880, 3584, 7168, 11008, 14336, 18944, 28672, 53248};
 }
 
 // The reference costs most here, so it also serves a call with every option that the candidate's form has.

@@ -188,7 +188,7 @@ def test_deterministic_mode_fills_nothing(device, rows):
     finally:
         torch.use_deterministic_algorithms(False)
     filled = [event.input_shapes[0] for event in profile.function_events if event.name == "aten::fill_"]
-    assert [shape for shape in filled if shape != [0]] == [[8]]
+    assert filled == [[8]]
     assert_product(y, x, weight[rows or slice(None)])
 
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 
 from . import _abi
+
+_empty_on_host: Callable[..., torch.Tensor] = torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
+_empty_on_current_gpu: Callable[..., torch.Tensor] = torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]
 
 
 def capturing() -> bool:
@@ -31,11 +33,16 @@ def on_device(device: torch.device) -> contextlib.AbstractContextManager[object]
 
 
 def uninitialised(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
-    """torch.empty, without the kernel that fills its result under torch.use_deterministic_algorithms."""
-    if not torch._C._get_deterministic_algorithms():
-        return torch.empty(shape, dtype=dtype, device=device)
-    storage = torch.UntypedStorage(math.prod(shape) * dtype.itemsize, device=device)
-    return torch.empty(0, dtype=dtype, device=device).set_(storage, 0, shape)  # type: ignore[call-overload, no-any-return]
+    """Allocates as Inductor's code does. torch.empty is slower, and fills under torch.use_deterministic_algorithms."""
+    strides: tuple[int, ...] = (1,)
+    for size in shape[:0:-1]:
+        strides = (strides[0] * (size or 1), *strides)
+    if device.index is None:
+        return _empty_on_host(tuple(shape), strides, dtype)
+    if device.index == torch._C._cuda_getDevice():
+        return _empty_on_current_gpu(tuple(shape), strides, dtype)
+    with torch.cuda.device(device):
+        return uninitialised(shape, dtype, device)
 
 
 def aligned_block(size: int, device: torch.device) -> torch.Tensor:

@@ -58,8 +58,9 @@ def _linear_out(
 def _linear(
     x: torch.Tensor, key: torch.Tensor, bias: torch.Tensor | None, first_row: int, rows: int, dtype: torch.dtype
 ) -> torch.Tensor:
-    out = uninitialised((*x.shape[:-1], rows), dtype, x.device)
-    _project(x, Plan.of(key), bias, first_row, out)
+    plan = Plan.of(key)
+    out = uninitialised((*x.shape[:-1], rows), dtype, plan.device)
+    _project(x, plan, bias, first_row, out)
     return out
 
 
@@ -96,7 +97,7 @@ def linear_directly(x: torch.Tensor, plan: Plan, bias: torch.Tensor | None) -> t
     """The usual eager call, or None for any other. The way through the dispatcher would double the host's time."""
     if torch.compiler.is_compiling() or _is_watched() or not _is_ready(x, torch.bfloat16, plan.device):
         return None
-    n, k, shape, address = plan.n, plan.k, x.shape, x.data_ptr()
+    n, k, shape, address = plan.n, plan.k, tuple(x.shape), x.data_ptr()
     if not shape or shape[-1] != k or address % _FAST_ALIGNMENT:
         return None
     if bias is not None and not (_is_ready(bias, plan.out_dtype, plan.device) and bias.shape == (n,)):

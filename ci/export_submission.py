@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import argparse
 import hashlib
+import itertools
 import json
 import re
 import shlex
@@ -14,7 +15,10 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import tomllib
+
 ROOT = Path(__file__).resolve().parents[1]
+CONFIGS = ROOT / "kernels/sm90/configs.hpp"
 MOST_BYTES = 1_000_000
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
@@ -27,11 +31,53 @@ HOPPER_FLAGS = [
 ]
 VARIABLE = re.compile(r'std::getenv\("\w+"\)')
 FUNCTION = re.compile(r"^(\w[^\n]*\) \{\n)((?: [^\n]*\n|\n)*)\}$", re.MULTILINE)
+CONFIG_COLUMNS = re.compile(r"// kernel, (.*)\n")
+CONFIG_ROWS = re.compile(r"(?:(?: +\{k\w+(?:, \d+)+\},)+\n)+")
+TABLE_ENTRY = re.compile(r"^dtype=(\w+) rows=(\d+) k=(\d+) m=(\d+)(?:-(\d+))? route=(\S+)", re.MULTILINE)
 READS = re.compile(r"\b(\w*getenv|environ|i?fstream|fopen)\b")
 
 
 class ExportError(Exception):
     pass
+
+
+def scored_routes() -> set[str]:
+    """Each table's first choice for each call that the challenge times, and its next where that is cuBLASLt."""
+    workload = tomllib.loads((ROOT / "reference/workloads/muse.toml").read_text(encoding="utf-8"))
+    routes = set()
+    for table, layer, m in itertools.product(ROOT.glob("kernels/**/*.table"), workload["layer"], workload["loads"]):
+        part = layer.get("slice", {"up_to_m": 0})
+        matrix = layer.get("dtype", "bf16"), part["rows"] if m <= part["up_to_m"] else layer["n"], layer["k"]
+        listed = [
+            route
+            for dtype, rows, k, least, most, route in TABLE_ENTRY.findall(table.read_text(encoding="utf-8"))
+            if (dtype, int(rows), int(k)) == matrix and int(least) <= m <= int(most or least)
+        ]
+        if not listed:
+            raise ExportError(f"{table.name} has no route for {layer['name']} at M = {m}; run thinmm tune")
+        routes.update([route for route in listed if not route.startswith("cublaslt")][:1])
+    return routes
+
+
+def with_scored_configs(header: str) -> str:
+    """All the kernels would take too long to compile. At other M the cost model chooses among those that are left."""
+    columns, block = CONFIG_COLUMNS.search(header), CONFIG_ROWS.search(header)
+    if columns is None or block is None:
+        raise ExportError(f"{CONFIGS.name} has no rows under a comment that names their columns")
+    kept = set()
+    for route in scored_routes():
+        kernel, *words = route.split(":")
+        fields = dict(word.split("=") for word in words)
+        # Some kernels are compiled without their split, and get it at launch.
+        rows = (
+            "{" + ", ".join([f"k{kernel.title()}", *(given.get(name, "1") for name in columns[1].split(", "))]) + "}"
+            for given in (fields, fields | {"split": "1"})
+        )
+        if (row := next((row for row in rows if row in block[0]), None)) is None:
+            raise ExportError(f"{CONFIGS.name} has no row for the route {route}")
+        kept.add(row)
+    # Their order settles the cost model's ties.
+    return header.replace(block[0], "".join(f"      {row},\n" for row in sorted(kept, key=block[0].index)))
 
 
 @dataclass
@@ -56,7 +102,8 @@ class Unit:
     def add_file(self, file: Path, folders: list[Path]) -> None:
         name = file.name if file.is_relative_to(self.build) else file.relative_to(ROOT)
         self.lines.append(f"// ---- {name} ----")
-        for line in file.read_text(encoding="utf-8").splitlines():
+        text = file.read_text(encoding="utf-8")
+        for line in (with_scored_configs(text) if file == CONFIGS else text).splitlines():
             include = INCLUDE.match(line)
             places = [(folder / include[1]).resolve() for folder in (file.parent, *folders)] if include else []
             header = next((p for p in places if p.is_file() and {ROOT, self.build} & set(p.parents)), None)

@@ -13,18 +13,24 @@ file(CONFIGURE OUTPUT built_in_tables.inc CONTENT "@table_literals@" @ONLY)
 
 # Everything that needs no CUDA; the unit tests link it too.
 add_library(thinmm_core STATIC
+  api/environment.cpp
+  api/host_plan.cpp
   api/validate.cpp
   dispatch/candidates.cpp
-  dispatch/cost.cpp
   dispatch/dispatcher.cpp
-  dispatch/geometry.cpp
-  dispatch/route.cpp
+  dispatch/route_name.cpp
   dispatch/table.cpp
   dispatch/words.cpp
   format/host_packer.cpp
-  host/host_plan.cpp
   host/product.cpp
-  plan/weights.cpp)
+  plan/weights.cpp
+  sm90/cost.cpp
+  sm90/geometry.cpp
+  sm90/kind.cpp
+  sm90/packed_kind.cpp
+  sm90/plain_kind.cpp
+  sm90/stream_kind.cpp
+  sm90/wide_kind.cpp)
 target_include_directories(thinmm_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(thinmm_core PUBLIC thinmm_headers)
 set_target_properties(thinmm_core PROPERTIES CXX_VISIBILITY_PRESET hidden)
@@ -47,17 +53,23 @@ if(THINMM_CUDA)
   file(CONFIGURE OUTPUT cublaslt_tiles.inc CONTENT "@tiles@" @ONLY)
 
   # wgmma exists on sm_90a alone.
-  add_library(thinmm_sm90 OBJECT sm90/packed_entries.cu sm90/plain_entries.cu sm90/stream_entries.cu)
+  add_library(thinmm_sm90 OBJECT sm90/packed_entries.cu sm90/plain_entries.cu sm90/stream_entries.cu
+                                 sm90/wide_entries.cu)
   target_include_directories(thinmm_sm90 PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_options(thinmm_sm90 PRIVATE "SHELL:-gencode arch=compute_90a,code=sm_90a")
   set_target_properties(thinmm_sm90 PROPERTIES CUDA_ARCHITECTURES OFF)
 
   target_sources(thinmm PRIVATE
-    device/device_plan.cpp
-    device/general.cu
-    device/runtime.cpp
-    device/user_table.cpp
-    format/device_packer.cu
+    api/cards.cpp
+    api/choices.cpp
+    api/device_plan.cpp
+    api/user_table.cpp
+    cuda/context.cpp
+    cuda/device_packer.cu
+    cuda/device_unpacker.cu
+    cuda/driver.cpp
+    cuda/general.cu
+    cuda/runtime.cpp
     library/library_routes.cpp
     library/matmul.cpp
     library/search.cpp
@@ -65,14 +77,20 @@ if(THINMM_CUDA)
     sm90/tensor_map.cpp)
   target_link_libraries(thinmm PRIVATE thinmm_sm90 CUDA::cudart_static CUDA::cublasLt)
 else()
-  target_sources(thinmm PRIVATE host/no_device.cpp)
+  target_sources(thinmm PRIVATE api/no_device.cpp)
 endif()
 
 if(THINMM_BUILD_GATE)
-  thinmm_add_test(kernels_test LABEL host SOURCES dispatch/dispatch_test.cpp format/format_test.cpp LIBRARIES thinmm_core)
+  thinmm_add_test(kernels_test LABEL host LIBRARIES thinmm_core
+                  SOURCES dispatch/dispatch_test.cpp format/format_test.cpp sm90/geometry_test.cpp)
 
-  thinmm_add_test(ext_test SOURCES api/ext_test.cpp LIBRARIES thinmm $<TARGET_NAME_IF_EXISTS:CUDA::cudart>
+  add_executable(thinmm-fit-cost EXCLUDE_FROM_ALL dispatch/fit_cost.cpp)
+  target_link_libraries(thinmm-fit-cost PRIVATE thinmm_core Eigen3::Eigen nlohmann_json::nlohmann_json)
+
+  thinmm_add_test(ext_test SOURCES api/ext_test.cpp api/routes_test.cpp
+                  LIBRARIES thinmm $<TARGET_NAME_IF_EXISTS:CUDA::cudart>
                   GROUPS ext_gpu=Gpu/*)
+  target_include_directories(ext_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   thinmm_add_command_test(exports LABEL install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/api/exports_test.sh
                           $<TARGET_FILE:thinmm> ${CMAKE_CURRENT_SOURCE_DIR}/include)
 endif()

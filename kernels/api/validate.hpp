@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "plan/plan.hpp"
+#include "api/plan.hpp"
 
 namespace thinmm::api {
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "dispatch/geometry.hpp"
+#include "sm90/kind.hpp"
 
 namespace thinmm::dispatch {
 

@@ -2,15 +2,17 @@
 
 #include <set>
 
-#include "dispatch/candidates.hpp"
-#include "dispatch/configs.hpp"
+#include "api/environment.hpp"
 #include "dispatch/dispatcher.hpp"
-#include "plan/error.hpp"
-#include "sm90/shared_layout.hpp"
+#include "dispatch/measured_cards.hpp"
+#include "dispatch/route_name.hpp"
+#include "sm90/configs.hpp"
 
 namespace thinmm::dispatch {
 namespace {
 
+using sm90::Geometry;
+using sm90::lay_out;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
@@ -39,9 +41,10 @@ std::vector<std::string> routes_at(const Dispatcher& dispatcher, std::int64_t m)
 }
 
 TEST(RouteName, RestoresItsRoute) {
-  for (const char* name : {"stream:width=8:tiles=3:along=8:pace=95:lead=250:overlap=0",
-                           "packed:width=128:across=2:split=2:rows=120:evict=1:warm=2", "general", "cublaslt",
-                           "cublaslt:id=66:swap=1:tile=20:stages=35:splitk=2:option=1:cluster=3"}) {
+  for (const char* name :
+       {"stream:width=8:tiles=3:along=8:pace=95:lead=250:overlap=0",
+        "packed:width=128:across=2:split=2:rows=120:evict=1:warm=2", "wide:width=304:across=2:split=3:overlap=2",
+        "general", "cublaslt", "cublaslt:id=66:swap=1:tile=20:stages=35:splitk=2:option=1:cluster=3"}) {
     EXPECT_EQ(name_of(parse_route(name)), name);
   }
 }
@@ -53,7 +56,6 @@ TEST(RouteName, SaysWhatIsWrongWithIt) {
   refusal("steam:width=8", "did you mean \"stream\"");
   refusal("plain:width=64:spilt=2", "did you mean \"split\"");
   refusal("plain:width=64:split=9", "from 1 to 8");
-  refusal("plain:width=48", "No kernel is compiled");
   refusal("plain:width", "key=value");
 }
 
@@ -65,7 +67,8 @@ TEST(TableFile, ReadsTheSameAsPeopleSaveIt) {
   EXPECT_EQ(table.card, "NVIDIA H200");
   ASSERT_EQ(table.entries.size(), 2U);
   const TableEntry& entry = table.entries[0];
-  EXPECT_EQ(std::tuple(entry.f32, entry.rows, entry.k, entry.least_m, entry.most_m), std::tuple(true, 256, 8192, 3, 8));
+  EXPECT_EQ(std::tuple(entry.type, entry.rows, entry.k, entry.least_m, entry.most_m),
+            std::tuple(format::Type::kF32, 256, 8192, 3, 8));
   EXPECT_EQ(name_of(entry.route), "plain:width=64");
   EXPECT_EQ(table.entries[1].most_m, 9);
 }
@@ -82,22 +85,33 @@ TEST(TableFile, GivesTheLineAndCauseOfAnError) {
   refusal(header + "dtype=bf16 rows=8 m=1 route=general", "t.table:4: The key k is missing");
   refusal(header + "dtype=bf16 rows=8 k=8 m=9-3 route=general", "t.table:4: The value of m is \"3\"");
   refusal(header + "sms=1", "t.table:4: The key sms is given twice");
-  EXPECT_THAT([] { read_table("/nonexistent.table"); }, ThrowsMessage<Error>(HasSubstr("No such file")));
-  EXPECT_THAT([] { read_table("/dev/zero"); }, ThrowsMessage<Error>(HasSubstr("at most")));
+  EXPECT_THAT([] { api::read_table_file("/nonexistent.table"); }, ThrowsMessage<Error>(HasSubstr("No such file")));
+  EXPECT_THAT([] { api::read_table_file("/dev/zero"); }, ThrowsMessage<Error>(HasSubstr("at most")));
 }
 
 TEST(TableFile, EveryBuiltInRouteFitsItsWholeRange) {
   for (const Table& table : built_in_tables()) {
+    EXPECT_THAT(table.passed_over, testing::IsEmpty());
     for (const TableEntry& entry : table.entries) {
       Operands operands = bf16(entry.rows, entry.k);
-      operands.f32 = entry.f32;
+      operands.type = entry.type;
       for (const std::int64_t m : {entry.least_m, entry.most_m}) {
         EXPECT_TRUE(!entry.route.is_hopper_kernel() ||
-                    lay_out(entry.route, hopper(table.sms), operands, {m, 0, entry.rows}))
+                    lay_out(entry.route, measured_card(table.card), operands, {m, 0, entry.rows}))
             << table.card << ": " << name_of(entry.route) << " at M = " << m;
       }
     }
   }
+}
+
+TEST(TableFile, AnEntryWhoseKernelIsGoneGivesWayToTheNextWithAMessage) {
+  const Table table = table_of(
+      "dtype=bf16 rows=512 k=1024 m=10-20 route=plain:width=48\n"
+      "dtype=bf16 rows=512 k=1024 m=10-20 route=plain:width=64:overlap=2\n");
+  EXPECT_THAT(table.passed_over,
+              testing::ElementsAre(HasSubstr("t.table:4: No kernel is compiled for the route \"plain:width=48\"")));
+  EXPECT_THAT(routes_at({hopper(), bf16(512, 1024), std::array{&table}}, 10),
+              testing::ElementsAre("plain:width=64:overlap=2"));
 }
 
 TEST(Dispatch, TakesTheFirstTableEntryThatThePlanCanUse) {
@@ -120,8 +134,8 @@ TEST(Dispatch, LeavesOtherCardsAndPrefillToCublasLt) {
   EXPECT_THAT(routes_at({Card{.name = "Ampere", .sms = 108}, plain, {}}, 1),
               testing::ElementsAre("cublaslt", "general"));
   EXPECT_EQ(routes_at({hopper(), bf16(512, 1024), {}}, 4096).front(), "cublaslt");
-  EXPECT_EQ(routes_at({hopper(), bf16(25600, 5120), {}}, 256).front(), "cublaslt") << "two waves of our CTAs";
-  EXPECT_THAT(routes_at({hopper(), bf16(25600, 5120), {}}, 32), testing::ElementsAre(HasSubstr("packed")));
+  EXPECT_THAT(routes_at({hopper(), bf16(25600, 5120), {}}, 32),
+              testing::ElementsAre(testing::ContainsRegex("^(packed|wide)")));
   plain.aligned_plain = false;
   EXPECT_THAT(routes_at({hopper(), plain, {}}, 1), testing::ElementsAre("general"));
 }
@@ -156,12 +170,52 @@ TEST(Dispatch, GivesCompactPlansARouteThatFitsEveryCall) {
   }
 }
 
+TEST(Dispatch, KeepsOurKernelsForALlamaLayerAt128TokensWithoutATable) {
+  for (const auto& [n, k] : {std::pair{4096, 4096}, {4096, 14336}, {28672, 4096}}) {
+    EXPECT_NE(routes_at({measured_card("NVIDIA H200"), bf16(n, k), {}}, 128).front(), "cublaslt") << n << "x" << k;
+  }
+}
+
+TEST(Dispatch, GivesPrefillToTheWideKernelInCompactAndInvariantPlans) {
+  for (const auto& [n, k] : {std::pair{4096, 14336}, {5120, 4096}, {28672, 4096}}) {
+    for (const bool invariant : {false, true}) {
+      Operands operands = compact(n, k);
+      operands.batch_invariant = invariant;
+      EXPECT_THAT(routes_at({measured_card("NVIDIA H200"), operands, {}}, 2048),
+                  testing::ElementsAre(testing::StartsWith("wide:")));
+    }
+  }
+}
+
+TEST(Dispatch, OnPartOfACardFitsPairsAndKeepsAnInvariantPlansSummation) {
+  Card part = hopper(16);
+  part.is_part = true;
+  part.cublaslt = false;
+  part.cluster_sms = {0, 16, 16};
+  for (const auto& [n, k] : {std::pair{256, 8192}, {2304, 8192}, {28672, 4096}}) {
+    for (const bool invariant : {false, true}) {
+      Operands operands = bf16(n, k);
+      operands.batch_invariant = invariant;
+      const Dispatcher whole(hopper(), operands, {});
+      for (const std::int64_t m : {1, 32, 200, 5000}) {
+        const Route route = whole.on_part(part).choose({m, 0, n}).front().route;
+        const std::optional<Geometry> geometry = lay_out(route, part, operands, {m, 0, n});
+        EXPECT_EQ(geometry.value_or(Geometry{.hints = {.schedule = {.period = 1}}}).hints.schedule.period, 0U)
+            << name_of(route) << " must fit, unpaced";
+        const Config usual = whole.choose({m, 0, n}).front().route.config;
+        EXPECT_TRUE(!invariant || std::tuple(route.kernel(), route.config.along, route.config.split) ==
+                                      std::tuple(usual.kernel, usual.along, usual.split));
+      }
+    }
+  }
+}
+
 TEST(Dispatch, SamplesEveryCompiledKernel) {
   std::set<std::size_t> sampled;
   for (const Route& route : Dispatcher(hopper(), bf16(232, 900), {}).sample_routes()) {
-    if (route.is_hopper_kernel()) sampled.insert(config_index(route.config));
+    if (route.is_hopper_kernel()) sampled.insert(sm90::config_index(route.config));
   }
-  EXPECT_EQ(sampled.size(), kConfigs.size());
+  EXPECT_EQ(sampled.size(), sm90::kConfigs.size());
 }
 
 TEST(Dispatch, NeverNamesCublasLtWhereItIsTurnedOff) {
@@ -171,46 +225,6 @@ TEST(Dispatch, NeverNamesCublasLtWhereItIsTurnedOff) {
   const Dispatcher dispatcher(card, bf16(512, 1024), std::array{&table});
   EXPECT_THAT(routes_at(dispatcher, 4096), testing::ElementsAre(testing::Not(HasSubstr("cublaslt"))));
   EXPECT_THAT(dispatcher.library_routes(), testing::IsEmpty());
-}
-
-TEST(Configs, FitAnSmAndAreListedOnce) {
-  for (std::size_t i = 0; i < kConfigs.size(); ++i) {
-    const Config& config = kConfigs[i];
-    EXPECT_EQ(config_index(config), i) << name_of({config});
-    EXPECT_LE(sm90::shared_bytes(config), hopper().shared_bytes) << name_of({config});
-    EXPECT_GE(sm90::stages_in_flight(config), 2 * config.along) << name_of({config});
-  }
-}
-
-TEST(Schedule, SpreadsTheWeightsOverTheTimeThatDramNeeds) {
-  const auto schedule_at = [](std::int64_t n) {
-    const Route route = parse_route("packed:width=32:along=3:split=2:pace=50:lead=100");
-    return lay_out(route, hopper(), bf16(n, 8192), {32, 0, n}).value_or(Geometry{}).hints.schedule;
-  };
-  // 32 stages a CTA bring 4096 x 8192 weights of 12.125 bits, at 2400 bytes a nanosecond.
-  EXPECT_NEAR(32.0 * schedule_at(4096).period / sm90::kTicksPerNs, 21190, 5);
-  EXPECT_EQ(schedule_at(4096).lead, 100 * sm90::kTicksPerNs);
-  EXPECT_EQ(schedule_at(8192).period, 0U) << "more CTAs than SMs";
-}
-
-TEST(Candidates, CoverTheCallAndStayInsideTheMatrix) {
-  const Operands operands = bf16(1003, 1500);
-  for (const Problem problem : {Problem{1, 0, 1003}, {31, 997, 6}, {200, 13, 700}}) {
-    const std::vector<Candidate> candidates = rank_candidates(hopper(), operands, problem);
-    ASSERT_GT(candidates.size(), 50U);
-    for (const auto& [route, estimate] : candidates) {
-      const Geometry geometry = lay_out(route, hopper(), operands, problem).value_or(Geometry{});
-      const sm90::Tiling& t = geometry.tiling;
-      const bool plain = route.kernel() == Kernel::kPlain;
-      const std::int64_t first = plain ? problem.first_row : t.first_tile * 8;
-      ASSERT_LE(first, problem.first_row) << name_of(route);
-      ASSERT_GE(first + geometry.row_ctas * t.cta_tiles * 8, problem.first_row + problem.rows) << name_of(route);
-      ASSERT_TRUE(plain || t.last_start + t.cta_tiles == 126) << name_of(route);
-      ASSERT_GE(geometry.token_ctas * t.cta_tokens, problem.m) << name_of(route);
-      ASSERT_LT((geometry.token_ctas - 1) * t.cta_tokens, problem.m) << name_of(route);
-      ASSERT_LE(t.cta_tokens, route.config.tokens()) << name_of(route);
-    }
-  }
 }
 
 }  // namespace

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <map>
+#include <numeric>
 
-#include "dispatch/configs.hpp"
-#include "dispatch/cost.hpp"
 #include "plan/error.hpp"
+#include "sm90/configs.hpp"
+#include "sm90/cost.hpp"
 
 namespace thinmm::dispatch {
 namespace {
@@ -23,7 +23,7 @@ constexpr Route kGeneral{.config = {Kernel::kGeneral}};
 
 // The cost model sees M rounded up, in steps that grow with it, so that few distinct routes are worked out.
 std::int64_t size_class(std::int64_t m) {
-  const auto step = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(m)) / 8);
+  const auto step = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(m)) / 32);
   return std::min(round_up(m, std::max<std::int64_t>(step, 8)), kMaxLaunchTokens);
 }
 
@@ -35,37 +35,62 @@ Dispatcher::Dispatcher(Card card, const Operands& operands, std::span<const Tabl
   for (const Table* table : tables) {
     if (!table->is_for(card_)) continue;
     for (const TableEntry& entry : table->entries) {
-      if (entry.k == operands.k && entry.f32 == operands.f32 && entry.rows <= operands.n && permits(entry.route)) {
+      if (entry.k == operands.k && entry.type == operands.type && entry.rows <= operands.n && permits(entry.route)) {
         listed_.push_back({entry, table->source});
       }
     }
   }
 }
 
-// One kernel and one way of sharing out K for every M: the one with the least geometric mean over decode sizes.
-Dispatcher::Summation Dispatcher::best_single_summation() const {
-  constexpr std::array kSizes{8, 16, 32, 64, 128, 256};
+Dispatcher Dispatcher::on_part(Card part) const {
+  Dispatcher dispatcher = *this;
+  dispatcher.card_ = std::move(part);
+  dispatcher.listed_.clear();
+  return dispatcher;
+}
+
+// The geometric mean of each summation's best estimates at these sizes.
+std::map<Dispatcher::Summation, double> Dispatcher::mean_estimates(std::span<const int> sizes) const {
   std::map<Summation, std::vector<double>> best_by_size;
-  for (std::size_t size = 0; size < kSizes.size(); ++size) {
-    const Problem problem{.m = kSizes[size], .rows = operands_.n};
-    for (const auto& [route, estimate] : rank_candidates(card_, operands_, problem)) {
-      if (route.kernel() == Kernel::kStream) continue;
+  for (std::size_t size = 0; size < sizes.size(); ++size) {
+    for (const auto& [route, estimate] : rank_candidates(card_, operands_, {.m = sizes[size], .rows = operands_.n})) {
+      const sm90::Kind& kind = sm90::kind_of(route.kernel());
+      // A split that is made at launch depends on M.
+      if (!kind.suits_any_m || route.config.split > (kind.splits_at_launch ? 1 : kSplitThatFitsAnywhere)) continue;
       std::vector<double>& best = best_by_size[Summation::of(route)];
       if (best.size() == size) best.push_back(estimate);
     }
   }
+  std::map<Summation, double> means;
+  for (const auto& [summation, best] : best_by_size) {
+    if (best.size() != sizes.size()) continue;
+    const double product = std::reduce(best.begin(), best.end(), 1.0, std::multiplies());
+    means[summation] = std::pow(product, 1.0 / static_cast<double>(best.size()));
+  }
+  return means;
+}
+
+// One kernel and one way of sharing out K, for every M and on any part of the card: the best for decode, among those
+// that keep up at prefill. A matrix of few rows counts for little there, and needs K shared out at decode.
+Dispatcher::Summation Dispatcher::best_single_summation() const {
+  constexpr std::int64_t kLeastPrefillRows = 2048;
+  constexpr double kPrefillTolerance = 1.1;
+  const std::map<Summation, double> decode = mean_estimates(std::array{8, 16, 32, 64, 128, 256});
+  const std::map<Summation, double> prefill = mean_estimates(std::array{1024, 2048, 4096});
+  double limit = INFINITY;
+  if (operands_.n >= kLeastPrefillRows) {
+    for (const auto& [summation, estimate] : prefill) limit = std::min(limit, kPrefillTolerance * estimate);
+  }
   Summation choice;
   double least = INFINITY;
-  for (const auto& [summation, best] : best_by_size) {
-    double product = 1;
-    for (const double estimate : best) product *= estimate;
-    if (best.size() == kSizes.size() && product < least) std::tie(choice, least) = std::tie(summation, product);
+  for (const auto& [summation, estimate] : decode) {
+    if (estimate < least && prefill.at(summation) <= limit) std::tie(choice, least) = std::tie(summation, estimate);
   }
   return choice;
 }
 
 bool Dispatcher::permits(const Route& route) const {
-  return can_read(route, card_, operands_) && (!fixed_summation_ || Summation::of(route) == *fixed_summation_);
+  return sm90::can_read(route, card_, operands_) && (!fixed_summation_ || Summation::of(route) == *fixed_summation_);
 }
 
 std::optional<Candidate> Dispatcher::best_estimate(const Problem& problem) const {
@@ -80,9 +105,9 @@ std::optional<Candidate> Dispatcher::best_estimate(const Problem& problem) const
 const char* Dispatcher::why_heuristic(const Problem& problem, const std::optional<Candidate>& own) const {
   if (!permits(kHeuristic)) return nullptr;
   if (!own) return "cuBLASLt's heuristic, as the Hopper kernels do not run here";
-  if (operands_.f32 || problem.m <= kMaxStreamingTokens) return nullptr;
+  if (operands_.type == format::Type::kF32 || problem.m <= kMaxStreamingTokens) return nullptr;
   if (problem.m > kMaxDecodeTokens) return "cuBLASLt's heuristic, as no table lists this size above 256 tokens";
-  if (own->estimate_ns < library_estimate_ns(card_, operands_, problem)) return nullptr;
+  if (own->estimate_ns < sm90::library_estimate_ns({card_, operands_, problem}, {})) return nullptr;
   return "cuBLASLt's heuristic, as no table lists this size and the cost model expects it to be faster";
 }
 
@@ -100,7 +125,7 @@ std::vector<Choice> Dispatcher::choose(const Problem& problem) const {
   std::vector<Choice> choices;
   for (const auto& [entry, source] : listed_) {
     if (entry.rows != problem.rows || problem.m < entry.least_m || problem.m > entry.most_m) continue;
-    if (entry.route.is_hopper_kernel() && !lay_out(entry.route, card_, operands_, problem)) continue;
+    if (entry.route.is_hopper_kernel() && !sm90::lay_out(entry.route, card_, operands_, problem)) continue;
     choices.push_back({entry.route, join("tuned for M = ", entry.least_m, " to ", entry.most_m, " in ", source)});
     if (entry.route.kernel() != Kernel::kLibrary) return choices;
   }
@@ -119,10 +144,11 @@ std::vector<Choice> Dispatcher::choose(const Problem& problem) const {
 std::vector<Route> Dispatcher::sample_routes() const {
   std::vector<Route> routes;
   const auto add = [&](const Route& route) {
-    const bool fits = !route.is_hopper_kernel() || lay_out(route, card_, operands_, {.m = 1, .rows = operands_.n});
+    const bool fits =
+        !route.is_hopper_kernel() || sm90::lay_out(route, card_, operands_, {.m = 1, .rows = operands_.n});
     if (fits && permits(route)) routes.push_back(route);
   };
-  for (const Config& config : kConfigs) add(sample_route(config));
+  for (const Config& config : sm90::kConfigs) add(sample_route(config));
   add(kHeuristic);
   add(kGeneral);
   return routes;

@@ -1,6 +1,7 @@
 // From a problem to its route: a pure function of the problem, the card and the tables.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -20,6 +21,9 @@ class Dispatcher {
  public:
   // Tables for other cards are passed over; earlier tables come first.
   Dispatcher(Card card, const Operands& operands, std::span<const Table* const> tables);
+
+  // For a part of the same card. No table holds there, and a batch-invariant plan keeps its bits.
+  [[nodiscard]] Dispatcher on_part(Card part) const;
 
   // In order of preference. All but the last are cuBLASLt routes, which may decline a call; the last takes any.
   [[nodiscard]] std::vector<Choice> choose(const Problem& problem) const;
@@ -55,6 +59,7 @@ class Dispatcher {
     std::string source;
   };
 
+  [[nodiscard]] std::map<Summation, double> mean_estimates(std::span<const int> sizes) const;
   [[nodiscard]] Summation best_single_summation() const;
   [[nodiscard]] std::optional<Candidate> best_estimate(const Problem& problem) const;
   [[nodiscard]] const char* why_heuristic(const Problem& problem, const std::optional<Candidate>& own) const;

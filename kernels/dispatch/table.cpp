@@ -1,19 +1,17 @@
 #include "dispatch/table.hpp"
 
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
-#include <fstream>
 #include <map>
 
+#include "dispatch/route_name.hpp"
 #include "dispatch/words.hpp"
 #include "plan/error.hpp"
+#include "sm90/kind.hpp"
 
 namespace thinmm::dispatch {
 namespace {
 
 constexpr std::int64_t kVersion = 1;
-constexpr std::size_t kMaxFileBytes = 4 << 20;
 constexpr std::int64_t kMaxNumber = std::int64_t{1} << 40;
 
 using Values = std::map<std::string_view, std::string_view>;
@@ -47,7 +45,7 @@ TableEntry parse_entry(std::string_view line) {
   const std::size_t dash = range.find('-');
   const std::int64_t least_m = whole_number("m", range.substr(0, dash), 1, kMaxNumber);
   return {
-      .f32 = dtype == "f32",
+      .type = dtype == "f32" ? format::Type::kF32 : format::Type::kBf16,
       .rows = whole_number("rows", values.at("rows"), 1, kMaxNumber),
       .k = whole_number("k", values.at("k"), 1, kMaxNumber),
       .least_m = least_m,
@@ -59,12 +57,12 @@ class Reader {
  public:
   explicit Reader(Table& table) : table_(table) {}
 
-  void read(std::string_view line) {
+  void read(std::string_view line, int number) {
     const auto [key, value] = key_and_value(line);
     if (!has_version_) {
       read_version(key, value);
     } else if (is_entry_key(key)) {
-      table_.entries.push_back(parse_entry(line));
+      add(parse_entry(line), number);
     } else if (key == "version" || (key == "card" && !table_.card.empty()) || (key == "sms" && table_.sms != 0)) {
       refuse("The key ", key, " is given twice.");
     } else if (key == "card") {
@@ -77,6 +75,13 @@ class Reader {
   }
 
  private:
+  // A table outlives the list of kernels that it was tuned with.
+  void add(const TableEntry& entry, int number) {
+    if (sm90::is_compiled(entry.route)) return table_.entries.push_back(entry);
+    table_.passed_over.push_back(join(table_.source, ":", number, ": No kernel is compiled for the route \"",
+                                      name_of(entry.route), "\", so the next choice stands in for it."));
+  }
+
   void read_version(std::string_view key, std::string_view value) {
     if (key != "version") refuse("A tuning table starts with version=", kVersion, ".");
     if (whole_number(key, value, 0, kMaxNumber) != kVersion) {
@@ -102,23 +107,13 @@ Table parse_table(std::string_view text, const std::string& source) {
     ++number;
     const std::string_view line = trimmed(raw.substr(0, raw.find('#')));
     try {
-      if (!line.empty()) reader.read(line);
+      if (!line.empty()) reader.read(line, number);
     } catch (const Error& error) {
       throw Error(error.status(), join(source, ":", number, ": ", error.what()));
     }
   }
   if (table.card.empty() || table.sms == 0) refuse(source, ": A tuning table needs the lines version, card and sms.");
   return table;
-}
-
-Table read_table(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  std::string text(kMaxFileBytes + 1, '\0');
-  if (file) file.read(text.data(), static_cast<std::streamsize>(text.size()));
-  if (!file.is_open() || file.bad()) refuse(path, ": The table cannot be read: ", std::strerror(errno), ".");
-  text.resize(file.gcount());
-  if (text.size() > kMaxFileBytes) refuse(path, ": A table may have at most ", kMaxFileBytes, " bytes.");
-  return parse_table(text, path);
 }
 
 const std::vector<Table>& built_in_tables() {

@@ -47,22 +47,27 @@ THINMM_HOST_DEVICE std::uint16_t low_term(float value) {
   return (high & kMagnitude) == kInfinity - 1 ? bits_of(rest) >> 16 : to_bf16(rest);
 }
 
-// Row-major weights. An FP32 row counts as two rows of terms, hi and then lo, so one format serves both types.
+enum class Type : std::uint8_t { kBf16, kF32 };
+
+// An FP32 row counts as two rows of terms, hi and then lo, so one format serves both types.
+THINMM_HOST_DEVICE constexpr int terms_of(Type type) { return type == Type::kF32 ? 2 : 1; }
+
+// Row-major.
 struct Matrix {
   const void* data = nullptr;
   std::int64_t n = 0;
   std::int64_t k = 0;
   std::int64_t ld = 0;
-  bool f32 = false;
+  Type type = Type::kBf16;
 
-  [[nodiscard]] THINMM_HOST_DEVICE int terms() const { return f32 ? 2 : 1; }
+  [[nodiscard]] THINMM_HOST_DEVICE int terms() const { return terms_of(type); }
   [[nodiscard]] THINMM_HOST_DEVICE std::int64_t term_rows() const { return n * terms(); }
-  [[nodiscard]] THINMM_HOST_DEVICE std::int64_t element_bytes() const { return f32 ? 4 : 2; }
+  [[nodiscard]] THINMM_HOST_DEVICE std::int64_t element_bytes() const { return std::int64_t{2} * terms(); }
 
   // Zero past the edges, which pads the last tiles.
   [[nodiscard]] THINMM_HOST_DEVICE std::uint16_t term(std::int64_t row, std::int64_t column) const {
     if (row >= term_rows() || column >= k) return 0;
-    if (!f32) return static_cast<const std::uint16_t*>(data)[row * ld + column];
+    if (type == Type::kBf16) return static_cast<const std::uint16_t*>(data)[row * ld + column];
     const float value = static_cast<const float*>(data)[row / 2 * ld + column];
     return row % 2 == 0 ? high_term(value) : low_term(value);
   }

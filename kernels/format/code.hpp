@@ -1,4 +1,4 @@
-// One weight in 12 bits, and the escapes of those that do not fit.
+// One weight in 12 bits. One that does not fit is an escape: its code is 0, and a record has its bits.
 //
 // A code is a BF16 value whose four upper exponent bits are zero. Times its row's scale, 2^base, it is the weight.
 #pragma once
@@ -55,43 +55,6 @@ THINMM_HOST_DEVICE std::uint16_t decode(std::uint32_t code, int base) {
   if (magnitude == 0) return code;
   for (; magnitude < kLeadingOne && base > 0; --base) magnitude <<= 1;
   return (code & kSign) | (magnitude + (base << kMantissaBits));
-}
-
-// A slot is empty (0), an escape, or, as a tile's last slot, a link into the spill list. An escaped weight's code is 0.
-constexpr std::uint32_t kLinkFlag = 0x8000;
-
-THINMM_HOST_DEVICE std::uint32_t make_escape(std::uint32_t bits, int row, int column) {
-  return bits << 16 | static_cast<std::uint32_t>(row * kTileColumns + column);
-}
-THINMM_HOST_DEVICE std::uint32_t escape_bits(std::uint32_t slot) { return slot >> 16; }
-THINMM_HOST_DEVICE std::uint32_t escape_row(std::uint32_t slot) { return slot / kTileColumns % kTileRows; }
-THINMM_HOST_DEVICE std::uint32_t escape_column(std::uint32_t slot) { return slot % kTileColumns; }
-
-THINMM_HOST_DEVICE std::uint32_t make_link(std::uint32_t group) {
-  return group / kLinkFlag << 16 | kLinkFlag | group % kLinkFlag;
-}
-THINMM_HOST_DEVICE bool is_link(std::uint32_t slot) { return (slot & kLinkFlag) != 0; }
-THINMM_HOST_DEVICE std::uint32_t link_group(std::uint32_t slot) { return (slot >> 16) * kLinkFlag + slot % kLinkFlag; }
-
-THINMM_HOST_DEVICE int spilled_escapes(int escapes) { return escapes > kSlots ? escapes - (kSlots - 1) : 0; }
-
-// A tile's part of the spill list ends with an empty slot.
-THINMM_HOST_DEVICE int spill_groups(int escapes) {
-  return escapes > kSlots ? spilled_escapes(escapes) / kSlots + 1 : 0;
-}
-
-// Calls visit(slot) for each escape of a tile, in the order stored.
-template <class Visit>
-THINMM_HOST_DEVICE void for_each_escape(const Slots& slots, const Slots* spill, Visit visit) {
-  for (const std::uint32_t* slot = slots.word; slot != slots.word + kSlots && *slot != 0; ++slot) {
-    if (!is_link(*slot)) {
-      visit(*slot);
-      continue;
-    }
-    for (const auto* more = reinterpret_cast<const std::uint32_t*>(spill + link_group(*slot)); *more != 0; ++more) {
-      visit(*more);
-    }
-  }
 }
 
 }  // namespace thinmm::format

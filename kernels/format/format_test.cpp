@@ -1,4 +1,4 @@
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include <cfloat>
 #include <cmath>
@@ -35,7 +35,7 @@ TEST(Code, IsGivenExactlyToTheValuesThatSomeCodeMultipliesTo) {
 }
 
 TEST(Code, LinksReachEverySpillGroup) {
-  for (const std::uint32_t group : {0U, 1U, 0x7fffU, 0x8000U, 0x7fffffffU}) {
+  for (const std::uint32_t group : {0U, 1U, 0x7fffU, 0x8000U, 0x1fffffffU}) {
     EXPECT_TRUE(is_link(make_link(group)));
     EXPECT_EQ(link_group(make_link(group)), group);
   }
@@ -65,7 +65,7 @@ RoundTrip round_trip(const std::vector<std::uint16_t>& weights, std::int64_t n, 
   RoundTrip result{packer.survey(matrix, scales.data(), nullptr), std::vector<std::uint16_t>(weights.size())};
   layout.spill_groups = static_cast<std::int64_t>(result.census.spill_groups);
   std::vector<Words> memory(layout.bytes() / sizeof(Words), Words{{~0U, ~0U, ~0U, ~0U}});
-  packer.pack(matrix, scales.data(), layout, memory.data(), nullptr);
+  EXPECT_TRUE(packer.pack(matrix, scales.data(), layout, memory.data(), nullptr));
   packer.unpack(layout.view(memory.data()), n, k, result.unpacked.data(), k);
   return result;
 }
@@ -91,6 +91,29 @@ TEST(Packing, KeepsAnyNumberOfEscapesInATile) {
     EXPECT_EQ(result.census.escapes, escapes);
     EXPECT_EQ(result.census.spilled, escapes > 4 ? escapes - 3 : 0);
   }
+}
+
+// As when another thread writes the weights between the survey and the packing.
+TEST(Packing, StopsAtTheEndOfASpillListThatIsTooShort) {
+  std::vector<std::uint16_t> weights(std::size_t{kTileRows} * kTileColumns, kOne);
+  const Matrix matrix{weights.data(), kTileRows, kTileColumns, kTileColumns};
+  std::vector<std::uint32_t> scales(kTileRows);
+  HostPacker packer;
+  ASSERT_EQ(packer.survey(matrix, scales.data(), nullptr).spill_groups, 0U);
+  std::ranges::fill(weights, 0x0101);
+  const Layout layout = Layout::of(kTileRows, kTileColumns);
+  std::vector<Words> memory(layout.bytes() / sizeof(Words) + 1);
+  EXPECT_FALSE(packer.pack(matrix, scales.data(), layout, memory.data(), nullptr));
+  EXPECT_THAT(memory.back().word, testing::Each(0U));
+}
+
+TEST(Records, NameTheHalvesThatTheyOrLaterOnesLieIn) {
+  Records records{{make_escape(1, 7, 63), make_escape(1, 0, 64), make_escape(1, 2, 127), 0}};
+  mark_halves(records);
+  EXPECT_EQ(records.word[0] & kBothHalves, kBothHalves);
+  EXPECT_EQ(records.word[1] & kBothHalves, 2 * kFirstHalfFlag);
+  EXPECT_EQ(records.word[3], 0U);
+  EXPECT_EQ(std::pair(escape_row(records.word[0]), escape_column(records.word[0])), std::pair(7U, 63U));
 }
 
 TEST(Packing, LetsOneHugeWeightEscapeAloneAndZerosNotAtAll) {

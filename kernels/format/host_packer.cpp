@@ -44,11 +44,11 @@ Census HostPacker::survey(const Matrix& matrix, std::uint32_t* scales, Census* /
   return census;
 }
 
-void HostPacker::pack(const Matrix& matrix, const std::uint32_t* scales, const Layout& layout, void* into,
+bool HostPacker::pack(const Matrix& matrix, const std::uint32_t* scales, const Layout& layout, void* into,
                       Census* /*tally*/) {
   const Packed packed = layout.view(into);
-  std::fill_n(packed.slots, layout.tiles(), Slots{});
-  std::fill_n(packed.spill, layout.spill_groups, Slots{});
+  std::fill_n(packed.records, layout.tiles(), Records{});
+  std::fill_n(packed.spill, layout.spill_groups, Records{});
   std::memcpy(packed.scales, scales, layout.scale_bytes());
   std::uint32_t next_group = 0;
   std::array<LaneCodes, kLanes> lanes;
@@ -59,17 +59,29 @@ void HostPacker::pack(const Matrix& matrix, const std::uint32_t* scales, const L
         lanes[lane] = encode_lane(matrix, scales, {row_tile * kTileRows, k_block * kTileColumns}, lane);
         place.total += lanes[lane].escapes;
       }
+      if (next_group + spill_groups(place.total) > layout.spill_groups) return false;
       for (int lane = 0; lane < kLanes; ++lane) {
         store_lane(matrix, packed, packed.index(row_tile, k_block), lane, lanes[lane], place);
         place.before += lanes[lane].escapes;
       }
+      mark_halves(packed.records[packed.index(row_tile, k_block)]);
       next_group += spill_groups(place.total);
     }
   }
+  return true;
 }
 
 void decode_tile(const Packed& packed, std::int64_t tile, TileValues& values) {
-  for (int lane = 0; lane < kLanes; ++lane) decode_lane_into(packed, tile, lane, values);
+  const auto& planes = packed.tiles[tile].planes;
+  for (int lane = 0; lane < kLanes; ++lane) {
+    const int base = base_of(packed.scales[corner_of(tile, packed.row_tiles).row + row_of(lane)]);
+    const Words words[kPlanes] = {planes[0][lane], planes[1][lane], planes[2][lane]};
+    for (int pair = 0; pair < kLaneWeights / 2; ++pair) {
+      const std::uint32_t codes = code_pair(words, pair);
+      values[row_of(lane)][column_of(lane, 2 * pair)] = decode(codes & 0xffff, base);
+      values[row_of(lane)][column_of(lane, 2 * pair + 1)] = decode(codes >> 16, base);
+    }
+  }
   patch_escapes(packed, tile, values);
 }
 

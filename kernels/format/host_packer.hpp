@@ -8,7 +8,7 @@ namespace thinmm::format {
 class HostPacker final : public Packer {
  public:
   Census survey(const Matrix& matrix, std::uint32_t* scales, Census* tally) override;
-  void pack(const Matrix& matrix, const std::uint32_t* scales, const Layout& layout, void* into,
+  bool pack(const Matrix& matrix, const std::uint32_t* scales, const Layout& layout, void* into,
             Census* tally) override;
   void unpack(const Packed& packed, std::int64_t rows, std::int64_t k, std::uint16_t* out, std::int64_t ld) override;
   void split(const Matrix& matrix, std::uint16_t* out, std::int64_t ld) override;

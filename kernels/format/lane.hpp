@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "format/code.hpp"
+#include "format/records.hpp"
 
 namespace thinmm::format {
 
@@ -60,51 +61,48 @@ struct EscapePlace {
   std::uint32_t spill_group = 0;
 };
 
-// The slots and the spill list must be zero beforehand.
+// The records and the spill list must be zero beforehand, and mark_halves() follows the last lane.
 THINMM_HOST_DEVICE void store_lane(const Matrix& matrix, const Packed& packed, std::int64_t tile, int lane,
                                    const LaneCodes& codes, EscapePlace place) {
   for (int plane = 0; plane < kPlanes; ++plane) packed.tiles[tile].planes[plane][lane] = codes.planes[plane];
-  const int in_slots = place.total - spilled_escapes(place.total);
-  std::uint32_t* slots = packed.slots[tile].word;
-  auto* spill = reinterpret_cast<std::uint32_t*>(packed.spill + place.spill_group);
-  if (lane == 0 && in_slots < place.total) slots[kSlots - 1] = make_link(place.spill_group);
+  // The tile's records are group 0, and all groups but the last end in a link.
+  const int last_group = spill_groups(place.total);
+  const auto records_of = [&](int group) {
+    return (group == 0 ? packed.records[tile] : packed.spill[place.spill_group + group - 1]).word;
+  };
+  for (int group = lane; group < last_group; group += kLanes) {
+    records_of(group)[kRecords - 1] = make_link(place.spill_group + group);
+  }
   if (codes.escaped == 0) return;
   const Corner corner = corner_of(tile, packed.row_tiles);
   for (int index = 0, at = place.before; index < kLaneWeights; ++index) {
     if ((codes.escaped >> index & 1) == 0) continue;
     const int column = column_of(lane, index);
     const std::uint32_t bits = matrix.term(corner.row + row_of(lane), corner.column + column);
-    (at < in_slots ? slots[at] : spill[at - in_slots]) = make_escape(bits, row_of(lane), column);
+    const int group = at / (kRecords - 1) < last_group ? at / (kRecords - 1) : last_group;
+    records_of(group)[at - group * (kRecords - 1)] =
+        make_escape(bits, row_of(lane), column) | (group > 0 ? kBothHalves : 0);
     ++at;
   }
 }
 
-// Calls emit(column, bits) for each weight of a lane; an escaped one comes as zero.
-template <class Emit>
-THINMM_HOST_DEVICE void decode_lane(const Tile& tile, int lane, int base, Emit emit) {
-  for (int quad = 0; quad < kLaneWeights / 4; ++quad) {
-    const std::uint32_t lower = tile.planes[quad / 4][lane].word[quad % 4];
-    const std::uint32_t nibbles = tile.planes[2][lane].word[quad / 2];
-    const std::uint32_t upper = (quad % 2 == 0 ? nibbles : rotate_left(nibbles, 4)) & kUpperBits;
-    for (int byte = 0; byte < 4; ++byte) {
-      const std::uint32_t code = (upper >> byte * 8 & 0xff) << 8 | (lower >> byte * 8 & 0xff);
-      emit(column_of(lane, quad * 4 + byte), decode(code, base));
-    }
-  }
+// The codes of a lane's weights 2 * pair and 2 * pair + 1, in the lower and the upper half of a word.
+THINMM_HOST_DEVICE std::uint32_t code_pair(const Words (&planes)[kPlanes], int pair) {
+  const int quad = pair / 2;
+  const std::uint32_t nibbles = planes[2].word[quad / 2];
+  const std::uint32_t lower = planes[quad / 4].word[quad % 4] >> pair % 2 * 16;
+  const std::uint32_t upper = ((quad % 2 == 0 ? nibbles : rotate_left(nibbles, 4)) & kUpperBits) >> pair % 2 * 16;
+  return (lower & 0xff) | (upper & 0xff) << 8 | (lower & 0xff00) << 8 | (upper & 0xff00) << 16;
 }
 
 using TileValues = std::uint16_t[kTileRows][kTileColumns];
 
-THINMM_HOST_DEVICE void decode_lane_into(const Packed& packed, std::int64_t tile, int lane, TileValues& values) {
-  const int base = base_of(packed.scales[corner_of(tile, packed.row_tiles).row + row_of(lane)]);
-  std::uint16_t* row = values[row_of(lane)];
-  decode_lane(packed.tiles[tile], lane, base, [row](int column, std::uint16_t bits) { row[column] = bits; });
-}
-
 // After every lane is decoded.
-THINMM_HOST_DEVICE void patch_escapes(const Packed& packed, std::int64_t tile, TileValues& values) {
-  for_each_escape(packed.slots[tile], packed.spill,
-                  [&values](std::uint32_t slot) { values[escape_row(slot)][escape_column(slot)] = escape_bits(slot); });
+template <class Rows>
+THINMM_HOST_DEVICE void patch_escapes(const Packed& packed, std::int64_t tile, Rows& values) {
+  for_each_escape(packed.records[tile], packed.spill, [&values](std::uint32_t record) {
+    values[escape_row(record)][escape_column(record)] = escape_bits(record);
+  });
 }
 
 }  // namespace thinmm::format

@@ -31,7 +31,7 @@ constexpr int kTileColumns = 128;
 constexpr int kLanes = 32;
 constexpr int kLaneWeights = kTileRows * kTileColumns / kLanes;
 constexpr int kPlanes = 3;  // two of low bytes and one of nibbles, each 16 bytes a lane
-constexpr int kSlots = 4;
+constexpr int kRecords = 4;
 
 struct alignas(16) Words {
   std::uint32_t word[4];
@@ -42,7 +42,7 @@ struct Tile {
 };
 
 // A tile's escapes, or four more of them in the spill list.
-using Slots = Words;
+using Records = Words;
 
 // A lane's weights lie in the order of an mma fragment, so decoded registers go to the tensor core as they are.
 // Rows 2 and 3 swap places, as do 6 and 7, so that both neighbouring rows and rows two apart fall in different banks.
@@ -55,9 +55,9 @@ THINMM_HOST_DEVICE constexpr int column_of(int lane, int index) { return index /
 // A view of a packed matrix. Tiles are ordered by k-block first, so any run of rows is contiguous.
 struct Packed {
   Tile* tiles = nullptr;
-  Slots* slots = nullptr;
+  Records* records = nullptr;
   std::uint32_t* scales = nullptr;  // a row's power of two, as two equal BF16 values
-  Slots* spill = nullptr;
+  Records* spill = nullptr;
   std::int64_t row_tiles = 0;
   std::int64_t k_blocks = 0;
 
@@ -79,14 +79,15 @@ struct Layout {
   [[nodiscard]] std::int64_t tiles() const { return row_tiles * k_blocks; }
   [[nodiscard]] std::size_t scale_bytes() const { return row_tiles * kTileRows * sizeof(std::uint32_t); }
   [[nodiscard]] std::size_t bytes() const {
-    return tiles() * (sizeof(Tile) + sizeof(Slots)) + scale_bytes() + spill_groups * sizeof(Slots);
+    return tiles() * (sizeof(Tile) + sizeof(Records)) + scale_bytes() + spill_groups * sizeof(Records);
   }
 
   [[nodiscard]] Packed view(void* memory) const {
     auto* first_tile = static_cast<Tile*>(memory);
-    auto* slots = reinterpret_cast<Slots*>(first_tile + tiles());
-    auto* scales = reinterpret_cast<std::uint32_t*>(slots + tiles());
-    return {first_tile, slots, scales, reinterpret_cast<Slots*>(scales + row_tiles * kTileRows), row_tiles, k_blocks};
+    auto* records = reinterpret_cast<Records*>(first_tile + tiles());
+    auto* scales = reinterpret_cast<std::uint32_t*>(records + tiles());
+    return {first_tile, records, scales, reinterpret_cast<Records*>(scales + row_tiles * kTileRows),
+            row_tiles,  k_blocks};
   }
 };
 

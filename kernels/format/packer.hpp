@@ -34,8 +34,9 @@ class Packer {
 
   // Chooses every row's scale, padding rows included, and counts what would escape. `tally` is scratch memory.
   virtual Census survey(const Matrix& matrix, std::uint32_t* scales, Census* tally) = 0;
-  // Fills all of `into`, given a survey's scales and room for its spill groups.
-  virtual void pack(const Matrix& matrix, const std::uint32_t* scales, const Layout& layout, void* into,
+  // Fills all of `into`, given a survey's scales. False if the spill list is too short for the matrix as it is now:
+  // `into` is then safe to read, but wrong.
+  virtual bool pack(const Matrix& matrix, const std::uint32_t* scales, const Layout& layout, void* into,
                     Census* tally) = 0;
   virtual void unpack(const Packed& packed, std::int64_t rows, std::int64_t k, std::uint16_t* out, std::int64_t ld) = 0;
   // Writes the matrix's terms as plain BF16 rows.

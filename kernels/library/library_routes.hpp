@@ -14,12 +14,14 @@ class LibraryRoutes {
  public:
   explicit LibraryRoutes(const Terms& terms) : terms_(terms) {}
 
-  // Resolves each algorithm and runs it once. One that this cuBLASLt does not know will decline every call.
-  void load(const std::vector<dispatch::Route>& routes, const thinmm_allocator& allocator, cudaStream_t stream);
+  // An algorithm that this cuBLASLt does not know will decline every call.
+  void resolve(const std::vector<Route>& routes);
+  // Also runs each once, if this process has not.
+  void load(const std::vector<Route>& routes, const thinmm_allocator& allocator, cudaStream_t stream);
 
-  [[nodiscard]] bool accepts(const dispatch::Route& route, const thinmm_call& call) const;
+  [[nodiscard]] bool accepts(const Route& route, const thinmm_call& call) const;
   // False, with nothing enqueued, where the route cannot take the call.
-  bool project(const dispatch::Route& route, const thinmm_call& call, cudaStream_t stream) const;
+  bool project(const Route& route, const thinmm_call& call, cudaStream_t stream) const;
 
   [[nodiscard]] const Terms& terms() const { return terms_; }
 
@@ -27,11 +29,11 @@ class LibraryRoutes {
   // By the most tokens that each is for.
   using Algos = std::map<std::int64_t, cublasLtMatmulAlgo_t>;
 
-  [[nodiscard]] Algos resolve(const dispatch::LibraryAlgorithm& attributes) const;
-  [[nodiscard]] const cublasLtMatmulAlgo_t* find(const dispatch::Route& route, std::int64_t m) const;
+  [[nodiscard]] Algos algos_of(const LibraryAlgorithm& attributes) const;
+  [[nodiscard]] const cublasLtMatmulAlgo_t* find(const Route& route, std::int64_t m) const;
 
   Terms terms_;
-  std::map<dispatch::LibraryAlgorithm, Algos> loaded_;
+  std::map<LibraryAlgorithm, Algos> resolved_;
 };
 
 }  // namespace thinmm::library

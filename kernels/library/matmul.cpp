@@ -64,7 +64,7 @@ cublasLtHandle_t handle_of(int device) {
   return handle;
 }
 
-std::optional<cublasLtMatmulAlgo_t> make_algo(const Terms& terms, const dispatch::LibraryAlgorithm& attributes) {
+std::optional<cublasLtMatmulAlgo_t> make_algo(const Terms& terms, const LibraryAlgorithm& attributes) {
   cublasLtMatmulAlgo_t algo{};
   const bool known =
       cublasLtMatmulAlgoInit(terms.handle, CUBLAS_COMPUTE_32F, CUDA_R_32F, CUDA_R_16BF, CUDA_R_16BF, y_type(terms),
@@ -80,7 +80,7 @@ std::optional<cublasLtMatmulAlgo_t> make_algo(const Terms& terms, const dispatch
   return known ? std::optional(algo) : std::nullopt;
 }
 
-dispatch::LibraryAlgorithm attributes_of(const cublasLtMatmulAlgo_t& algo, bool swap) {
+LibraryAlgorithm attributes_of(const cublasLtMatmulAlgo_t& algo, bool swap) {
   return {.id = get<std::int32_t>(algo, CUBLASLT_ALGO_CONFIG_ID),
           .swap = swap ? 1 : 0,
           .tile = get<std::uint32_t>(algo, CUBLASLT_ALGO_CONFIG_TILE_ID),

@@ -7,8 +7,8 @@
 #include <optional>
 #include <vector>
 
-#include "dispatch/route.hpp"
 #include "format/bf16.hpp"
+#include "plan/route.hpp"
 
 namespace thinmm::library {
 
@@ -31,8 +31,8 @@ struct Terms {
 cublasLtHandle_t handle_of(int device);
 
 // Empty if this cuBLASLt does not know the attributes. Split-K is always reduced in FP32.
-std::optional<cublasLtMatmulAlgo_t> make_algo(const Terms& terms, const dispatch::LibraryAlgorithm& attributes);
-dispatch::LibraryAlgorithm attributes_of(const cublasLtMatmulAlgo_t& algo, bool swap);
+std::optional<cublasLtMatmulAlgo_t> make_algo(const Terms& terms, const LibraryAlgorithm& attributes);
+LibraryAlgorithm attributes_of(const cublasLtMatmulAlgo_t& algo, bool swap);
 
 class Matmul {
  public:

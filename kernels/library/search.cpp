@@ -8,8 +8,6 @@
 namespace thinmm::library {
 namespace {
 
-using dispatch::LibraryAlgorithm;
-
 constexpr int kSuggestions = 16;
 constexpr std::size_t kMaxRoutes = 400;
 constexpr double kLeastFill = 0.7;  // of the card's tensor cores with useful work
@@ -76,10 +74,10 @@ class Search {
     for (const int id : algorithm_ids(terms_)) add_algorithm(matmul, {.id = id, .swap = swap ? 1 : 0});
   }
 
-  [[nodiscard]] std::vector<dispatch::Route> routes() const {
-    std::vector<dispatch::Route> best;
+  [[nodiscard]] std::vector<Route> routes() const {
+    std::vector<Route> best;
     for (const auto& [rank, attributes] : found_) {
-      if (best.size() < kMaxRoutes) best.push_back({.config = {dispatch::Kernel::kLibrary}, .algorithm = attributes});
+      if (best.size() < kMaxRoutes) best.push_back({.config = {Kernel::kLibrary}, .algorithm = attributes});
     }
     return best;
   }
@@ -127,7 +125,7 @@ class Search {
 
 }  // namespace
 
-std::vector<dispatch::Route> search(const Terms& terms, std::int64_t m, std::int64_t rows, int sms) {
+std::vector<Route> search(const Terms& terms, std::int64_t m, std::int64_t rows, int sms) {
   Search found(terms, {.m = m, .ldx = round_up<std::int64_t>(terms.matrix.k, 8), .ldy = rows, .rows = rows}, sms);
   found.add_orientation(false);
   found.add_orientation(true);

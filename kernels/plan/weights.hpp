@@ -40,6 +40,7 @@ class Weights {
  private:
   struct Survey;
 
+  [[nodiscard]] bool is_f32() const { return whole_.type == format::Type::kF32; }
   [[nodiscard]] Survey survey(const format::Matrix& source, Site site) const;
   bool decide_to_pack(const char* never_because);
   void allocate(bool pack, void* stream);

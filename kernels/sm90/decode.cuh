@@ -6,6 +6,12 @@
 
 namespace thinmm::sm90 {
 
+// Exact: the scale is a power of two, and BF16 multiplication keeps subnormals and the sign of zero.
+THINMM_DEVICE u32 scaled(u32 codes, u32 scale) {
+  asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(codes) : "r"(scale));
+  return codes;
+}
+
 // One lane's 32 weights of a tile.
 class LaneWeights {
  public:
@@ -13,31 +19,69 @@ class LaneWeights {
   THINMM_DEVICE void load(u32 address) {
 #pragma unroll
     for (const int plane : {2, 0, 1}) {  // in the order of their use
-      const uint4 words = shared<uint4>(address + plane * format::kLanes * u32{sizeof(uint4)});
+      const uint4 words = shared<uint4>(address + plane * kPlaneBytes);
       planes_[plane] = {{words.x, words.y, words.z, words.w}};
     }
   }
 
-  // Columns 32 * quarter onwards, as four BF16 pairs that lie 8 columns apart: 11 instructions for 8 weights.
-  THINMM_DEVICE void decode(int quarter, u32 scale, u32 (&pairs)[4]) const {
-    const u32 nibbles = planes_[2].word[quarter];
-#pragma unroll
-    for (int quad = 0; quad < 2; ++quad) {
-      const u32 lower = planes_[quarter / 2].word[quarter % 2 * 2 + quad];
-      const u32 upper = (quad == 0 ? nibbles : format::rotate_left(nibbles, 4)) & format::kUpperBits;
-      pairs[quad * 2] = scaled(__byte_perm(lower, upper, 0x5140), scale);
-      pairs[quad * 2 + 1] = scaled(__byte_perm(lower, upper, 0x7362), scale);
-    }
+  // Only what the steps of this half need, for a kernel that is short of registers.
+  THINMM_DEVICE void load_half(u32 address, int half) {
+    const uint2 nibbles = shared<uint2>(address + 2 * kPlaneBytes + half * u32{sizeof(uint2)});
+    const uint4 words = shared<uint4>(address + half * kPlaneBytes);
+    planes_[2].word[2 * half] = nibbles.x;
+    planes_[2].word[2 * half + 1] = nibbles.y;
+    planes_[half] = {{words.x, words.y, words.z, words.w}};
+  }
+
+  // The codes of columns 16 * step onwards, as two pairs that lie 8 columns apart.
+  [[nodiscard]] THINMM_DEVICE uint2 codes(int step) const {
+    const u32 nibbles = planes_[2].word[step / 2];
+    const u32 lower = planes_[step / 4].word[step % 4];
+    const u32 upper = (step % 2 == 0 ? nibbles : format::rotate_left(nibbles, 4)) & format::kUpperBits;
+    return {__byte_perm(lower, upper, kFirstPair), __byte_perm(lower, upper, kSecondPair)};
+  }
+
+  // The weights themselves: 11 instructions for two steps.
+  [[nodiscard]] THINMM_DEVICE uint2 decode(int step, u32 scale) const {
+    const uint2 pairs = codes(step);
+    return {scaled(pairs.x, scale), scaled(pairs.y, scale)};
   }
 
  private:
-  // Exact: the scale is a power of two, and BF16 multiplication keeps subnormals and the sign of zero.
-  static THINMM_DEVICE u32 scaled(u32 codes, u32 scale) {
-    asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(codes) : "r"(scale));
-    return codes;
-  }
+  static constexpr u32 kPlaneBytes = format::kLanes * sizeof(uint4);
+
+  // `lower` has four codes' low bytes, which __byte_perm numbers 0 to 3, and `upper` their high bytes, 4 to 7. Each
+  // digit of a selector, from the right, picks one byte of the result: low and high of one code, then of the next.
+  static constexpr u32 kFirstPair = 0x5140;
+  static constexpr u32 kSecondPair = 0x7362;
 
   format::Words planes_[format::kPlanes];
 };
+
+constexpr int kHalfRegisters = 16;
+
+// A lane's codes of two neighbouring rows, in the order of one wgmma's A operand: registers [8 columns][row].
+THINMM_DEVICE void gather_codes(int step, const LaneWeights (&rows)[2], u32* codes) {
+#pragma unroll
+  for (int row = 0; row < 2; ++row) {
+    const uint2 pairs = rows[row].codes(step);
+    codes[row] = pairs.x;
+    codes[2 + row] = pairs.y;
+  }
+}
+
+THINMM_DEVICE void scale_half(const u32 (&codes)[kHalfRegisters], const u32 (&scales)[2],
+                              u32 (&operand)[kHalfRegisters]) {
+#pragma unroll
+  for (int i = 0; i < kHalfRegisters; ++i) operand[i] = scaled(codes[i], scales[i % 2]);
+}
+
+THINMM_DEVICE void decode_half(int half, const LaneWeights (&rows)[2], const u32 (&scales)[2],
+                               u32 (&operand)[kHalfRegisters]) {
+  u32 codes[kHalfRegisters];
+#pragma unroll
+  for (int step = 0; step < 4; ++step) gather_codes(half * 4 + step, rows, codes + step * 4);
+  scale_half(codes, scales, operand);
+}
 
 }  // namespace thinmm::sm90

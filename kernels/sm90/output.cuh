@@ -15,6 +15,23 @@ THINMM_DEVICE void add(float4& sum, float4 part) {
   sum = {sum.x + part.x, sum.y + part.y, sum.z + part.z, sum.w + part.w};
 }
 
+// The same values, with those that the ending fixes as constants. The compiler then drops the other paths.
+template <Ending kEnding>
+THINMM_DEVICE Params with_ending(Params p) {
+  if constexpr (kEnding != Ending::kAny) {
+    p.out.bias = nullptr;
+    p.out.by_tiles = true;
+    p.out.pairs = p.out.f32 = kEnding == Ending::kHiLo;
+  }
+  return p;
+}
+
+// A block is a pair's sums for two tokens, or only one sum for each once hi and lo have been added.
+THINMM_DEVICE float2 of_token(float4 block, int second) {
+  return second != 0 ? float2{block.z, block.w} : float2{block.x, block.y};
+}
+THINMM_DEVICE float2 of_token(float2 block, int second) { return {second != 0 ? block.y : block.x, 0}; }
+
 // The columns of y that a CTA writes. One that was moved back leaves the rows that it repeats to their owner.
 class Columns {
  public:

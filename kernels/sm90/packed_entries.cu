@@ -4,9 +4,9 @@
 namespace thinmm::sm90 {
 
 Entries packed_entries() {
-  return collect_entries<Kernel::kPacked>([](auto index) {
-    constexpr Config kConfig = dispatch::kConfigs[index];
-    return &packed_kernel<kConfig.width, kConfig.across, kConfig.along, kConfig.split>;
+  return collect_entries<Kernel::kPacked>([](auto index, auto ending) {
+    constexpr Config kConfig = kConfigs[index];
+    return &packed_kernel<kConfig.width, kConfig.across, kConfig.along, kConfig.split, decltype(ending)::value>;
   });
 }
 

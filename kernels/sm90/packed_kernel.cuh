@@ -1,7 +1,9 @@
 // wgmma on packed weights. A warpgroup decodes 64 rows into registers, which are the A operand; x is B.
 //
-// A stage is 128 columns. Of x, that is two swizzled halves of [token][64 columns]; of W, the tiles and then their
-// slots.
+//   [ W slot: tiles | records ] --> decode, patch escapes --> A: 64 rows for each warpgroup --+
+//   [ x slot: two swizzled halves of [token][64 columns] ] -> B: `width` tokens --------------+--> sums
+//
+// A stage is 128 columns. pipeline.cuh draws the roles and the rest of shared memory.
 #pragma once
 
 #include "sm90/decode.cuh"
@@ -12,7 +14,7 @@
 namespace thinmm::sm90 {
 
 template <Config kConfig>
-constexpr int kSlotsAt = kConfig.rows() / format::kTileRows * kTileBytes;
+constexpr int kRecordsAt = kConfig.rows() / format::kTileRows * kTileBytes;
 
 template <Config kConfig>
 class PackedLoader {
@@ -22,9 +24,9 @@ class PackedLoader {
 
   THINMM_DEVICE void operator()(u32 to, u32 barrier, int /*part*/) {
     const u32 tiles = p_.tiling.cta_tiles;
-    arrive_expecting(barrier, tiles * (kTileBytes + kSlotsBytes));
+    arrive_expecting(barrier, tiles * kPackedTileBytes);
     copy_bulk(to, p_.tiles + tile_, tiles * kTileBytes, barrier, p_.hints.evict);
-    copy_bulk(to + kSlotsAt<kConfig>, p_.slots + tile_, tiles * kSlotsBytes, barrier, false);
+    copy_bulk(to + kRecordsAt<kConfig>, p_.records + tile_, tiles * kRecordsBytes, barrier, false);
     skip(1);
   }
 
@@ -64,21 +66,21 @@ class PackedSums {
       return kept(ring + tile_ * kTileBytes + format::lane_of(first_row_ + row, consumer_.lane % 4) * 16);
     };
     const u32 rows_at[2] = {row_at(0), row_at(1)};
-    const u32 slots_at = kept(ring + kSlotsAt<kConfig> + tile_ * kSlotsBytes);
-    const u32 key = kept(Escapes::key_of(consumer_.lane));
+    const u32 records_at = kept(ring + kRecordsAt<kConfig> + tile_ * kRecordsBytes);
+    const u32 key = kept(escape_key(consumer_.lane));
     typename WRing::Walk walk;
 #pragma unroll 1
     for (int left = consumer_.stages; left > 0; --left, walk.advance()) {
       wait(WRing::full(consumer_.group, walk.slot), walk.parity);
       const u32 offset = walk.slot * WRing::kSlotBytes;
-      const uint4 slots = shared<uint4>(slots_at + offset);
+      const uint4 records = shared<uint4>(records_at + offset);
       LaneWeights rows[2];
       rows[0].load(rows_at[0] + offset);
       rows[1].load(rows_at[1] + offset);
       if constexpr (WRing::kLayout.apart) {
-        multiply_in_halves(walk.slot, rows, Escapes(slots, key));
+        multiply_in_halves(walk.slot, rows, records, key);
       } else {
-        multiply_whole(walk.slot, rows, Escapes(slots, key));
+        multiply_whole(walk.slot, rows, records, key);
       }
     }
     wgmma_wait<0>();
@@ -94,9 +96,9 @@ class PackedSums {
   using WRing = Ring<kConfig, Operand::kWeights>;
 
   // With few tokens the tensor cores finish at once, so the slot is freed without delay.
-  THINMM_DEVICE void multiply_whole(u32 slot, const LaneWeights (&rows)[2], const Escapes& escapes) {
-    decode(0, rows, escapes);
-    decode(1, rows, escapes);
+  THINMM_DEVICE void multiply_whole(u32 slot, const LaneWeights (&rows)[2], uint4 records, u32 key) {
+    decode(0, rows, records, key);
+    decode(1, rows, records, key);
     pin(operands_[1]);
     start_half(0, XRing::data(consumer_.group, slot));
     continue_half(1, XRing::data(consumer_.group, slot) + XRing::kSlotBytes / 2);
@@ -106,12 +108,12 @@ class PackedSums {
   }
 
   // With many, one half is decoded while they work on the other, across stages too.
-  THINMM_DEVICE void multiply_in_halves(u32 slot, const LaneWeights (&rows)[2], const Escapes& escapes) {
+  THINMM_DEVICE void multiply_in_halves(u32 slot, const LaneWeights (&rows)[2], uint4 records, u32 key) {
 #pragma unroll
     for (int half = 0; half < 2; ++half, x_walk_.advance()) {
       wgmma_wait<1>();
       if (x_in_use_[half] != 0) XRing::release(x_in_use_[half]);
-      decode(half, rows, escapes);
+      decode(half, rows, records, key);
       x_in_use_[half] = XRing::full(consumer_.group, x_walk_.slot);
       wait(x_in_use_[half], x_walk_.parity);
       start_half(half, XRing::data(consumer_.group, x_walk_.slot));
@@ -120,16 +122,9 @@ class PackedSums {
     }
   }
 
-  THINMM_DEVICE void decode(int half, const LaneWeights (&rows)[2], const Escapes& escapes) {
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const int row = i % 2;
-      u32 pairs[4];
-      rows[row].decode(half * 2 + i / 2, scales_[row], pairs);
-#pragma unroll
-      for (int pair = 0; pair < 4; ++pair) operands_[half][(i / 2 * 4 + pair) * 2 + row] = pairs[pair];
-    }
-    escapes.restore(half, operands_[half], p_.spill);
+  THINMM_DEVICE void decode(int half, const LaneWeights (&rows)[2], uint4 records, u32 key) {
+    decode_half(half, rows, scales_, operands_[half]);
+    restore_escapes(half, records, key, p_.spill, operands_[half]);
   }
 
   THINMM_DEVICE void start_half(int half, u32 x) {
@@ -140,7 +135,8 @@ class PackedSums {
 
   THINMM_DEVICE void continue_half(int half, u32 x) {
 #pragma unroll
-    for (int step = 0; step < 4; ++step) wgmma(sums_, operands_[half] + step * 4, Operands(x).at(step * kStepBytes));
+    for (int step = 0; step < 4; ++step)
+      wgmma(sums_, operands_[half] + step * 4, MatrixDescriptor(x).at(step * kStepBytes));
   }
 
   const Params& p_;
@@ -154,11 +150,11 @@ class PackedSums {
   float sums_[kConfig.width / 2] = {};
 };
 
-template <int kWidth, int kAcross, int kAlong, int kSplit>
+template <int kWidth, int kAcross, int kAlong, int kSplit, Ending kEnding>
 __global__ void __launch_bounds__(kThreads<Kernel::kPacked, kAcross, kAlong>, 1)
     packed_kernel(const __grid_constant__ Params p, const __grid_constant__ CUtensorMap x_map) {
   constexpr Config kConfig{Kernel::kPacked, kWidth, 1, kAcross, kAlong, kSplit};
-  Pipeline<kConfig, PackedSums<kConfig>, PackedLoader<kConfig>>(p, x_map).run();
+  Pipeline<kConfig, PackedSums<kConfig>, PackedLoader<kConfig>>(with_ending<kEnding>(p), x_map).run();
 }
 
 }  // namespace thinmm::sm90

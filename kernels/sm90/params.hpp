@@ -18,6 +18,20 @@ struct Tiling {
   std::uint32_t cta_tokens = 0;
 };
 
+// How the wide kernel deals out its jobs, each of which is one CTA's rows for one CTA's tokens.
+struct JobGrid {
+  std::uint32_t token_jobs = 0;
+  std::uint32_t row_jobs = 0;
+  std::uint32_t end_tile = 0;      // of the call's rows
+  std::uint32_t band = 0;          // token jobs that go down the rows together
+  std::uint32_t band_inverse = 0;  // 2^31 / band, rounded up
+  std::uint32_t alone = 0;         // jobs that one CTA does alone; a cluster shares each of the rest
+  std::uint32_t split = 1;         // the CTAs of a cluster
+  // Of a shared job: the most that any of its CTAs has.
+  std::uint32_t shared_stages = 0;
+  std::uint32_t tray_strips = 0;
+};
+
 constexpr std::uint32_t kTicksPerNs = 16;
 
 // A CTA asks for its i-th stage no sooner than i * period - lead after its start. In ticks.
@@ -28,11 +42,10 @@ struct Schedule {
 
 enum class Warm : std::uint8_t { kNone, kFirstStages, kAhead };
 
-// What the kernel tells the memory system; none of it changes a result. See dispatch::Route.
+// What the kernel tells the memory system; none of it changes a result. See Route.
 struct Hints {
   Schedule schedule;
   bool evict = false;
-  bool next_starts_at_once = false;
   Warm warm = Warm::kNone;
 };
 
@@ -47,10 +60,15 @@ struct Output {
   bool by_tiles = false;  // each tile's part of a token is 16 aligned bytes of y
 };
 
+// What a kernel may take for granted about its Output. The last two are by tiles and have no bias. A kernel's code is
+// as cold as its weights, so one without the rare paths starts and ends sooner. Its bits are the same.
+enum class Ending : std::uint8_t { kAny, kBf16, kHiLo };
+constexpr int kEndings = 3;
+
 // Ordered by first use: each further 64 bytes cost a miss in the constant cache, which is cold at every launch.
 struct Params {
   const format::Tile* tiles = nullptr;
-  const format::Slots* slots = nullptr;
+  const format::Records* records = nullptr;
   const std::uint32_t* scales = nullptr;
   Tiling tiling;
   const char* x = nullptr;
@@ -59,7 +77,7 @@ struct Params {
   std::uint32_t k = 0;
   std::uint32_t first_row = 0;  // of the plain terms
   Hints hints;
-  const format::Slots* spill = nullptr;
+  const format::Records* spill = nullptr;
   Output out;
 };
 

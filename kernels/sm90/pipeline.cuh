@@ -1,7 +1,15 @@
-// The frame of both wgmma kernels. The first warpgroup loads and the others multiply.
+// The frame of the packed and the plain kernel, whose CTAs do one job each.
 //
-// It is the first because warps start in order. One of its warps loads W, which need not wait for the stream's previous
-// kernel, and another x. Initialising a barrier is one thread's work, so all four share that out.
+//   warpgroup 0 loads                  `along` groups of `across` warpgroups multiply
+//   warp 0: W --> [ rings of W ] --+--> group 0: stages 0, 2, ... --> sums --+
+//   warp 1: x --> [ rings of x ] --+--> group 1: stages 1, 3, ... --> sums --+--> [ inbox ] --> y
+//   warp 2: prefetches x into L2
+//   warp 3: prefetches the bias
+//
+//   shared memory:  | group 0: x slots, W slots | group 1: ... | inbox: a tray for each peer | barriers |
+//
+// The loaders come first because warps start in order. W need not wait for the stream's previous kernel. Initialising
+// a barrier is one thread's work, so all four warps share that out.
 #pragma once
 
 #include "sm90/rings.cuh"
@@ -23,8 +31,7 @@ class TokenLoader {
     arrive_expecting(barrier, bytes_);
 #pragma unroll
     for (int box = 0; box < kBoxes; ++box) {
-      copy_box(to + box * XRing::kSlotBytes / 2, map_, column_ + (part + box) * dispatch::kSwizzleColumns, token_,
-               barrier);
+      copy_box(to + box * XRing::kSlotBytes / 2, map_, column_ + (part + box) * kSwizzleColumns, token_, barrier);
     }
     if (part + 1 == XRing::kParts) skip(1);
   }
@@ -35,7 +42,7 @@ class TokenLoader {
   using XRing = Ring<kConfig, Operand::kX>;
 
   static constexpr int kStageColumns = kConfig.stage_columns();
-  static constexpr int kBoxes = kStageColumns / dispatch::kSwizzleColumns / XRing::kParts;
+  static constexpr int kBoxes = kStageColumns / kSwizzleColumns / XRing::kParts;
 
   const CUtensorMap& map_;
   u32 token_;
@@ -72,7 +79,7 @@ class Pipeline {
   static constexpr int kCtaThreads = kConfig.threads();
   static constexpr int kStageColumns = kConfig.stage_columns();
   // Asked for at once. More would only make the first of them arrive later.
-  static constexpr int kFirstStages = kLayout.w_bytes <= 8192 ? 2 : 1;
+  static constexpr int kFirstStages = kLayout.w_slots.pitch <= 8192 ? 2 : 1;
   // The plain kernel is short of time on the tensor cores, not in DRAM, so its first stages of x go with those of W.
   static constexpr int kFirstXStages = kConfig.kernel == Kernel::kPlain ? kFirstStages : 0;
 
@@ -121,7 +128,7 @@ class Pipeline {
     Pace pace(p_.hints.schedule, kFirstStages);
     TokenLoader<kConfig> loader(p_, place_, x_map_);
     loader.skip(kFirstXStages);
-    follow_previous_kernel(p_);
+    wait_for_previous_kernel();
     XRing::fill(kFirstXStages, kFirstStages, stages_, nullptr, loader);
     XRing::fill(kFirstStages, XRing::kStages, stages_, &pace, loader);
     XRing::refill(stages_, nullptr, loader);
@@ -165,7 +172,7 @@ class Pipeline {
   THINMM_DEVICE void open_barriers() const {
     if (elect_one()) {
 #pragma unroll
-      for (int i = 0; i < kLayout.slot_barriers; ++i) {
+      for (int i = 0; i < kLayout.full_barriers.count; ++i) {
         // Every thread that has read a slot releases it. Where only wgmma has, a warp waits for it as a whole.
         const bool is_read =
             kConfig.kernel == Kernel::kPacked && (!kLayout.apart || i >= kConfig.along * XRing::kDepth);

@@ -20,12 +20,10 @@ struct Place {
         first_tile(min(own_first_tile, p.tiling.last_start)),
         first_token(blockIdx.y * p.tiling.cta_tokens),
         tokens(static_cast<int>(min(p.tiling.cta_tokens, p.m - first_token))) {}
-};
 
-// Only the weights may be read before this, and nothing written.
-THINMM_DEVICE void follow_previous_kernel(const Params& p) {
-  wait_for_previous_kernel();
-  if (p.hints.next_starts_at_once) let_next_kernel_start();
-}
+  // For a kernel that deals its jobs out itself.
+  THINMM_DEVICE Place(u32 tile, u32 token, int token_count)
+      : rank(0), own_first_tile(tile), first_tile(tile), first_token(token), tokens(token_count) {}
+};
 
 }  // namespace thinmm::sm90

@@ -4,9 +4,9 @@
 namespace thinmm::sm90 {
 
 Entries plain_entries() {
-  return collect_entries<Kernel::kPlain>([](auto index) {
-    constexpr Config kConfig = dispatch::kConfigs[index];
-    return &plain_kernel<kConfig.width, kConfig.across, kConfig.split>;
+  return collect_entries<Kernel::kPlain>([](auto index, auto ending) {
+    constexpr Config kConfig = kConfigs[index];
+    return &plain_kernel<kConfig.width, kConfig.across, kConfig.split, decltype(ending)::value>;
   });
 }
 

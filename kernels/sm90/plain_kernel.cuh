@@ -1,5 +1,10 @@
 // wgmma on plain weights, both operands from shared memory. A warpgroup takes 64 tokens as A; the CTA's rows of W are
-// B, so their number can be any multiple of 8. A stage is 64 columns, swizzled.
+// B, so their number can be any multiple of 8.
+//
+//   [ x slot: [token][64 columns], swizzled ] --> A: 64 tokens for each warpgroup --+
+//   [ W slot: [row][64 columns], swizzled ] ----> B: `width` rows ------------------+--> sums
+//
+// A stage is 64 columns. pipeline.cuh draws the roles and the rest of shared memory.
 #pragma once
 
 #include "sm90/pipeline.cuh"
@@ -13,7 +18,7 @@ class PlainLoader {
   THINMM_DEVICE PlainLoader(const Params& p, const Place& place, const CUtensorMap& map)
       : map_(map),
         row_(p.first_row + place.first_tile * format::kTileRows),
-        column_(place.rank * dispatch::kSwizzleColumns),
+        column_(place.rank * kSwizzleColumns),
         evict_(p.hints.evict) {}
 
   THINMM_DEVICE void operator()(u32 to, u32 barrier, int /*part*/) {
@@ -22,7 +27,7 @@ class PlainLoader {
     skip(1);
   }
 
-  THINMM_DEVICE void skip(int stages) { column_ += stages * kConfig.split * dispatch::kSwizzleColumns; }
+  THINMM_DEVICE void skip(int stages) { column_ += stages * kConfig.split * kSwizzleColumns; }
 
  private:
   const CUtensorMap& map_;
@@ -69,8 +74,8 @@ class PlainSums {
   static_assert(kConfig.along == 1 && (!kStaggers || kDepth > kStaggeredStages));
 
   THINMM_DEVICE void multiply_stages() {
-    const Operands x(XRing::data(0, 0) + consumer_.warpgroup() * dispatch::kWgmmaRows * kLineBytes);
-    const Operands w(WRing::data(0, 0));
+    const MatrixDescriptor x(XRing::data(0, 0) + consumer_.warpgroup() * kWgmmaRows * kLineBytes);
+    const MatrixDescriptor w(WRing::data(0, 0));
     int left = consumer_.stages;
 #pragma unroll 1
     for (u32 lap = 0;; ++lap) {
@@ -97,12 +102,12 @@ class PlainSums {
   float sums_[kConfig.width / 2] = {};
 };
 
-template <int kWidth, int kAcross, int kSplit>
+template <int kWidth, int kAcross, int kSplit, Ending kEnding>
 __global__ void __launch_bounds__(kThreads<Kernel::kPlain, kAcross, 1>, 1)
     plain_kernel(const __grid_constant__ Params p, const __grid_constant__ CUtensorMap x_map,
                  const __grid_constant__ CUtensorMap w_map) {
   constexpr Config kConfig{Kernel::kPlain, kWidth, 1, kAcross, 1, kSplit};
-  Pipeline<kConfig, PlainSums<kConfig>, PlainLoader<kConfig>>(p, x_map).run(w_map);
+  Pipeline<kConfig, PlainSums<kConfig>, PlainLoader<kConfig>>(with_ending<kEnding>(p), x_map).run(w_map);
 }
 
 }  // namespace thinmm::sm90

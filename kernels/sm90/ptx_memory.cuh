@@ -109,6 +109,25 @@ THINMM_DEVICE void copy_box(u32 to, const CUtensorMap& map, u32 column, u32 row,
   }
 }
 
+// The box is clipped to the matrix. Whoever wrote its shared memory has called fence_for_copy_engine().
+THINMM_DEVICE void store_box(const CUtensorMap& map, u32 column, u32 row, u32 from) {
+  asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];" ::"l"(&map), "r"(column),
+               "r"(row), "r"(from)
+               : "memory");
+}
+
+THINMM_DEVICE void commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+
+// Until all but the last kPending groups of this thread's stores have read their shared memory.
+template <int kPending>
+THINMM_DEVICE void wait_for_stores() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory");
+}
+
+THINMM_DEVICE void prefetch_bytes(const void* address, u32 bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
+}
+
 THINMM_DEVICE void prefetch_map(const CUtensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
 
 THINMM_DEVICE void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }

@@ -80,8 +80,31 @@ THINMM_DEVICE void wait_for_peers(u32 barrier) {
 THINMM_DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 THINMM_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
-// Between this thread's reads of a ring slot and the bulk copy that refills it.
-THINMM_DEVICE void fence_before_refill() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+// Between ordinary accesses to shared memory and a bulk copy to or from the same bytes.
+THINMM_DEVICE void fence_for_copy_engine() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+THINMM_DEVICE u32 cluster_rank() {
+  u32 rank = 0;
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  return rank;
+}
+
+THINMM_DEVICE u32 cluster_index() {
+  u32 index = 0;
+  asm("mov.u32 %0, %%clusterid.x;" : "=r"(index));
+  return index;
+}
+
+// A warpgroup hands registers back to its CTA, or takes some that another has handed back.
+template <int kRegisters>
+THINMM_DEVICE void shrink_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+template <int kRegisters>
+THINMM_DEVICE void grow_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
 
 // Hopper's global timer advances every 32 ns, whatever the SM's clock does.
 THINMM_DEVICE u32 nanoseconds() {

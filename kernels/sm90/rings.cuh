@@ -7,7 +7,7 @@
 
 #include "sm90/pace.cuh"
 #include "sm90/place.cuh"
-#include "sm90/shared_layout.hpp"
+#include "sm90/wgmma_layout.hpp"
 
 namespace thinmm::sm90 {
 
@@ -17,22 +17,21 @@ template <Config kConfig, Operand kOperand>
 struct Ring {
   static constexpr WgmmaLayout kLayout{kConfig};
   static constexpr bool kIsX = kOperand == Operand::kX;
-  static constexpr int kDepth = kIsX ? kLayout.x_depth : kLayout.w_depth;
+  static constexpr int kDepth = kIsX ? kLayout.x_slots.count : kLayout.w_slots.count;
   static constexpr int kParts = kIsX ? kLayout.x_parts : 1;
-  static constexpr int kSlotBytes = kIsX ? kLayout.x_bytes : kLayout.w_bytes;
+  static constexpr int kSlotBytes = kIsX ? kLayout.x_slots.pitch : kLayout.w_slots.pitch;
   static constexpr int kStages = kConfig.along * kDepth / kParts;  // in all groups' rings together
 
   static THINMM_DEVICE u32 data(u32 group, u32 slot) {
-    return shared_base() + group * kLayout.ring_bytes + (kIsX ? 0 : kLayout.x_depth * kLayout.x_bytes) +
-           slot * kSlotBytes;
+    return shared_base() + group * kLayout.rings.pitch + (kIsX ? 0 : kLayout.w_slots.at) + slot * kSlotBytes;
   }
 
   static THINMM_DEVICE u32 full(u32 group, u32 slot) {
-    const u32 before = !kIsX && kLayout.apart ? kConfig.along * kLayout.x_depth : 0;
-    return shared_base() + kLayout.barriers_at + (1 + before + group * kDepth + slot) * kBarrierBytes;
+    const u32 before = !kIsX && kLayout.apart ? kConfig.along * kLayout.x_slots.count : 0;
+    return shared_base() + kLayout.full_barriers.at + (before + group * kDepth + slot) * kBarrierBytes;
   }
 
-  static THINMM_DEVICE u32 empty_of(u32 full) { return full + kLayout.slot_barriers * kBarrierBytes; }
+  static THINMM_DEVICE u32 empty_of(u32 full) { return full + kLayout.full_barriers.count * kBarrierBytes; }
 
   // Calls visit(data, full barrier, part) for the slots of the CTA's stage, which is one of the first kStages.
   template <class Visit>
@@ -88,7 +87,7 @@ struct Ring {
   }
 
   static THINMM_DEVICE void release_after_reading(u32 full) {
-    fence_before_refill();
+    fence_for_copy_engine();
     arrive(empty_of(full));
   }
 

@@ -4,9 +4,10 @@
 namespace thinmm::sm90 {
 
 Entries stream_entries() {
-  return collect_entries<Kernel::kStream>([](auto index) {
-    constexpr Config kConfig = dispatch::kConfigs[index];
-    return &stream_kernel<kConfig.width, kConfig.tiles, kConfig.across, kConfig.along, kConfig.split>;
+  return collect_entries<Kernel::kStream>([](auto index, auto ending) {
+    constexpr Config kConfig = kConfigs[index];
+    return &stream_kernel<kConfig.width, kConfig.tiles, kConfig.across, kConfig.along, kConfig.split,
+                          decltype(ending)::value>;
   });
 }
 

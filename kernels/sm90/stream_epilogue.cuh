@@ -19,7 +19,7 @@ class StreamEpilogue {
         place_(place),
         token_(static_cast<int>(thread / kPairs)),
         pair_(static_cast<int>(thread % kPairs)),
-        plane_(kept(shared_base() + token_ * kLayout.plane_pitch + pair_ * 8)),
+        plane_(kept(shared_base() + token_ * kLayout.plane_tokens.pitch + pair_ * 8)),
         cursor_(p, place, first_token() + token_, pair_, true),
         bias_(p.out.bias != nullptr ? Columns(p, place).bias(pair_) : float2{}) {
     if constexpr (kConfig.split > 1) {
@@ -60,15 +60,15 @@ class StreamEpilogue {
 
  private:
   static constexpr StreamLayout kLayout{kConfig};
-  static constexpr int kPairs = kLayout.tiles * kTilePairs;
+  static constexpr int kPairs = kLayout.tiles.count * kTilePairs;
   static constexpr int kCtaThreads = kConfig.threads();
   static constexpr int kStride = kCtaThreads / kPairs;
 
-  static THINMM_DEVICE u32 barrier() { return shared_base() + kLayout.barrier_at; }
+  static THINMM_DEVICE u32 barrier() { return shared_base() + kLayout.barrier.at; }
   [[nodiscard]] THINMM_DEVICE int first_token() const { return static_cast<int>(place_.rank) * kLayout.share; }
 
   [[nodiscard]] THINMM_DEVICE u32 inbox(u32 rank, int token) const {
-    return shared_base() + kLayout.inbox_at + ((rank * kLayout.share + token) * kPairs + pair_) * 8;
+    return shared_base() + kLayout.inbox.at + ((rank * kLayout.share + token) * kPairs + pair_) * 8;
   }
 
   template <class Visit>
@@ -83,7 +83,7 @@ class StreamEpilogue {
     float2 parts[kConfig.along];
 #pragma unroll
     for (int group = 0; group < kConfig.along; ++group) {
-      parts[group] = shared<float2>(plane_ + group * kLayout.ring_bytes + further * kLayout.plane_pitch);
+      parts[group] = shared<float2>(plane_ + group * kLayout.rings.pitch + further * kLayout.plane_tokens.pitch);
     }
 #pragma unroll
     for (int distance = 1; distance < kConfig.along; distance *= 2) {

@@ -5,7 +5,7 @@
 #include <bit>
 
 #include "sm90/place.cuh"
-#include "sm90/shared_layout.hpp"
+#include "sm90/stream_layout.hpp"
 
 namespace thinmm::sm90 {
 
@@ -18,7 +18,7 @@ struct StreamThread {
   u32 lane = threadIdx.x;
   u32 warp = kConfig.across > 1 ? threadIdx.y : 0;  // in its group
   u32 group = kConfig.along > 1 ? threadIdx.z : 0;
-  u32 ring = shared_base() + group * kLayout.ring_bytes;
+  u32 ring = shared_base() + group * kLayout.rings.pitch;
   u32 first_step;
 
   THINMM_DEVICE explicit StreamThread(const Place& place) : first_step(place.rank * kConfig.along + group) {}
@@ -48,12 +48,12 @@ class StreamFeed {
 
   THINMM_DEVICE StreamFeed(const Params& p, const Place& place, const Thread& thread)
       : p_(p),
-        has_slots_(thread.lane < kConfig.tiles),
-        tiles_to_(thread.ring + kLayout.x_bytes + thread.first_tile() * kTileBytes + thread.lane * 16),
-        slots_to_(thread.ring + kLayout.slots_at + (thread.first_tile() + thread.lane) * kSlotsBytes) {
+        has_records_(thread.lane < kConfig.tiles),
+        tiles_to_(thread.ring + kLayout.tiles.at + thread.first_tile() * kTileBytes + thread.lane * 16),
+        records_to_(thread.ring + kLayout.records.at + (thread.first_tile() + thread.lane) * kRecordsBytes) {
     const u32 tile = thread.first_step * p.tiling.row_tiles + place.first_tile + thread.first_tile();
     tiles_ = reinterpret_cast<const char*>(p.tiles) + (u64{tile} * kTileBytes + thread.lane * 16);
-    slots_ = p.slots + (tile + thread.lane);
+    records_ = p.records + (tile + thread.lane);
   }
 
   // Apart from the constructor, to keep it out of the way of the first weights.
@@ -69,23 +69,23 @@ class StreamFeed {
   // Once the first loads are on their way.
   THINMM_DEVICE void keep_addresses() {
     tiles_to_ = kept(tiles_to_);
-    slots_to_ = kept(slots_to_);
+    records_to_ = kept(records_to_);
     x_to_ = kept(x_to_);
     tokens_left_ = static_cast<int>(kept(tokens_left_));
   }
 
   THINMM_DEVICE void load_weights(int slot) {
-    const u32 to = tiles_to_ + slot * kLayout.stage_bytes;
+    const u32 to = tiles_to_ + slot * kLayout.slots.pitch;
 #pragma unroll
     for (int at = 0; at < kConfig.tiles * kTileBytes; at += kWarp * 16) copy16(to + at, tiles_ + at);
-    copy16_if(has_slots_, slots_to_ + slot * kLayout.stage_bytes, slots_);
+    copy16_if(has_records_, records_to_ + slot * kLayout.slots.pitch, records_);
     tiles_ += u64{p_.tiling.row_tiles} * (Thread::kCrew * kTileBytes);
-    slots_ += u64{p_.tiling.row_tiles} * Thread::kCrew;
+    records_ += u64{p_.tiling.row_tiles} * Thread::kCrew;
   }
 
   THINMM_DEVICE void load_x(int slot) {
     const auto to = [&](int further) {
-      return (x_to_ ^ further % 8 * 16) + further * kLineBytes + slot * kLayout.stage_bytes;
+      return (x_to_ ^ further % 8 * 16) + further * kLineBytes + slot * kLayout.slots.pitch;
     };
     const int whole_tokens = columns_left_ >= 8 ? tokens_left_ : 0;
 #pragma unroll
@@ -108,12 +108,12 @@ class StreamFeed {
   static constexpr int kPassTokens = static_cast<int>(std::bit_floor(2U * kConfig.across));
 
   const Params& p_;
-  bool has_slots_;
+  bool has_records_;
   u32 tiles_to_;
-  u32 slots_to_;
+  u32 records_to_;
   u32 x_to_ = 0;
   const char* tiles_;
-  const format::Slots* slots_;
+  const format::Records* records_;
   const char* x_ = nullptr;
   int tokens_left_ = 0;
   int columns_left_ = 0;

@@ -1,8 +1,14 @@
 // The kernel for few tokens. Weights are mma.sync's B operand, so a CTA can own any multiple of 8 rows and most shapes
 // fill the card without splitting K between CTAs.
 //
-// A warp owns `tiles` tiles of 8 rows. `across` warps side by side form a group, which shares one stage of x. `along`
-// groups, times the `split` CTAs of a cluster, take the k-blocks in turn.
+// A warp owns `tiles` tiles of 8 rows. `across` warps side by side form a group, which shares one stage of x and loads
+// for itself. `along` groups, times the `split` CTAs of a cluster, take the k-blocks in turn.
+//
+//   group 0: W, x --> [ ring ] --> each warp decodes its tiles --> mma --> [ plane of sums ] --+
+//   group 1: W, x --> [ ring ] --> ...                                 --> [ plane of sums ] --+--> [ inbox ] --> y
+//
+//   shared memory:  | group 0's ring, later its plane | group 1's | ... | inbox | barrier |
+//   a slot:         | x: two halves of [token][64 columns] | tiles | records |
 #pragma once
 
 #include "sm90/pace.cuh"
@@ -13,7 +19,7 @@ namespace thinmm::sm90 {
 
 template <Config kConfig>
 THINMM_DEVICE void run_stream(const Params& p) {
-  constexpr int kDepth = StreamThread<kConfig>::kLayout.depth;
+  constexpr int kDepth = StreamThread<kConfig>::kLayout.slots.count;
   constexpr int kCrew = StreamThread<kConfig>::kCrew;
   const u32 start = Pace::ticks();
   const Place place(p, kConfig.split);
@@ -25,7 +31,7 @@ THINMM_DEVICE void run_stream(const Params& p) {
   int left = static_cast<int>(p.tiling.steps - thread.first_step);
   if (left > 0) feed.load_weights(0);
   feed.find_x(place, thread);
-  follow_previous_kernel(p);
+  wait_for_previous_kernel();
   if (left > 0) feed.load_x(0);
   commit_copies();
   Pace pace(p.hints.schedule, kConfig.along + thread.group, start);
@@ -67,10 +73,10 @@ THINMM_DEVICE void run_stream(const Params& p) {
   epilogue.finish();
 }
 
-template <int kWidth, int kTiles, int kAcross, int kAlong, int kSplit>
+template <int kWidth, int kTiles, int kAcross, int kAlong, int kSplit, Ending kEnding>
 __global__ void __launch_bounds__(kThreads<Kernel::kStream, kAcross, kAlong>, 1)
     stream_kernel(const __grid_constant__ Params p) {
-  run_stream<Config{Kernel::kStream, kWidth, kTiles, kAcross, kAlong, kSplit}>(p);
+  run_stream<Config{Kernel::kStream, kWidth, kTiles, kAcross, kAlong, kSplit}>(with_ending<kEnding>(p));
 }
 
 }  // namespace thinmm::sm90

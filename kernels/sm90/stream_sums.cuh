@@ -23,21 +23,22 @@ class StreamSums {
     const u32 lane = thread_.lane;
     ring_ = kept(thread_.ring);
     tiles_at_ =
-        kept(ring_ + kLayout.x_bytes + thread_.first_tile() * kTileBytes + format::lane_of(lane / 4, lane % 4) * 16);
-    slot_at_ = kept(ring_ + kLayout.slots_at + thread_.first_tile() * kSlotsBytes + lane % 4 * 4);
+        kept(ring_ + kLayout.tiles.at + thread_.first_tile() * kTileBytes + format::lane_of(lane / 4, lane % 4) * 16);
+    record_at_ = kept(ring_ + kLayout.records.at + thread_.first_tile() * kRecordsBytes + lane % 4 * 4);
     x_at_ = kept(ring_ + (kNarrow ? Thread::x_offset(lane % 8, lane / 8 % 2 * 2 + lane / 16)
                                   : Thread::x_offset(lane % 16, lane / 16)));
-    plane_at_ = kept(ring_ + lane / 4 * kLayout.plane_pitch + (thread_.first_tile() * kTilePairs + lane % 4) * 8);
+    plane_at_ =
+        kept(ring_ + lane / 4 * kLayout.plane_tokens.pitch + (thread_.first_tile() * kTilePairs + lane % 4) * 8);
   }
 
   THINMM_DEVICE void add_stage(int slot) {
-    const u32 stage = slot * kLayout.stage_bytes;
+    const u32 stage = slot * kLayout.slots.pitch;
     LaneWeights weights[kTiles];
     u32 escapes[kTiles];
     u32 any_escape = 0;
 #pragma unroll
     for (int tile = 0; tile < kTiles; ++tile) {
-      escapes[tile] = shared<u32>(slot_at_ + stage + tile * kSlotsBytes);
+      escapes[tile] = shared<u32>(record_at_ + stage + tile * kRecordsBytes);
       any_escape |= escapes[tile];
       weights[tile].load(tiles_at_ + stage + tile * kTileBytes);
     }
@@ -59,7 +60,7 @@ class StreamSums {
         float2 pair{sums_[0][tile][at], sums_[0][tile][at + 1]};
         const int other = kNarrow ? 2 : at;
         if constexpr (kChains == 2) pair = {pair.x + sums_[1][tile][other], pair.y + sums_[1][tile][other + 1]};
-        store_shared(plane_at_ + at * 4 * kLayout.plane_pitch + tile * kTilePairs * 8, pair);
+        store_shared(plane_at_ + at * 4 * kLayout.plane_tokens.pitch + tile * kTilePairs * 8, pair);
       }
     }
   }
@@ -82,15 +83,14 @@ class StreamSums {
 #pragma unroll
       for (int step = 0; step < kLoads; ++step) {
         const u32 swizzled = x_at_ ^ (quarter % 2 * 2 + step) * 32;
-        load_matrices(x[step], swizzled + slot * kLayout.stage_bytes + quarter / 2 * kLayout.x_bytes / 2);
+        load_matrices(x[step], swizzled + slot * kLayout.slots.pitch + quarter / 2 * kLayout.x_halves.pitch);
       }
 #pragma unroll
       for (int tile = 0; tile < kTiles; ++tile) {
-        u32 pairs[4];
-        weights[tile].decode(quarter, scales_[tile], pairs);
 #pragma unroll
         for (int step = 0; step < 2; ++step) {
-          mma_16x8x16(sums_[step % kChains][tile], x[step % kLoads], pairs[step * 2], pairs[step * 2 + 1]);
+          const uint2 pairs = weights[tile].decode(quarter * 2 + step, scales_[tile]);
+          mma_16x8x16(sums_[step % kChains][tile], x[step % kLoads], pairs.x, pairs.y);
         }
       }
     }
@@ -100,25 +100,23 @@ class StreamSums {
   // gathers x at escape t's column, and gives that escape's value if it lies in row g.
   THINMM_DEVICE void add_escapes(float (&sums)[4], u32 stage, u32 escape) const {
     const u32 g = thread_.lane / 4;
-    const auto add_four = [&](u32 slot) {
-      const u32 column = format::escape_column(slot);
-      const u32 value = !format::is_link(slot) && format::escape_row(slot) == g ? format::escape_bits(slot) : 0;
-      const u32 x = stage + Thread::x_offset(g, column / 8) + column % 8 * 2;
+    const auto add_four = [&](u32 record) {
+      const u32 value = !format::is_link(record) && format::escape_row(record) == g ? format::escape_bits(record) : 0;
+      const u32 x = stage + Thread::x_offset(g, format::escape_chunk(record)) + format::escape_place(record) * 2;
       mma_16x8x8(sums, shared<std::uint16_t>(x), kNarrow ? 0 : shared<std::uint16_t>(x + 8 * kLineBytes), value);
-      return __shfl_sync(kAllLanes, slot, format::kSlots - 1);
+      return __shfl_sync(kAllLanes, record, format::kRecords - 1);
     };
-    const u32 last = add_four(escape);
-    if (!format::is_link(last)) return;
-    const u32* more = p_.spill[format::link_group(last)].word + thread_.lane % 4;
 #pragma unroll 1
-    while (add_four(__ldg(more)) != 0) more += format::kSlots;
+    for (u32 last = 0; format::is_link(last = add_four(escape));) {
+      escape = __ldg(p_.spill[format::link_group(last)].word + thread_.lane % 4);
+    }
   }
 
   const Params& p_;
   const Thread& thread_;
   u32 ring_ = 0;
   u32 tiles_at_ = 0;  // these four are this lane's addresses in the first slot
-  u32 slot_at_ = 0;
+  u32 record_at_ = 0;
   u32 x_at_ = 0;
   u32 plane_at_ = 0;
   u32 scales_[kTiles];

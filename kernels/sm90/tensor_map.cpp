@@ -3,31 +3,25 @@
 #include <array>
 #include <vector>
 
-#include "device/runtime.hpp"
-#include "dispatch/config.hpp"
+#include "cuda/driver.hpp"
+#include "cuda/runtime.hpp"
+#include "plan/config.hpp"
 #include "plan/error.hpp"
 
 namespace thinmm::sm90 {
 namespace {
 
-using Encoder = decltype(&cuTensorMapEncodeTiled);
-
-// Through the runtime, because a library linked to libcuda would not load on a machine without a driver.
-Encoder encoder() {
-  static const Encoder function = [] {
-    void* found = nullptr;
-    device::check(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &found, 12000, cudaEnableDefault, nullptr),
-                  "looking up cuTensorMapEncodeTiled");
-    if (found == nullptr) throw Error(THINMM_CUDA_ERROR, "The driver lacks cuTensorMapEncodeTiled.");
-    return reinterpret_cast<Encoder>(found);
-  }();
-  return function;
+auto* encoder() {
+  static auto* const kFunction =
+      gpu::driver_function<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled", 12000);
+  if (kFunction == nullptr) throw Error(THINMM_CUDA_ERROR, "The driver lacks cuTensorMapEncodeTiled.");
+  return kFunction;
 }
 
 CUtensorMap encode(const format::Matrix& matrix, std::uint32_t box_rows) {
   const std::array<cuuint64_t, 2> extents{static_cast<cuuint64_t>(matrix.k), static_cast<cuuint64_t>(matrix.n)};
   const cuuint64_t pitch = matrix.ld * sizeof(std::uint16_t);
-  const std::array<cuuint32_t, 2> box{dispatch::kSwizzleColumns, box_rows};
+  const std::array<cuuint32_t, 2> box{kSwizzleColumns, box_rows};
   const std::array<cuuint32_t, 2> every_element{1, 1};
   CUtensorMap map{};
   const auto attempt = [&] {
@@ -38,11 +32,10 @@ CUtensorMap encode(const format::Matrix& matrix, std::uint32_t box_rows) {
   CUresult result = attempt();
   if (result == CUDA_ERROR_INVALID_CONTEXT) {
     // The driver needs a context, and a new thread has none until the runtime binds one.
-    device::check(cudaSetDevice(device::current_device()), "binding the device to this thread");
+    gpu::check(cudaSetDevice(gpu::current_device()), "binding the device to this thread");
     result = attempt();
   }
-  if (result != CUDA_SUCCESS)
-    throw Error(THINMM_CUDA_ERROR, join("cuTensorMapEncodeTiled failed with error ", result, "."));
+  gpu::check(result, "encoding a tensor map");
   return map;
 }
 

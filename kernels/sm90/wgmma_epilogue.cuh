@@ -65,14 +65,14 @@ class WgmmaEpilogue {
   // An SM sends whole lines much faster than sectors, so all but the smallest shares are rearranged in shared memory.
   // A warpgroup's part is kPartTokens by kPartTiles, and its threads store kPassTokens of it at a time.
   static constexpr bool kRearranges = kShare > 4;
-  static constexpr int kPartTokens = kBlockTiles != 0 ? dispatch::kWgmmaRows : kShare * kBlockTokens;
-  static constexpr int kPartTiles = kBlockTiles != 0 ? kShare : dispatch::kWgmmaRows / format::kTileRows;
+  static constexpr int kPartTokens = kBlockTiles != 0 ? kWgmmaRows : kShare * kBlockTokens;
+  static constexpr int kPartTiles = kBlockTiles != 0 ? kShare : kWgmmaRows / format::kTileRows;
   static constexpr int kPassTokens = kWarpgroup / kPartTiles;
   static constexpr int kPartPitch = (kPartTiles | 1) * 16;
-  static_assert(kLayout.blocks * kGroupThreads * 16 <= kLayout.ring_bytes);
+  static_assert(kLayout.blocks * kGroupThreads * 16 <= kLayout.rings.pitch);
 
-  static THINMM_DEVICE u32 barrier() { return shared_base() + kLayout.barriers_at; }
-  static THINMM_DEVICE u32 ring(u32 group) { return shared_base() + group * kLayout.ring_bytes; }
+  static THINMM_DEVICE u32 barrier() { return shared_base() + kLayout.inbox_barrier.at; }
+  static THINMM_DEVICE u32 ring(u32 group) { return shared_base() + group * kLayout.rings.pitch; }
   THINMM_DEVICE void sync_group() const { sync_threads(kGroupBarrier + consumer_.group, kGroupThreads); }
 
   // Where this CTA's share starts, for a warpgroup and for a thread.
@@ -94,14 +94,9 @@ class WgmmaEpilogue {
   }
 
   template <class Block>
-  [[nodiscard]] THINMM_DEVICE u32 slot(u32 base, u32 index) const {
+  [[nodiscard]] THINMM_DEVICE u32 cell(u32 base, u32 index) const {
     return base + (index * kGroupThreads + thread_) * u32{sizeof(Block)};
   }
-
-  static THINMM_DEVICE float2 of_token(float4 block, int second) {
-    return second != 0 ? float2{block.z, block.w} : float2{block.x, block.y};
-  }
-  static THINMM_DEVICE float2 of_token(float2 block, int second) { return {second != 0 ? block.y : block.x, 0}; }
 
   static THINMM_DEVICE void add_bias(float4& block, float2 bias) { add(block, {bias.x, bias.y, bias.x, bias.y}); }
   static THINMM_DEVICE void add_bias(float2& block, float2 bias) { add(block, {bias.x, bias.x}); }
@@ -112,7 +107,7 @@ class WgmmaEpilogue {
       if (consumer_.group != kLastGroup) {
         sync_group();  // the group's ring becomes its plane of sums
 #pragma unroll
-        for (int i = 0; i < kLayout.blocks; ++i) shared<Block>(slot<Block>(ring(consumer_.group), i)) = block_of(i);
+        for (int i = 0; i < kLayout.blocks; ++i) shared<Block>(cell<Block>(ring(consumer_.group), i)) = block_of(i);
       }
       join_groups(kHandOverBarrier, kConfig.along * kGroupThreads);
       if (consumer_.group != kLastGroup) return;
@@ -121,7 +116,7 @@ class WgmmaEpilogue {
     sum_share(share, [&](int block) {
       Block sum = block_of(block);
 #pragma unroll
-      for (int group = 0; group < kLastGroup; ++group) add(sum, shared<Block>(slot<Block>(ring(group), block)));
+      for (int group = 0; group < kLastGroup; ++group) add(sum, shared<Block>(cell<Block>(ring(group), block)));
       return sum;
     });
     if (p_.out.bias != nullptr) [[unlikely]] {
@@ -156,7 +151,7 @@ class WgmmaEpilogue {
   template <class Block, class SumOfGroups>
   THINMM_DEVICE void sum_share(Block (&share)[kShare], SumOfGroups sum_of_groups) const {
     const auto in_tray = [&](u32 tray, int i) {
-      return slot<Block>(shared_base() + kLayout.inbox_at, tray * kShare + i);
+      return cell<Block>(shared_base() + kLayout.inbox.at, tray * kShare + i);
     };
     if constexpr (kConfig.split > 1) {
       cluster_wait();
@@ -195,8 +190,8 @@ class WgmmaEpilogue {
   // A staggered warpgroup may reuse only its own tokens of x, which lie in one piece in each slot.
   [[nodiscard]] THINMM_DEVICE u32 part_line(u32 token) const {
     if constexpr (Sums::kStaggers) {
-      static_assert(16 * kPartPitch <= kPartTokens * kLineBytes && kPartTokens / 16 <= kLayout.x_depth);
-      return ring(0) + consumer_.warpgroup() * kPartTokens * kLineBytes + token / 16 * kLayout.x_bytes +
+      static_assert(16 * kPartPitch <= kPartTokens * kLineBytes && kPartTokens / 16 <= kLayout.x_slots.count);
+      return ring(0) + consumer_.warpgroup() * kPartTokens * kLineBytes + token / 16 * kLayout.x_slots.pitch +
              token % 16 * kPartPitch;
     }
     return ring(kLastGroup) + (consumer_.warpgroup() * kPartTokens + token) * kPartPitch;
@@ -228,12 +223,12 @@ class WgmmaEpilogue {
   THINMM_DEVICE void store_slowly(const Block (&share)[kShare]) const {
     sync_group();
 #pragma unroll
-    for (int i = 0; i < kShare; ++i) shared<Block>(slot<Block>(ring(kLastGroup), i)) = share[i];
+    for (int i = 0; i < kShare; ++i) shared<Block>(cell<Block>(ring(kLastGroup), i)) = share[i];
 #pragma unroll 1
     for (int i = 0; i < 2 * kShare; ++i) {
       store_anywhere(p_, place_, own_token() + i / 2 * kBlockTokens + i % 2 * Sums::kSecondToken,
                      own_pair() + i / 2 * kBlockTiles * kTilePairs,
-                     of_token(shared<Block>(slot<Block>(ring(kLastGroup), i / 2)), i % 2));
+                     of_token(shared<Block>(cell<Block>(ring(kLastGroup), i / 2)), i % 2));
     }
   }
 

@@ -27,7 +27,7 @@ typedef struct thinmm_plan_facts {
   uint64_t packed_bytes;   /* the copy that the decode kernels read; 0 if they read the caller's matrix */
   uint64_t owned_bytes;    /* all that the plan allocated */
   uint64_t escapes;        /* weights outside their row's exponent window, counted even if the plan stays plain */
-  uint64_t spilled;        /* those of them that did not fit their tile's own slots */
+  uint64_t spilled;        /* those of them that did not fit their tile's own records */
   const char* reason;      /* why this format, in a sentence; valid until the plan is updated or released */
 } thinmm_plan_facts;
 

@@ -1,0 +1,178 @@
+// What holds between routes, kernels and contexts on a GPU. The conformance suite checks each route on its own.
+#include "api/ext_fixture.hpp"
+
+#if THINMM_WITH_CUDA
+#include <cuda.h>
+
+namespace thinmm::test {
+namespace {
+
+#define THINMM_DRIVER(name) driver_function<decltype(name)>(#name)
+
+template <class Function>
+Function* driver_function(const char* name) {
+  void* found = nullptr;
+  EXPECT_EQ(cudaGetDriverEntryPointByVersion(name, &found, 12040, cudaEnableDefault, nullptr), cudaSuccess);
+  return reinterpret_cast<Function*>(found);
+}
+
+// Makes 16 SMs current that need not share a GPC, so that no cluster of more than two can launch.
+class ScatteredSms {
+ public:
+  ScatteredSms() {
+    CUdevResource all{};
+    CUdevResource part{};
+    CUdevResourceDesc description = nullptr;
+    CUcontext context = nullptr;
+    unsigned groups = 1;
+    const std::array results{THINMM_DRIVER(cuDeviceGetDevResource)(0, &all, CU_DEV_RESOURCE_TYPE_SM),
+                             THINMM_DRIVER(cuDevSmResourceSplitByCount)(
+                                 &part, &groups, &all, nullptr, CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING, 16),
+                             THINMM_DRIVER(cuDevResourceGenerateDesc)(&description, &part, 1),
+                             THINMM_DRIVER(cuGreenCtxCreate)(&green_, description, 0, CU_GREEN_CTX_DEFAULT_STREAM),
+                             THINMM_DRIVER(cuGreenCtxStreamCreate)(&stream_, green_, CU_STREAM_NON_BLOCKING, 0),
+                             THINMM_DRIVER(cuCtxFromGreenCtx)(&context, green_),
+                             THINMM_DRIVER(cuCtxPushCurrent)(context)};
+    EXPECT_THAT(results, testing::Each(CUDA_SUCCESS));
+  }
+  ScatteredSms(const ScatteredSms&) = delete;
+  ScatteredSms& operator=(const ScatteredSms&) = delete;
+  ~ScatteredSms() {
+    step_out();
+    THINMM_DRIVER(cuStreamDestroy)(stream_);
+    THINMM_DRIVER(cuGreenCtxDestroy)(green_);
+  }
+
+  void step_out() {
+    if (std::exchange(is_current_, false)) THINMM_DRIVER(cuCtxPopCurrent)(nullptr);
+  }
+
+  [[nodiscard]] cudaStream_t stream() const { return stream_; }
+
+ private:
+  CUgreenCtx green_ = nullptr;
+  CUstream stream_ = nullptr;
+  bool is_current_ = true;
+};
+
+class Routes : public Ext {
+ protected:
+  static constexpr std::int64_t kDepth = 8192;
+
+  static thinmm_call call_of(std::int64_t m, std::int64_t rows) {
+    return {.struct_size = sizeof(thinmm_call), .m = m, .ldx = kDepth, .ldy = rows, .rows = rows};
+  }
+
+  static Bits project(const Plan& plan, thinmm_call call, const Memory& x, cudaStream_t stream = nullptr) {
+    const Memory y = allocate(call.m * call.rows * 2);
+    const Memory workspace = allocate(thinmm_workspace_bytes(plan.get()));
+    call.x = x.get();
+    call.y = y.get();
+    call.workspace = workspace.get();
+    call.workspace_bytes = thinmm_workspace_bytes(plan.get());
+    EXPECT_EQ(thinmm_project(plan.get(), &call, stream), THINMM_OK) << thinmm_last_error();
+    EXPECT_EQ(cudaStreamSynchronize(stream), cudaSuccess);
+    return download(y, call.m * call.rows);
+  }
+
+  static std::string route_of(const Plan& plan, const thinmm_call& call) {
+    thinmm_route_choice choice{.struct_size = sizeof(thinmm_route_choice)};
+    EXPECT_EQ(thinmm_explain_route(plan.get(), &call, &choice), THINMM_OK);
+    return std::string(choice.name) + ", " + choice.reason;
+  }
+
+  // x picks one column of W for each token, so that every order of summation has the same bits.
+  static void expect_columns(const Plan& plan, const Bits& weights, std::int64_t m, cudaStream_t stream) {
+    const auto rows = static_cast<std::int64_t>(weights.size()) / kDepth;
+    Bits x(m * kDepth);
+    Bits expected;
+    for (std::int64_t token = 0; token < m; ++token) {
+      const std::int64_t column = token * 131 % kDepth;
+      x[token * kDepth + column] = kOne;
+      for (std::int64_t row = 0; row < rows; ++row) expected.push_back(weights[row * kDepth + column]);
+    }
+    const Memory on_device = upload(x);
+    ASSERT_EQ(cudaDeviceSynchronize(), cudaSuccess);
+    EXPECT_TRUE(project(plan, call_of(m, rows), on_device, stream) == expected) << rows << " rows, M = " << m;
+  }
+};
+
+// CTest gives each of these tests a process of its own.
+TEST_P(Routes, AFirstPrepareInAGreenContextLeavesTheWholeCardItsRoutes) {
+  const Bits weights = normal_weights(2304 * kDepth, 1);
+  const Memory data = upload(weights);
+  ScatteredSms sms;
+  const Plan plan = prepare(describe(data, 0, 2304, kDepth));
+  expect_columns(plan, weights, 32, nullptr);
+  sms.step_out();
+  EXPECT_THAT(route_of(plan, call_of(32, 2304)), testing::HasSubstr("split=3")) << "36 runs of rows need 108 SMs";
+  expect_columns(plan, weights, 700, nullptr);
+}
+
+TEST_P(Routes, EveryCallSucceedsOnAGreenContextsStream) {
+  for (const std::int64_t rows : {512, 2304}) {
+    const Bits weights = normal_weights(rows * kDepth, 1);
+    const Memory data = upload(weights);
+    for (const std::uint32_t flags : {0U, std::uint32_t{THINMM_COMPACT}}) {
+      const Plan plan = prepare(describe(data, flags, rows, kDepth));
+      ScatteredSms sms;
+      sms.step_out();
+      for (const std::int64_t m : {1, 16, 32, 128, 256, 700}) expect_columns(plan, weights, m, sms.stream());
+    }
+  }
+}
+
+TEST_P(Routes, AnInvariantPlanKeepsItsBitsInAGreenContext) {
+  const Memory x = upload(normal_weights(300 * kDepth, 2));
+  for (const std::int64_t rows : {512, 2304}) {
+    const Memory data = upload(normal_weights(rows * kDepth, 1));
+    const thinmm_weights weights = describe(data, THINMM_BATCH_INVARIANT, rows, kDepth);
+    const Plan made_outside = prepare(weights);
+    const Bits usual = project(made_outside, call_of(300, rows), x);
+    const ScatteredSms sms;
+    EXPECT_TRUE(project(made_outside, call_of(300, rows), x) == usual) << rows << " rows";
+    EXPECT_TRUE(project(prepare(weights), call_of(300, rows), x) == usual) << rows << " rows";
+  }
+}
+
+// A bias takes a route to its kernel for any ending.
+TEST_P(Routes, ABiasOfZerosChangesNoBit) {
+  const Memory x = upload(normal_weights(40 * kDepth, 2));
+  const Memory data = upload(normal_weights(kRows * kDepth, 1));
+  const Memory zeros = upload(Bits(kRows));
+  const Plan plan = prepare(describe(data, THINMM_COMPACT, kRows, kDepth));
+  ASSERT_GT(thinmm_route_count(plan.get()), 50U);
+  for (std::size_t i = 0; const char* route = thinmm_route_name(plan.get(), i); ++i) {
+    ASSERT_EQ(thinmm_force_route(plan.get(), route), THINMM_OK);
+    thinmm_call with_bias = call_of(40, kRows);
+    with_bias.bias = zeros.get();
+    EXPECT_TRUE(project(plan, with_bias, x) == project(plan, call_of(40, kRows), x)) << route;
+  }
+}
+
+// The last round is shared, after whole ones and in a second band of tokens, and the last rows and tokens are ragged.
+TEST_P(Routes, TheWideKernelDealsOutEveryJobOnce) {
+  constexpr std::int64_t kRaggedRows = 1832;
+  const Bits weights = normal_weights(kRaggedRows * kDepth, 1);
+  const Memory data = upload(weights);
+  const Plan plan = prepare(describe(data, THINMM_COMPACT, kRaggedRows, kDepth));
+  for (const char* route : {"wide:width=256:across=2:split=2", "wide:width=192:across=3:split=4",
+                            "wide:width=304:across=2:split=3", "wide:width=128:split=2", "wide:width=144:across=2"}) {
+    SCOPED_TRACE(route);
+    ASSERT_EQ(thinmm_force_route(plan.get(), route), THINMM_OK);
+    expect_columns(plan, weights, 2651, nullptr);
+  }
+}
+
+TEST_P(Routes, OneThatIsNotCompiledCannotBeForced) {
+  const Memory data = upload(normal_weights(kRows * kColumns, 1));
+  EXPECT_EQ(thinmm_force_route(prepare(describe(data, 0)).get(), "plain:width=48"), THINMM_INVALID_ARGUMENT);
+  EXPECT_THAT(thinmm_last_error(), testing::HasSubstr("No kernel is compiled"));
+}
+
+INSTANTIATE_TEST_SUITE_P(GpuAlone, Routes, testing::Values(0));
+
+}  // namespace
+}  // namespace thinmm::test
+
+#endif

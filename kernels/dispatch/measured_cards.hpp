@@ -1,0 +1,27 @@
+// The cards that have tables, as CUDA described them, for the fit and the tests, which run without one.
+#pragma once
+
+#include "plan/card.hpp"
+#include "plan/error.hpp"
+#include "sm90/shared_layout.hpp"
+
+namespace thinmm::dispatch {
+
+// Which SMs are switched off differs from chip to chip, so cluster_sms may too.
+inline Card measured_card(const std::string& name) {
+  Card card{.name = name,
+            .hopper = true,
+            .sms = 132,
+            .shared_bytes = sm90::kSharedBytes,
+            .cluster_sms = {0, 132, 132, 117, 120, 110, 102, 105, 120}};
+  if (name == "NVIDIA H200") {
+    card.dram_bytes_per_ns = 4814;
+  } else if (name == "NVIDIA H100 80GB HBM3") {
+    card.dram_bytes_per_ns = 3352;
+  } else {
+    refuse("The card ", name, " is not in dispatch/measured_cards.hpp; add it there.");
+  }
+  return card;
+}
+
+}  // namespace thinmm::dispatch

@@ -1,0 +1,82 @@
+#include "sm90/geometry.hpp"
+
+#include <algorithm>
+
+#include "sm90/kind.hpp"
+#include "sm90/shared_layout.hpp"
+
+namespace thinmm::sm90 {
+namespace {
+
+using std::uint32_t;
+
+// Packed tiles start at multiples of 8 rows. A tensor map starts anywhere.
+void cut_rows(const Route& route, const Operands& operands, const Problem& problem, Geometry& g) {
+  Tiling& t = g.tiling;
+  const bool plain = kind_of(route.kernel()).reads == WeightCopy::kPlain;
+  const auto first = static_cast<uint32_t>(plain ? 0 : problem.first_row * operands.terms());
+  t.row_tiles = ceil_div<uint32_t>(operands.n * operands.terms(), format::kTileRows);
+  t.first_tile = first / format::kTileRows;
+  t.cta_tiles = (route.rows != 0 ? route.rows : route.config.rows()) / format::kTileRows;
+  g.jobs.end_tile = ceil_div<uint32_t>(first + problem.rows * operands.terms(), format::kTileRows);
+  g.call_tiles = g.jobs.end_tile - t.first_tile;
+  g.jobs.row_jobs = ceil_div(g.call_tiles, t.cta_tiles);
+  g.tile_bytes = plain ? kSwizzleBytes : kPackedTileBytes;
+}
+
+void cut_tokens(const Config& config, const Problem& problem, Geometry& g) {
+  const auto m = static_cast<uint32_t>(std::min(problem.m, kMaxLaunchTokens));
+  g.jobs.token_jobs = ceil_div<uint32_t>(m, config.tokens());
+  // Evenly: a tensor map's box that hangs far past the last token loads slowly.
+  g.tiling.cta_tokens = ceil_div(m, g.jobs.token_jobs);
+}
+
+}  // namespace
+
+bool can_read(const Route& route, const Card& card, const Operands& operands) {
+  if (route.kernel() == Kernel::kGeneral) return operands.whole;
+  if (route.kernel() == Kernel::kLibrary) return operands.aligned_plain && card.cublaslt;
+  if (!card.hopper || std::max(operands.n, operands.k) > kMaxKernelExtent) return false;
+  return kind_of(route.kernel()).reads == WeightCopy::kPlain ? operands.aligned_plain : operands.packed;
+}
+
+std::optional<Geometry> lay_out(const Route& route, const Card& card, const Operands& operands,
+                                const Problem& problem) {
+  const Config& config = route.config;
+  if (!route.is_hopper_kernel() || !can_read(route, card, operands)) return std::nullopt;
+  if (route.rows % format::kTileRows != 0 || route.rows > config.rows()) return std::nullopt;
+  if (card.cluster_sms[config.split] == 0) return std::nullopt;
+
+  const Kind& kind = kind_of(route.kernel());
+  Geometry g{.block = {static_cast<uint32_t>(config.threads()), 1, 1},
+             .shared_bytes = static_cast<uint32_t>(kind.shared_bytes(config)),
+             .jobs = {.split = static_cast<uint32_t>(config.split)},
+             .hints = {.evict = route.evict != 0, .warm = static_cast<Warm>(route.warm)}};
+  g.tiling.steps = ceil_div<std::int64_t>(operands.k, config.stage_columns());
+  cut_rows(route, operands, problem, g);
+  cut_tokens(config, problem, g);
+  if (!kind.place(route, {card, operands, problem}, g)) return std::nullopt;
+  // A launch that overlaps the previous one would otherwise pile its CTAs on the SMs that are free first.
+  if (g.ctas() <= card.sms) g.shared_bytes = std::max<uint32_t>(g.shared_bytes, card.shared_bytes / 2 + 1);
+  return g;
+}
+
+bool launch_every_job(const Route& route, const Card& card, Geometry& geometry) {
+  constexpr uint32_t kMaxGridExtent = 65535;
+  const JobGrid& jobs = geometry.jobs;
+  geometry.grid = {jobs.split, jobs.token_jobs, jobs.row_jobs};
+  geometry.hints.schedule = schedule_of(route, card, geometry, 1.0 * geometry.tiling.steps / jobs.split);
+  return jobs.row_jobs <= kMaxGridExtent;
+}
+
+// CTAs that wait for an SM start at different times, and no schedule holds for them. On part of a card the SMs are the
+// limit, and DRAM is shared with whoever has the rest.
+Schedule schedule_of(const Route& route, const Card& card, const Geometry& geometry, double stages) {
+  if (route.pace == 0 || geometry.ctas() > card.sms || card.is_part) return {};
+  const double bytes_per_tick = card.dram_bytes_per_ns * route.pace / 100 / kTicksPerNs;
+  const double bytes = 1.0 * geometry.call_tiles * geometry.tile_bytes * geometry.tiling.steps;
+  return {.period = static_cast<uint32_t>(bytes / stages / bytes_per_tick),
+          .lead = static_cast<uint32_t>(route.lead) * kTicksPerNs};
+}
+
+}  // namespace thinmm::sm90

@@ -1,0 +1,39 @@
+// How a Hopper route lays a problem out: the jobs, the grid and the schedule of loads.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "plan/card.hpp"
+#include "plan/problem.hpp"
+#include "plan/route.hpp"
+#include "sm90/params.hpp"
+
+namespace thinmm::sm90 {
+
+struct Geometry {
+  std::array<std::uint32_t, 3> grid{};
+  std::array<std::uint32_t, 3> block{};
+  std::uint32_t shared_bytes = 0;
+  std::uint32_t call_tiles = 0;  // of 8 rows
+  std::uint32_t tile_bytes = 0;  // of W in one stage
+  JobGrid jobs;
+  Tiling tiling;
+  Hints hints;
+
+  [[nodiscard]] std::int64_t ctas() const { return std::int64_t{grid[0]} * grid[1] * grid[2]; }
+};
+
+// Whether the plan has the copy of W that the route reads, on a card that can run it.
+bool can_read(const Route& route, const Card& card, const Operands& operands);
+
+// Empty where the route does not fit the problem or the card.
+std::optional<Geometry> lay_out(const Route& route, const Card& card, const Operands& operands, const Problem& problem);
+
+// For the kinds that have a cluster for each job.
+bool launch_every_job(const Route& route, const Card& card, Geometry& geometry);
+
+// Spreads the call's weights over this many stages of a CTA.
+Schedule schedule_of(const Route& route, const Card& card, const Geometry& geometry, double stages);
+
+}  // namespace thinmm::sm90

@@ -1,0 +1,55 @@
+#include "sm90/cost.hpp"
+#include "sm90/wgmma_layout.hpp"
+
+namespace thinmm::sm90 {
+namespace {
+
+int packed_bytes(const Config& config) { return WgmmaLayout(config).bytes(); }
+
+// A CTA must lie inside the matrix.
+bool place_packed(const Route& route, const Setting& setting, Geometry& geometry) {
+  Tiling& t = geometry.tiling;
+  t.cta_tiles = std::min(t.cta_tiles, t.row_tiles);
+  t.last_start = t.row_tiles - t.cta_tiles;
+  return launch_every_job(route, setting.card, geometry);
+}
+
+std::vector<Route> packed_routes(const Config& config, const Setting& setting) {
+  const bool few_tokens = config.width <= 64;
+  const Route whole{.config = config, .pace = few_tokens ? 95 : 90, .lead = few_tokens ? 200 : 0, .warm = 1};
+  const std::optional<Geometry> geometry = lay_out(whole, setting.card, setting.operands, setting.problem);
+  if (!geometry) return {};
+  // Where whole warpgroups would leave SMs idle, fewer rows in each CTA can fill them.
+  const std::uint32_t row_jobs = setting.card.cluster_sms[config.split] / config.split / geometry->jobs.token_jobs;
+  if (row_jobs == 0) return {whole};
+  Route filling = whole;
+  filling.rows = static_cast<int>(ceil_div(geometry->call_tiles, row_jobs)) * format::kTileRows;
+  if (filling.rows >= config.rows() || filling.rows <= config.rows() - kWgmmaRows) return {whole};
+  return {whole, filling};
+}
+
+double estimate_packed(const Config& config, const Geometry& geometry, const Setting& setting, const CostConstants& c) {
+  const WgmmaLayout layout(config);
+  const double tensor_ns = c.tensor_ns * config.stage_columns() * config.width;
+  return estimate_in_waves(
+      {.start_ns = c.packed_start_ns,
+       .issue_ns = config.across * (tensor_ns + (layout.apart ? c.hidden_decode_ns : c.packed_decode_ns)),
+       .serial_ns = tensor_ns + (layout.apart ? c.hidden_serial_ns : c.packed_serial_ns),
+       .sm_bytes_per_ns = c.sm_bytes_per_ns,
+       .stages_in_flight = config.along * layout.w_slots.count},
+      config, geometry, setting, c);
+}
+
+}  // namespace
+
+const Kind& packed_kind() {
+  static constexpr Kind kKind{.has_rows = true,
+                              .has_cache_hints = true,
+                              .shared_bytes = packed_bytes,
+                              .place = place_packed,
+                              .routes = packed_routes,
+                              .estimate_ns = estimate_packed};
+  return kKind;
+}
+
+}  // namespace thinmm::sm90

@@ -1,0 +1,43 @@
+#include "sm90/cost.hpp"
+#include "sm90/wgmma_layout.hpp"
+
+namespace thinmm::sm90 {
+namespace {
+
+int plain_bytes(const Config& config) { return WgmmaLayout(config).bytes(); }
+
+// The tensor map pads W, so no CTA is moved back.
+bool place_plain(const Route& route, const Setting& setting, Geometry& geometry) {
+  geometry.tiling.last_start = ~0U;
+  return launch_every_job(route, setting.card, geometry);
+}
+
+std::vector<Route> plain_routes(const Config& config, const Setting& setting) {
+  // Neighbouring CTAs share weights, and an overlapping launch does not place them side by side.
+  const bool shares_weights = config.split == 1 && setting.problem.m > config.tokens();
+  return {{.config = config, .pace = 85, .overlap = shares_weights ? 0 : 1}};
+}
+
+double estimate_plain(const Config& config, const Geometry& geometry, const Setting& setting, const CostConstants& c) {
+  const double tensor_ns = c.tensor_ns * config.stage_columns() * config.width;
+  return estimate_in_waves({.start_ns = c.plain_start_ns,
+                            .issue_ns = config.across * std::max(tensor_ns, tensor_ns / 2 + c.plain_operand_ns),
+                            .serial_ns = std::max(tensor_ns, c.plain_serial_ns),
+                            .sm_bytes_per_ns = c.sm_bytes_per_ns,
+                            .stages_in_flight = WgmmaLayout(config).w_slots.count},
+                           config, geometry, setting, c);
+}
+
+}  // namespace
+
+const Kind& plain_kind() {
+  static constexpr Kind kKind{.reads = WeightCopy::kPlain,
+                              .has_cache_hints = true,
+                              .shared_bytes = plain_bytes,
+                              .place = place_plain,
+                              .routes = plain_routes,
+                              .estimate_ns = estimate_plain};
+  return kKind;
+}
+
+}  // namespace thinmm::sm90

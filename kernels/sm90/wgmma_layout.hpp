@@ -1,0 +1,53 @@
+// The shared memory of the packed and the plain kernel; pipeline.cuh draws it.
+#pragma once
+
+#include "sm90/shared_layout.hpp"
+
+namespace thinmm::sm90 {
+
+// Usually a group's two rings have one depth and one set of barriers. With many tokens on packed weights, a stage of x
+// is much larger than one of W and comes sooner, from L2. The rings are then `apart`, and x moves in half stages.
+struct WgmmaLayout {
+  bool apart;
+  int x_parts;  // slots that a stage takes
+  int blocks;   // of 8 along the width: a thread has four sums of each
+  int share;    // blocks that each CTA of a cluster finishes
+  // In a group's rings.
+  Region x_slots;
+  Region w_slots;
+  // In the CTA.
+  Region rings;
+  Region inbox;
+  Region inbox_barrier;
+  Region full_barriers;
+  Region empty_barriers;
+
+  constexpr explicit WgmmaLayout(const Config& c)
+      : apart(c.kernel == Kernel::kPacked && c.width > 64),
+        x_parts(apart ? 2 : 1),
+        blocks(c.width / 8),
+        share(ceil_div(blocks, c.split)) {
+    constexpr int kMostSlots = 14;
+    constexpr int kEnoughPackedBytes = 110 * 1024;  // to cover DRAM's latency
+    const bool plain = c.kernel == Kernel::kPlain;
+    const int x_bytes = c.tokens() * c.stage_columns() * 2 / x_parts;
+    const int w_bytes = plain ? c.rows() * kLineBytes : c.rows() / format::kTileRows * kPackedTileBytes;
+    const int tray_bytes = share * c.across * kWarpgroup * 16;
+    const int room =
+        (kSharedBytes - (c.split - 1) * tray_bytes - kSwizzleBytes) / c.along / kSwizzleBytes * kSwizzleBytes;
+    const int enough = plain ? kMostSlots : std::max(kEnoughPackedBytes / w_bytes / c.along, 3);
+    const int w_depth = apart ? (c.along > 1 ? 2 : 3) : std::min(room / (x_bytes + w_bytes), enough);
+    const int x_depth = apart ? std::min((room - w_depth * w_bytes) / (2 * x_bytes), 4 / c.along) * 2 : w_depth;
+    x_slots = {0, x_depth, x_bytes};
+    w_slots = x_slots.followed_by(w_depth, w_bytes);
+    rings = {0, c.along, round_up(w_slots.end(), kSwizzleBytes)};
+    inbox = rings.followed_by(c.split - 1, tray_bytes);
+    inbox_barrier = inbox.followed_by(1, kBarrierBytes);
+    full_barriers = inbox_barrier.followed_by(c.along * (x_depth + (apart ? w_depth : 0)), kBarrierBytes);
+    empty_barriers = full_barriers.followed_by(full_barriers.count, kBarrierBytes);
+  }
+
+  [[nodiscard]] constexpr int bytes() const { return empty_barriers.end(); }
+};
+
+}  // namespace thinmm::sm90

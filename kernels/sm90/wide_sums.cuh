@@ -1,0 +1,240 @@
+// A warpgroup's arithmetic in the wide kernel. It decodes 64 rows into registers, which are wgmma's A operand; x is B.
+//
+// A batch of wgmma is half a stage where registers are short, and otherwise a whole one. While one warpgroup's batch
+// has the tensor cores, the others decode theirs; the bytes of the next are fetched before a batch starts.
+#pragma once
+
+#include "sm90/escapes.cuh"
+#include "sm90/ptx_mma.cuh"
+#include "sm90/wide_loaders.cuh"
+
+namespace thinmm::sm90 {
+
+template <Config kConfig>
+class WideSums {
+ public:
+  THINMM_DEVICE WideSums(const Params& p, u32 warp) : p_(p), warp_(warp), key_(kept(escape_key(threadIdx.x % kWarp))) {
+    if (kTakesTurns && warp / 4 == kConfig.across - 1) pass_turn();
+  }
+
+  // The first warpgroup is left with a turn that it has no use for.
+  THINMM_DEVICE void leave() const {
+    if (kTakesTurns && warp_ / 4 == 0) take_turn();
+  }
+
+  // Well before multiply(), as the scales come from DRAM. Lane (g, t) takes rows 2g and 2g + 1 of its warp's 16. Lanes
+  // past the job's last tile repeat it, and their sums are dropped.
+  THINMM_DEVICE void find_rows(const Job& job) {
+    const u32 lane = kept(threadIdx.x % kWarp);
+    const u32 tile = min(warp_ * 2 + lane / 16, job.tiles - 1);
+    const u32 first_row = lane / 4 % 4 * 2;
+    const u32 ring = shared_base() + kLayout.w_slots.at;
+    records_at_ = kept(ring + kLayout.records.at + tile * kRecordsBytes);
+#pragma unroll
+    for (u32 row = 0; row < 2; ++row) {
+      rows_at_[row] = kept(ring + tile * kTileBytes + format::lane_of(first_row + row, lane % 4) * 16);
+      scales_[row] = load_early(p_.scales + ((job.first_tile + tile) * format::kTileRows + first_row + row));
+    }
+  }
+
+  THINMM_DEVICE void multiply(int stages) {
+#pragma unroll
+    for (float& sum : sums_) sum = 0;
+    pin(sums_);
+    x_in_use_ = 0;
+    fetch_stage();
+    if constexpr (kHalves == 1) {
+      multiply_by_halves(stages);
+    } else if constexpr (kConfig.across == 1) {
+      multiply_woven(stages);
+    } else {
+      multiply_by_stages(stages);
+    }
+    retire<0>();
+    pin(sums_);
+  }
+
+  // The thread's pair of rows for tokens 2t and 2t + 1 of the i-th eight.
+  [[nodiscard]] THINMM_DEVICE float4 block(int i) const {
+    return {sums_[4 * i], sums_[4 * i + 2], sums_[4 * i + 1], sums_[4 * i + 3]};
+  }
+
+ private:
+  static constexpr WideLayout kLayout{kConfig};
+  static constexpr int kHalves = kLayout.halves;
+  static constexpr int kOperands = kLayout.operands;
+
+  using Operand = u32[kHalves][kHalfRegisters];
+
+  // Three warpgroups gain 1 to 4% from taking the tensor cores in order. Two gain nothing.
+  static constexpr bool kTakesTurns = kConfig.across > 2;
+  // One wgmma takes at most 256 tokens.
+  static constexpr int kFirstTokens = kConfig.width <= 256 ? kConfig.width : round_up(kConfig.width / 2, 16);
+  static constexpr int kSecondTokens = kConfig.width - kFirstTokens;
+  static constexpr u32 kTurnBarrier = 4;  // followed by those of the other warpgroups
+
+  THINMM_DEVICE void take_turn() const { sync_threads(kTurnBarrier + warp_ / 4, 2 * kWarpgroup); }
+  THINMM_DEVICE void pass_turn() const {
+    arrive_threads(kTurnBarrier + (warp_ / 4 + 1) % kConfig.across, 2 * kWarpgroup);
+  }
+
+  static THINMM_DEVICE void release(u32 barrier) {
+    __syncwarp();
+    if (elect_one()) arrive(barrier);
+  }
+
+  THINMM_DEVICE void multiply_by_halves(int stages) {
+#pragma unroll 1
+    for (int left = stages; left > 0; --left) {
+      decode(0, operands_[0]);
+#pragma unroll
+      for (int row = 0; row < 2; ++row) rows_[row].load_half(rows_at_[row] + w_.offset(), 1);
+      start(operands_[0]);
+      fence_for_copy_engine();  // waits for the loads above
+      release(w_.empty());
+      w_.advance();
+      end_batch();
+
+      decode(1, operands_[kOperands - 1]);
+      if (left > 1) fetch_stage();
+      start(operands_[kOperands - 1]);
+      end_batch();
+    }
+  }
+
+  THINMM_DEVICE void multiply_by_stages(int stages) {
+#pragma unroll 1
+    for (int left = stages;;) {
+#pragma unroll
+      for (Operand& operand : operands_) {
+        decode(0, operand);
+        const u32 used = w_.empty();
+        w_.advance();
+        if (--left > 0) fetch_stage();
+        start(operand);
+        release(used);  // every load from it has reached the tensor cores
+        end_batch();
+        if (left == 0) return;
+      }
+    }
+  }
+
+  // A warp waits at each wgmma for the one before, and a lone warpgroup has no other to fill that time. So the next
+  // stage's codes are gathered between them. Scaling comes after, as no operand may be written inside a batch.
+  THINMM_DEVICE void multiply_woven(int stages) {
+    const auto fetch_next = [&](bool exists) {
+      fence_for_copy_engine();
+      release(w_.empty());
+      w_.advance();
+      if (exists) fetch_stage();
+    };
+    decode(0, operands_[0]);
+    fetch_next(stages > 1);
+#pragma unroll 1
+    for (int left = stages;;) {
+#pragma unroll
+      for (int now = 0; now < 2; ++now) {
+        Operand& next = operands_[1 - now];
+        x_.wait_until_full();
+        retire<0>();
+        Operand codes;
+        start(operands_[now], [&](int step) { gather_codes(step, rows_, codes[step / 4] + step % 4 * 4); });
+        x_in_use_ = x_.empty();
+        x_.advance();
+        scale_half(codes[0], scales_, next[0]);
+        scale_half(codes[1], scales_, next[1]);
+        restore(0, next);
+        // Only now, though the last stage has no next: the compiler would move the codes down here too.
+        if (--left == 0) return;
+        fetch_next(left > 1);
+      }
+    }
+  }
+
+  // As much as the stage's first batch needs.
+  THINMM_DEVICE void fetch_stage() {
+    w_.wait_until_full();
+    records_ = shared<uint4>(records_at_ + w_.offset());
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      if constexpr (kHalves == 1) {
+        rows_[row].load_half(rows_at_[row] + w_.offset(), 0);
+      } else {
+        rows_[row].load(rows_at_[row] + w_.offset());
+      }
+    }
+  }
+
+  THINMM_DEVICE void decode(int first_half, Operand& operand) {
+    if constexpr (kOperands == 1) retire<0>();
+#pragma unroll
+    for (int i = 0; i < kHalves; ++i) decode_half(first_half + i, rows_, scales_, operand[i]);
+    restore(first_half, operand);
+  }
+
+  THINMM_DEVICE void restore(int first_half, Operand& operand) const {
+#pragma unroll
+    for (int i = 0; i < kHalves; ++i) {
+      restore_escapes(first_half + i, records_, key_, p_.spill, operand[i]);
+      pin(operand[i]);
+    }
+  }
+
+  THINMM_DEVICE void start(const Operand& operand) {
+    x_.wait_until_full();
+    start(operand, [](int /*step*/) {});
+  }
+
+  template <class Between>
+  THINMM_DEVICE void start(const Operand& operand, Between between) {
+    if constexpr (kTakesTurns) take_turn();
+    wgmma_begin();
+    const MatrixDescriptor x(x_.data());
+#pragma unroll
+    for (int i = 0; i < 4 * kHalves; ++i) {
+      const u32* const a = operand[i / 4] + i % 4 * 4;
+      const u32 b = i / 4 * kConfig.width * kLineBytes + i % 4 * kStepBytes;
+      wgmma(sums_of<0, kFirstTokens>(), a, x.at(b));
+      if constexpr (kSecondTokens > 0) {
+        wgmma(sums_of<kFirstTokens, kSecondTokens>(), a, x.at(b + kFirstTokens * kLineBytes));
+      }
+      between(i);
+    }
+    wgmma_commit();
+    if constexpr (kTakesTurns) pass_turn();
+  }
+
+  template <int kFirst, int kTokens>
+  THINMM_DEVICE auto& sums_of() {
+    return reinterpret_cast<float (&)[kTokens / 2]>(sums_[kFirst / 2]);
+  }
+
+  THINMM_DEVICE void end_batch() {
+    if constexpr (kOperands == 2) retire<1>();
+    x_in_use_ = x_.empty();
+    x_.advance();
+  }
+
+  // Waits for the oldest batch, and frees its slot of x.
+  template <int kPending>
+  THINMM_DEVICE void retire() {
+    wgmma_wait<kPending>();
+    if (x_in_use_ != 0 && elect_one()) arrive(x_in_use_);
+  }
+
+  const Params& p_;
+  u32 warp_;
+  u32 key_;
+  u32 records_at_ = 0;  // these two are the lane's addresses in the first slot
+  u32 rows_at_[2] = {};
+  u32 scales_[2] = {};
+  typename WideRings<kConfig>::X x_;
+  typename WideRings<kConfig>::W w_;
+  u32 x_in_use_ = 0;  // the barrier that frees the oldest batch's slot
+  uint4 records_{};
+  LaneWeights rows_[2];
+  Operand operands_[kOperands] = {};
+  float sums_[kConfig.width / 2] = {};
+};
+
+}  // namespace thinmm::sm90

@@ -24,9 +24,8 @@ constexpr double kContender = 1.1;   // of the best time; hints do not close a w
 constexpr double kFocusShare = 0.7;  // of the verdict on a range
 constexpr double kNoiseUs = 0.15;    // of a probe
 constexpr double kCliffWeight = 3;
-constexpr std::string_view kHeuristic = "cublaslt";
+constexpr double kLeastWin = 0.99;  // of the heuristic's time, at every probe of a prefill range
 constexpr std::int64_t kProbeStep = 16;
-constexpr std::int64_t kMostProbedTokens = 256;
 // Below this cuBLASLt reads more bytes than the packed kernels and cannot win.
 constexpr std::int64_t kLeastLibraryTokens = 33;
 
@@ -41,6 +40,7 @@ std::vector<std::vector<Axis>> axes_of(const std::string& route) {
   if (kind == "cublaslt") return {};
   if (kind == "stream") return {{{"pace", {0, 90, 93, 95, 97, 100}}, {"lead", {0, 250, 500}}}};
   const std::vector<Axis> caching{{"warm", {0, 1, 2}}, {"evict", {0, 1}}};
+  if (kind == "wide") return {{{"pace", {0, 85, 95, 105}}, {"lead", {0, 300}}}, {{"warm", {0, 1}}, {"evict", {0, 1}}}};
   if (kind == "plain") return {{{"pace", {0, 65, 80, 105}}, {"lead", {0, 250}}}, caching};
   return {{{"pace", {0, 78, 84, 90, 93, 96, 99}}, {"lead", {0, 200, 400}}}, caching};
 }
@@ -79,7 +79,8 @@ std::vector<std::string> first_of_each_kind(const std::vector<std::string>& cand
   for (const std::string& route : candidates) {
     const std::string kind = kind_of(route);
     // Loading a cuBLASLt kernel takes far longer than timing it.
-    const std::size_t limit = kind == "cublaslt" ? (count + 1) / 2 : count;
+    const std::size_t limit =
+        kind == "cublaslt" ? std::max<std::size_t>(count / 2, std::min(count, kShortlistPerKind)) : count;
     if (kept[kind]++ < limit) first.push_back(route);
   }
   return first;
@@ -104,11 +105,11 @@ std::string refine(RouteBench& bench, std::string route, std::int64_t m) {
 
 Timings rank_over_range(RouteBench& bench, const std::vector<std::string>& routes, const TokenRange& range) {
   // Long calls back to back make the card throttle.
-  const bool is_long = range.least > kMostProbedTokens;
-  Timings finalists = measure(bench, routes, range.focus, is_long ? kRefine : kFinal);
+  Timings finalists = measure(bench, routes, range.focus, range.is_prefill() ? kRefine : kFinal);
   const std::vector<std::int64_t> probes = probes_of(range);
   std::map<std::string, double> mean;  // of the logarithm of its time
   std::map<std::string, double> worst_cliff;
+  std::set<std::string> unproven;
   for (const TimedRoute& timing : finalists) mean[timing.route] = kFocusShare * std::log(timing.time_us);
   const std::vector<std::string> names = names_of(finalists);
   const auto heuristic = static_cast<std::size_t>(std::ranges::find(names, kHeuristic) - names.begin());
@@ -119,12 +120,17 @@ Timings rank_over_range(RouteBench& bench, const std::vector<std::string>& route
     for (std::size_t i = 0; i < names.size(); ++i) {
       mean[names[i]] += (1 - kFocusShare) * std::log(times[i]) / static_cast<double>(probes.size());
       worst_cliff[names[i]] = std::max(worst_cliff[names[i]], std::log(times[i] / edge));
+      if (range.is_prefill() && i != heuristic && heuristic < names.size() && times[i] > kLeastWin * times[heuristic]) {
+        unproven.insert(names[i]);
+      }
     }
   }
   const auto verdict = [&](const TimedRoute& timing) {
     return mean[timing.route] + kCliffWeight * worst_cliff[timing.route];
   };
-  std::erase_if(finalists, [&](const TimedRoute& timing) { return !std::isfinite(verdict(timing)); });
+  std::erase_if(finalists, [&](const TimedRoute& timing) {
+    return !std::isfinite(verdict(timing)) || unproven.contains(timing.route);
+  });
   std::ranges::stable_sort(finalists, {}, verdict);
   return finalists;
 }
@@ -132,9 +138,12 @@ Timings rank_over_range(RouteBench& bench, const std::vector<std::string>& route
 }  // namespace
 
 std::vector<TokenRange> token_ranges(const reference::Layer& layer, const std::vector<std::int64_t>& loads) {
-  constexpr std::int64_t kMostTokens = 4096;
-  std::set<std::int64_t> ends{2,   8,   16,  32,  48,  64,  96,  128,  160,  192,
-                              224, 240, 256, 288, 384, 512, 768, 1024, 2048, kMostTokens};
+  constexpr std::int64_t kMostTokens = 8192;
+  std::set<std::int64_t> ends{2, 8, 16, 32, 48, 64, 96, 128, 160, 192, 224, 240, 256};
+  // The best tile changes with the number of waves, so each octave of prefill is cut in eight.
+  for (std::int64_t octave = kMostDecodeTokens; octave < kMostTokens; octave *= 2) {
+    for (std::int64_t eighths = 9; eighths <= 16; ++eighths) ends.insert(octave * eighths / 8);
+  }
   if (layer.slice) ends.insert(std::min(layer.slice->up_to_m, kMostTokens));
   std::vector<TokenRange> ranges;
   std::int64_t least = 1;
@@ -148,7 +157,8 @@ std::vector<TokenRange> token_ranges(const reference::Layer& layer, const std::v
 
 std::vector<std::int64_t> probes_of(const TokenRange& range) {
   std::set<std::int64_t> probes{range.least, range.focus, range.most};
-  for (std::int64_t m = range.least; m < std::min(range.most, kMostProbedTokens); m += kProbeStep) probes.insert(m);
+  const std::int64_t step = range.is_prefill() ? std::max(kProbeStep, (range.most - range.least + 3) / 4) : kProbeStep;
+  for (std::int64_t m = range.least; m < range.most; m += step) probes.insert(m);
   return {probes.begin(), probes.end()};
 }
 
@@ -157,16 +167,17 @@ RouteRanking rank_routes(RouteBench& bench, const TokenRange& range, std::size_t
   // Those that suit the range's top take all of it in as few tiles.
   const std::vector<std::string> candidates = bench.candidates(range.most, range.most >= kLeastLibraryTokens);
   RouteRanking ranking;
-  ranking.screened = measure(bench, first_of_each_kind(candidates, breadth), m, kScreen);
+  ranking.screened =
+      measure(bench, first_of_each_kind(candidates, range.is_prefill() ? (breadth + 5) / 6 : breadth), m, kScreen);
   const Timings shortlist =
       measure(bench, names_of(best_of_each_kind(ranking.screened, kShortlistPerKind)), m, kRefine);
   std::set<std::string> finalists;
   // What the others have to beat at every M.
   if (range.most >= kLeastLibraryTokens) finalists.emplace(kHeuristic);
   for (const TimedRoute& timing : best_of_each_kind(shortlist, kFinalistsPerKind)) {
+    if (range.is_prefill() && timing.time_us > kContender * shortlist.front().time_us) continue;
     // Hints change little where the tensor cores are the limit.
-    const bool is_settled =
-        timing.time_us > kContender * shortlist.front().time_us || range.least > kMostProbedTokens + 1;
+    const bool is_settled = timing.time_us > kContender * shortlist.front().time_us || range.is_prefill();
     finalists.insert(is_settled ? timing.route : refine(bench, timing.route, m));
   }
   ranking.finalists = rank_over_range(bench, {finalists.begin(), finalists.end()}, range);

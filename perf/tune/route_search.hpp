@@ -3,11 +3,15 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "perf/tune/route_bench.hpp"
 
 namespace thinmm::perf {
+
+inline constexpr std::int64_t kMostDecodeTokens = 256;
+inline constexpr std::string_view kHeuristic = "cublaslt";
 
 struct TokenRange {
   std::int64_t least = 1;
@@ -15,12 +19,14 @@ struct TokenRange {
   std::int64_t focus = 1;  // where routes are screened: a load of the workload, or else `most`
 
   bool operator==(const TokenRange&) const = default;
+
+  [[nodiscard]] bool is_prefill() const { return least > kMostDecodeTokens; }
 };
 
-// Ranges that cover M from 1 to 4096, cut where the kernels' tiles end and where the layer's slice does.
+// Ranges that cover M from 1 to 8192, cut where the kernels' tiles end and where the layer's slice does.
 std::vector<TokenRange> token_ranges(const reference::Layer& layer, const std::vector<std::int64_t>& loads);
 
-// The focus, the range's ends, and up to 256 tokens each M that starts a new tile of 16.
+// The focus, the range's ends, and each M that starts a new tile of 16, or in a long range each quarter of it.
 std::vector<std::int64_t> probes_of(const TokenRange& range);
 
 struct TimedRoute {
@@ -29,7 +35,8 @@ struct TimedRoute {
 };
 
 struct RouteRanking {
-  std::vector<TimedRoute> finalists;  // best over the whole range first
+  // Best over the whole range first. At prefill, only the heuristic and those that beat it at every probe.
+  std::vector<TimedRoute> finalists;
   std::vector<TimedRoute> screened;
 };
 

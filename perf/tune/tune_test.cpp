@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <map>
 
 #include "perf/tune/tuner.hpp"
 
@@ -43,7 +44,7 @@ TEST(TuneRanges, CoverEveryMOnceAndEndWhereTheSliceDoes) {
     EXPECT_EQ(range.focus, range.least == 1 ? 1 : (range.least == 17 ? 20 : range.most));
     next = range.most + 1;
   }
-  EXPECT_EQ(next, 4097);
+  EXPECT_EQ(next, 8193);
 }
 
 TEST(TuneSearch, CombinesHintsAndPrefersWhatHoldsOverTheRange) {
@@ -54,6 +55,30 @@ TEST(TuneSearch, CombinesHintsAndPrefersWhatHoldsOverTheRange) {
   EXPECT_DOUBLE_EQ(ranking.finalists.front().time_us, 9.2);
   EXPECT_EQ(ranking.screened.front().route, "stream:width=8");
   EXPECT_THAT(ranking.screened, testing::Not(testing::Contains(Field(&TimedRoute::route, "stream:width=32"))));
+}
+
+TEST(TuneSearch, AtPrefillKeepsOnlyWhatBeatsTheHeuristicAtEveryProbe) {
+  class Bench final : public RouteBench {
+    std::vector<std::string> candidates(std::int64_t /*m*/, bool /*with_cublaslt*/) override {
+      return {"wide:width=256", "wide:width=192", "cublaslt"};
+    }
+    std::vector<double> time_us(const std::vector<std::string>& routes, std::int64_t m, Effort /*effort*/) override {
+      const std::map<std::string, double> at_m{
+          {"wide:width=256", m == 1089 ? 101 : 92}, {"wide:width=192", 97}, {"cublaslt", 100}};
+      std::vector<double> times(routes.size());
+      std::ranges::transform(routes, times.begin(), [&](const std::string& route) { return at_m.at(route); });
+      return times;
+    }
+  } bench;
+  TunedRange tuned{.range = {1025, 1152, 1152}};
+  tuned.ranking = rank_routes(bench, tuned.range, 24);
+  EXPECT_THAT(tuned.ranking.finalists,
+              ElementsAre(Field(&TimedRoute::route, "wide:width=192"), Field(&TimedRoute::route, "cublaslt")));
+  TunedRange with_a_wrong_winner = tuned;
+  choose_routes(tuned, [](const std::string& /*route*/) { return ""; });
+  EXPECT_THAT(tuned.chosen, ElementsAre(Field(&TimedRoute::route, "wide:width=192")));
+  choose_routes(with_a_wrong_winner, [](const std::string& /*route*/) { return "wrong"; });
+  EXPECT_THAT(with_a_wrong_winner.chosen, testing::IsEmpty());
 }
 
 TEST(TuneSearch, EditsOneFieldOfAName) {

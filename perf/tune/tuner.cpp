@@ -46,6 +46,7 @@ json as_json(const std::vector<TimedRoute>& timings) {
 void choose_routes(TunedRange& tuned, const RouteCheck& check) {
   std::set<std::string> kinds;
   for (const TimedRoute& finalist : tuned.ranking.finalists) {
+    if (tuned.range.is_prefill() && finalist.route == kHeuristic) return;
     const std::string kind = kind_of(finalist.route);
     // Nothing that declines a plain route takes cuBLASLt's.
     if (kinds.contains(kind) || (kind == "cublaslt" && !kinds.empty())) continue;
@@ -55,7 +56,7 @@ void choose_routes(TunedRange& tuned, const RouteCheck& check) {
     }
     tuned.chosen.push_back(finalist);
     kinds.insert(kind);
-    if (kind == "stream" || kind == "packed") return;
+    if (tuned.range.is_prefill() || (kind != "plain" && kind != "cublaslt")) return;
   }
 }
 

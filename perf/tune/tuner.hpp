@@ -37,6 +37,7 @@ Tuning tune(harness::Worker& worker, const TuneOptions& options,
 using RouteCheck = std::function<std::string(const std::string& route)>;
 
 // Fills in `chosen`: the best right route, then stand-ins until one reads the packed weights, as a compact plan must.
+// A prefill range gets only what beats the heuristic, and no stand-ins: the cost model knows the exact M.
 void choose_routes(TunedRange& tuned, const RouteCheck& check);
 
 std::string format_table(const Tuning& tuning);

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <filesystem>
+#include <random>
 
 #include "cli/report/render.hpp"
 #include "cli/subcommands.hpp"
@@ -48,7 +49,8 @@ class PerfStage final : public Stage {
                      "L2 emptied or left warm, or a whole decode step in one graph");
     arguments.text("--floors", "FILE", floors_file_, "Least speedups, or 'none' (default: ours, for libthinmm only)");
     arguments.number("--min-speedup", 0.001, 1000, options_.min_speedup, "A floor for the score, in place of ours");
-    arguments.flag("--sweep", options_.sweep, "Also time every M from 1 to 257, then 512, 1000 and 4096");
+    arguments.flag("--sweep", options_.sweep,
+                   "Also time every M from 1 to 257, 512, 1000, 4096, and fresh M up to 8192");
     arguments.flag("--profile", options_.profile, "List each graph's kernels, in a pass of its own");
     arguments.duration("--sample-time", seconds_,
                        "How long to sample, or three times that while a floor is undecided (default: 4s; host: 1s)");
@@ -57,8 +59,7 @@ class PerfStage final : public Stage {
     arguments.integer("--flush-mib", 0, 16384, flush_mib_, "What is read to empty L2; 0 sizes it from the card's L2");
     arguments.choice("--distribution", {"normal", "student-t"}, options_.weights,
                      "Of the generated weights that are timed");
-    arguments.choice("--plan", {"default", "compact", "batch-invariant"}, plan_,
-                     "The flag that the candidate's plans get");
+    arguments.choice("--plan", perf::plan_names(), options_.plan, "The flag that the candidate's plans get");
   }
 
   void read_inputs(const RunOptions& run) override {
@@ -68,7 +69,7 @@ class PerfStage final : public Stage {
       throw InputError("--sweep times single layers, not --mode step");
     if (has_checkpoint(run) && options_.weights != "normal")
       throw InputError("give --weights or --distribution, not both");
-    if (plan_ != "default" && run.candidate.ends_with(".py"))
+    if (options_.plan != "default" && run.candidate.ends_with(".py"))
       throw InputError("a Python candidate takes no flags, so --plan does not apply");
     const std::string& baseline = options_.baseline;
     if (baseline != "stock" && baseline != "tuned" && !std::filesystem::exists(baseline)) {
@@ -79,7 +80,7 @@ class PerfStage final : public Stage {
       options_.floors = perf::parse_floors(support::read_text_file(floors_file_), floors_file_, run.workload);
       options_.floors_source = floors_file_;
     } else if (floors_file_.empty() && !options_.min_speedup && run.candidate.empty() && options_.weights == "normal" &&
-               !options_.replay_cost_us && plan_ == "default") {
+               !options_.replay_cost_us) {
       options_.floors = perf::builtin_floors(run.workload);
       options_.floors_source = perf::kBuiltInFloors;
     }
@@ -93,6 +94,7 @@ class PerfStage final : public Stage {
 
   void prepare(const RunOptions& run) override {
     options_.workload = run.workload;
+    options_.sweep_seed = std::random_device()();
     if (!run.on_gpu) adapt_to_host(run);
     if (seconds_ > 0) options_.seconds = seconds_;
     fit_floors(options_, run.device_name);
@@ -112,7 +114,7 @@ class PerfStage final : public Stage {
                             .flush_bytes = static_cast<std::size_t>(flush_mib_) << 20U,
                             .seed = run.seed};
     if (has_checkpoint(run)) options_.weights = "the checkpoint's";
-    if (plan_ != "default") options_.weights += ", in " + plan_ + " plans";
+    if (options_.plan != "default") options_.weights += ", in " + options_.plan + " plans";
 
     perf::Result& result = report.perf.emplace(measure(run, setup));
     result.seconds = watch.seconds();
@@ -130,8 +132,8 @@ class PerfStage final : public Stage {
   [[nodiscard]] bool has_floors_file() const { return !floors_file_.empty() && floors_file_ != "none"; }
 
   [[nodiscard]] std::uint32_t plan_flags() const {
-    if (plan_ == "default") return 0;
-    return plan_ == "compact" ? THINMM_COMPACT : THINMM_BATCH_INVARIANT;
+    if (options_.plan == "default") return 0;
+    return options_.plan == "compact" ? THINMM_COMPACT : THINMM_BATCH_INVARIANT;
   }
 
   void adapt_to_host(const RunOptions& run) {
@@ -176,7 +178,6 @@ class PerfStage final : public Stage {
   perf::StageOptions options_;
   harness::CandidateFile baseline_;
   std::string mode_ = "cold";
-  std::string plan_ = "default";
   std::string floors_file_;
   double seconds_ = 0;
   std::int64_t flush_mib_ = 0;

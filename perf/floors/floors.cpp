@@ -52,9 +52,11 @@ FloorsByTokens parse_by_tokens(const TomlTable& table) {
 }
 
 FloorsEntry parse_entry(const TomlTable& table) {
-  table.allow_only({"card", "workload", "baseline", "mode", "score", "large_matrices", "sweep", "loads", "shapes"});
+  table.allow_only(
+      {"card", "workload", "baseline", "mode", "plan", "score", "large_matrices", "sweep", "loads", "shapes"});
   FloorsEntry entry{.card = optional_text(table, "card"), .baseline = optional_text(table, "baseline")};
   if (table.has("mode")) entry.mode = static_cast<Mode>(table.choice("mode", mode_names()));
+  if (table.has("plan")) entry.plan = plan_names().at(table.choice("plan", plan_names()));
   entry.floors.score = optional_floor(table, "score");
   entry.floors.large_matrices = optional_floor(table, "large_matrices");
   entry.floors.sweep = optional_floor(table, "sweep");
@@ -119,14 +121,21 @@ std::optional<double> Floors::of_shape(const std::string& layer, std::int64_t m)
   return found == shapes.end() ? std::nullopt : floor_at(found->second, m);
 }
 
-std::string FloorsEntry::mismatch(const std::string& run_card, const std::string& run_baseline, Mode run_mode) const {
+std::string FloorsEntry::mismatch(const std::string& run_card, const std::string& run_baseline, Mode run_mode,
+                                  const std::string& run_plan) const {
   const auto because = [](const char* what, const std::string& its, const std::string& ours) {
     return fmt::format("it is for the {} {}, and this run's is {}", what, in_quotes(its), in_quotes(ours));
   };
   if (!other_workload.empty()) return "it is for another workload, " + in_quotes(other_workload);
   if (!matches(card, run_card)) return because("card", card, run_card);
   if (!matches(baseline, run_baseline)) return because("baseline", baseline, run_baseline);
+  if (!matches(plan, run_plan)) return because("plan", plan, run_plan);
   return mode == run_mode ? "" : because("mode", mode_name(mode), mode_name(run_mode));
+}
+
+const std::vector<std::string>& plan_names() {
+  static const std::vector<std::string> names{"default", "compact", "batch-invariant"};
+  return names;
 }
 
 std::vector<FloorsEntry> parse_floors(std::string_view text, const std::string& source_name,
@@ -164,10 +173,10 @@ std::vector<FloorsEntry> builtin_floors(const reference::Workload& workload) {
 }
 
 Floors select_floors(const std::vector<FloorsEntry>& entries, const std::string& card, const std::string& baseline,
-                     Mode mode) {
+                     Mode mode, const std::string& plan) {
   Floors floors;
   for (const FloorsEntry& entry : entries) {
-    if (entry.mismatch(card, baseline, mode).empty()) override_floors(floors, entry.floors);
+    if (entry.mismatch(card, baseline, mode, plan).empty()) override_floors(floors, entry.floors);
   }
   return floors;
 }

@@ -34,10 +34,15 @@ struct FloorsEntry {
   Mode mode = Mode::kCold;
   Floors floors;
   std::string other_workload;  // the one that it names, unless that is the run's
+  std::string plan;
 
   // Why it is not for that run, or empty if it is.
-  [[nodiscard]] std::string mismatch(const std::string& run_card, const std::string& run_baseline, Mode run_mode) const;
+  [[nodiscard]] std::string mismatch(const std::string& run_card, const std::string& run_baseline, Mode run_mode,
+                                     const std::string& run_plan) const;
 };
+
+// The flags that --plan can give a candidate's plans.
+const std::vector<std::string>& plan_names();
 
 // Throws support::InputError.
 std::vector<FloorsEntry> parse_floors(std::string_view text, const std::string& source_name,
@@ -48,7 +53,7 @@ std::vector<FloorsEntry> builtin_floors(const reference::Workload& workload);
 
 // All entries that match, a later one overriding an earlier.
 Floors select_floors(const std::vector<FloorsEntry>& entries, const std::string& card, const std::string& baseline,
-                     Mode mode);
+                     Mode mode, const std::string& plan = "default");
 
 // A floors file below the lower ends of result's intervals: the score by margin, loads by one and a half times that
 // and shapes, which vary most from card to card, by three times.

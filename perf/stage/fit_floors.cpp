@@ -24,10 +24,10 @@ std::string names_of(const Floors& floors) {
 class Fitting {
  public:
   Fitting(const StageOptions& options, const std::string& card)
-      : floors(select_floors(options.floors, card, options.baseline, options.mode)), options_(&options) {
+      : floors(select_floors(options.floors, card, options.baseline, options.mode, options.plan)), options_(&options) {
     for (int number = 0; const FloorsEntry& entry : options.floors) {
       ++number;
-      const std::string why = entry.mismatch(card, options.baseline, options.mode);
+      const std::string why = entry.mismatch(card, options.baseline, options.mode, options.plan);
       if (!why.empty()) leave_out(fmt::format("entry {} ({})", number, names_of(entry.floors)), why);
     }
     const auto unmeasured = drop_unless(floors.loads, options.workload.loads, "loads");

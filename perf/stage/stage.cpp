@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <numeric>
+#include <random>
+#include <set>
 
 #include "harness/client/worker.hpp"
 #include "perf/sampling/samples.hpp"
@@ -42,10 +44,18 @@ Schedule schedule_of(const StageOptions& options) {
   return {.copies = 4, .rounds = 6, .least_batches = 3, .most_batches = 64};
 }
 
-std::vector<std::int64_t> sweep_tokens(bool host) {
-  std::vector<std::int64_t> tokens(host ? 32 : 257);
-  std::iota(tokens.begin(), tokens.end(), 1);
-  if (!host) append(tokens, {512, 1000, 4096});
+// Beyond every M of decode come two fresh ones from each octave, so that no table can be tuned to the sweep's points.
+std::set<std::int64_t> sweep_tokens(const StageOptions& options) {
+  constexpr std::int64_t kMostTokens = 8192;
+  std::set<std::int64_t> tokens;
+  for (std::int64_t m = 1; m <= (options.host ? 32 : 257); ++m) tokens.insert(m);
+  if (options.host) return tokens;
+  tokens.insert({512, 1000, 4096});
+  std::mt19937_64 random(options.sweep_seed);
+  for (std::int64_t least = 256; least < kMostTokens; least *= 2) {
+    const std::size_t wanted = tokens.size() + 2;
+    while (tokens.size() < wanted) tokens.insert(std::uniform_int_distribution(least + 1, 2 * least)(random));
+  }
   return tokens;
 }
 
@@ -163,7 +173,7 @@ class Stage {
   // neither one unlucky placement nor the luck that singled the point out counts against it.
   void sweep() {
     std::vector<SampledPoint> points;
-    for (const std::int64_t m : sweep_tokens(options_->host)) {
+    for (const std::int64_t m : sweep_tokens(*options_)) {
       for (std::size_t layer = 0; layer < workload_->layers.size(); ++layer) points.push_back({{layer, m}});
     }
     std::vector<std::optional<Figure>> figures(points.size());

@@ -26,7 +26,9 @@ struct StageOptions {
   std::optional<double> replay_cost_us;
   // Sampling ends sooner if the intervals are tight, and takes up to three times as long while a floor is undecided.
   double seconds = 4;
+  std::string plan = "default";  // one of plan_names()
   bool sweep = false;
+  std::uint64_t sweep_seed = 0;  // for its sizes above 257
   bool profile = false;
 };
 

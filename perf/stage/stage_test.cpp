@@ -205,10 +205,22 @@ TEST_F(PerfStage, TheSweepMeasuresAFailingPointAgainBeforeItCounts) {
     return point.m == 4096 && point.layer == 1 ? 0.9 : 1.5;
   };
   const Result result = run();
-  EXPECT_EQ(result.sweep.size(), 2 * 260);
+  EXPECT_EQ(result.sweep.size(), 2 * 270);
   EXPECT_EQ(card.requests.back().points.size(), 2);
   EXPECT_THAT(result.reasons, ::testing::ElementsAre(HasSubstr("sweep large M=4096")));
   EXPECT_EQ(result.verdict, Verdict::kFailed);
+}
+
+TEST_F(PerfStage, TheSweepDrawsItsLargeSizesAfreshUpTo8192) {
+  options.sweep = true;
+  const auto largest_with = [&](std::uint64_t seed) {
+    options.sweep_seed = seed;
+    return run().sweep.back().m;
+  };
+  const std::int64_t first = largest_with(1);
+  EXPECT_GT(first, 4096);
+  EXPECT_LE(first, 8192);
+  EXPECT_NE(largest_with(2), first);
 }
 
 TEST_F(PerfStage, TheSweepTellsNoisyPointsOnEitherSideOfItsFloorApart) {

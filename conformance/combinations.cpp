@@ -80,11 +80,11 @@ void combinations(CheckRun& run) {
   for (const Option option : all) {
     run_with(run, smallest, decode, {option});
     run_with(run, smallest, std::ranges::count(kFlagOptions, option) > 0 ? beyond : Counts{300, 1025}, {option});
-    for (const Subject& tailed : {run.shape(37, 255), run.shape(127, 136)}) run_with(run, tailed, {1, 7}, {option});
+    for (const Subject& tailed : {run.shape(37, 255), run.shape(127, 136)}) run_with(run, tailed, {1, 9}, {option});
   }
   for (std::int64_t size = 64; size <= 16384; size *= 2) {
     for (const Subject& subject : {run.shape(size, smallest.weights.k), run.shape(smallest.weights.n, size)}) {
-      for (const Option flag : kFlagOptions) run_with(run, subject, run.reduced() ? Counts{6} : Counts{6, 33}, {flag});
+      for (const Option flag : kFlagOptions) run_with(run, subject, run.reduced() ? Counts{9} : Counts{9, 33}, {flag});
     }
   }
 }

@@ -120,10 +120,14 @@ void long_run(CheckRun& run) {
   if (smallest && !run.reduced()) subject = split_prone(run);
   const bool slow = run.traits().needs_warm_up || (run.reduced() && !smallest);
   const std::int64_t calls = run.options().small ? 260 : (slow ? 4200 : 66000);
-  run.note(std::to_string(calls) + " calls");
-  // These rows have no zeros, which would hide a lost term.
-  const Step step{.repeats = calls, .call = subject.call(1, {.family = XFamily::kHeavyTails})};
-  run.run({.plans = {subject.weights}, .steps = {{.op = Op::kPrepare}, step}});
+  run.note(std::to_string(calls) + " calls at each M");
+  Case test{.plans = {subject.weights}, .steps = {{.op = Op::kPrepare}}};
+  for (const std::int64_t m : slow ? Counts{8} : Counts{8, 1}) {
+    // These rows have no zeros, which would hide a lost term.
+    const Step step{.repeats = calls, .call = subject.call(m, {.family = XFamily::kHeavyTails})};
+    test.steps.insert(test.steps.end(), {step, {.op = Op::kSync}});
+  }
+  run.run(test);
 }
 
 void two_streams(CheckRun& run) {

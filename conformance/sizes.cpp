@@ -46,9 +46,11 @@ Counts long_sizes(const CheckRun& run) {
 
 // The reference costs most here, so it also serves a call with every option that the candidate's form has.
 void run_with_and_without_options(CheckRun& run, Subject subject, const Counts& counts) {
-  run.run(subject.calls(counts));
+  // No probe rows, whose zeros would hide a lost term.
+  constexpr XFamily kDense = XFamily::kHeavyTails;
+  run.run(subject.calls(counts, {.family = kDense}));
   subject.weights.compact = subject.weights.batch_invariant = subject.weights.y_f32 = !run.traits().no_flags;
-  run.run(subject.calls({2}, {.first_row = subject.weights.n / 2, .bias = !run.traits().no_bias}));
+  run.run(subject.calls({8}, {.first_row = subject.weights.n / 2, .bias = !run.traits().no_bias, .family = kDense}));
 }
 
 }  // namespace
@@ -107,7 +109,7 @@ void table_ranges(CheckRun& run) {
 
 void large_shapes(CheckRun& run) {
   const reference::Weights thin = run.smallest_shape().value_or(run.shape(128, 512)).weights;
-  const Counts counts = run.reduced() ? Counts{1, 5} : Counts{1, 16, 33};
+  const Counts counts = run.reduced() ? Counts{1, 8} : Counts{1, 16, 33};
   for (const std::int64_t n : wide_sizes(run)) run_with_and_without_options(run, run.shape(n, thin.k), counts);
   for (const std::int64_t k : long_sizes(run)) {
     // The bound on other data grows with K, until it hides a lost term.

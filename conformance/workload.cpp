@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "conformance/checks.hpp"
+#include "reference/data.hpp"
 
 namespace thinmm::conformance::checks {
 namespace {
@@ -44,6 +45,14 @@ Counts every_count(bool small) {
   return counts;
 }
 
+// Each M starts at another row, so that a stale x or y is a wrong one. Faults cling to the first and the last row, so
+// neither is a probe row, whose zeros would hide a lost term.
+std::int64_t first_row_for(std::int64_t m) {
+  std::int64_t first = m * 37;
+  while (is_probe_row(XFamily::kNormal, first) || is_probe_row(XFamily::kNormal, first + m - 1)) ++first;
+  return first % reference::kPoolRows;
+}
+
 }  // namespace
 
 void challenge(CheckRun& run) {
@@ -80,9 +89,8 @@ void checkpoint(CheckRun& run) {
 
 void every_m(CheckRun& run) {
   for (const Subject& subject : run.layers()) {
-    // Each call starts at another row, so that a stale x or y is a wrong one.
     for (const std::int64_t m : run.all_counts(every_count(run.options().small))) {
-      run.run(subject.calls({m}, {.first_x = m * 37 % reference::kPoolRows}));
+      run.run(subject.calls({m}, {.first_x = first_row_for(m)}));
     }
   }
 }

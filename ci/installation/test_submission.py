@@ -59,6 +59,12 @@ def test_it_keeps_the_challenges_rules(submission):
         assert table.read_text() in text
 
 
+def test_it_compiles_only_some_of_the_kernels(submission):
+    header = (ROOT / "kernels/sm90/configs.hpp").read_text()
+    every, kept = (set(re.findall(r"\{k\w+(?:, \d+){5}\}", text)) for text in (header, submission.read_text()))
+    assert 0 < len(kept & every) < len(every) / 2
+
+
 @pytest.mark.skipif(not Path(sysconfig.get_path("include"), "Python.h").exists(), reason="needs Python's headers")
 def test_it_compiles_and_is_right_on_the_host(submission):
     candidate = submission.with_name("host_half.py")

@@ -50,6 +50,6 @@ function(thinmm_install_with_needs target)
 endfunction()
 
 thinmm_install_with_needs(thinmm_cli)
-install(DIRECTORY ${PROJECT_BINARY_DIR}/share/ DESTINATION share COMPONENT gate OPTIONAL PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/share/ DESTINATION share COMPONENT gate PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY examples/ DESTINATION share/thinmm/examples COMPONENT gate
         PATTERN __pycache__ EXCLUDE PATTERN CMakeLists.txt EXCLUDE)

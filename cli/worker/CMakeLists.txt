@@ -1,7 +1,7 @@
 # A library, so that Python can host it too.
 add_library(thinmm_worker SHARED)
 thinmm_cold_sources(thinmm_worker handlers.cpp)
-target_link_libraries(thinmm_worker PRIVATE thinmm_server thinmm_timing $<TARGET_NAME_IF_EXISTS:thinmm_tune_handlers>)
+target_link_libraries(thinmm_worker PRIVATE thinmm_server thinmm_timing $<$<BOOL:${THINMM_CUDA}>:thinmm_tune_handlers>)
 # A candidate's symbols must not bind to the worker's.
 set_target_properties(thinmm_worker PROPERTIES CXX_VISIBILITY_PRESET hidden CUDA_RUNTIME_LIBRARY None)
 target_link_options(thinmm_worker PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)

@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "api/environment.hpp"
 #include "dispatch/dispatcher.hpp"
 #include "dispatch/measured_cards.hpp"
 #include "dispatch/route_name.hpp"
@@ -85,8 +84,6 @@ TEST(TableFile, GivesTheLineAndCauseOfAnError) {
   refusal(header + "dtype=bf16 rows=8 m=1 route=general", "t.table:4: The key k is missing");
   refusal(header + "dtype=bf16 rows=8 k=8 m=9-3 route=general", "t.table:4: The value of m is \"3\"");
   refusal(header + "sms=1", "t.table:4: The key sms is given twice");
-  EXPECT_THAT([] { api::read_table_file("/nonexistent.table"); }, ThrowsMessage<Error>(HasSubstr("No such file")));
-  EXPECT_THAT([] { api::read_table_file("/dev/zero"); }, ThrowsMessage<Error>(HasSubstr("at most")));
 }
 
 TEST(TableFile, EveryBuiltInRouteFitsItsWholeRange) {

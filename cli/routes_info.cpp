@@ -21,8 +21,8 @@ nlohmann::json show_routes(const RunOptions& options) {
   for (const reference::Layer& layer : options.workload.layers) {
     say("\n{}\n", layer.name);
     for (const auto& [least, most, route, reason] : route_ranges(worker, layer, weights_of(layer, 0), counts)) {
-      say("  M = {:<13} {}\n{:20}{}\n",
-                 least == most ? std::to_string(least) : fmt::format("{} to {}", least, most), route, "", reason);
+      say("  M = {:<13} {}\n{:20}{}\n", least == most ? std::to_string(least) : fmt::format("{} to {}", least, most),
+          route, "", reason);
       all.push_back(
           {{"layer", layer.name}, {"least_m", least}, {"most_m", most}, {"route", route}, {"reason", reason}});
     }

@@ -109,6 +109,11 @@ class Engine:
         (size,) = self.llm.collective_rpc(lambda worker: worker.model_runner.model_memory_usage)
         return int(size)
 
+    def reserved_bytes(self) -> int:
+        """All that PyTorch's allocator holds: also the KV cache, the graphs' memory and any gaps."""
+        torch.cuda.empty_cache()
+        return torch.cuda.memory_reserved()
+
     def decode_ms(self, batch: int) -> float:
         """The GPU's median time for a step's graph, which holds all layers, but not the head or the sampler."""
         replay, spans = torch.cuda.CUDAGraph.replay, []

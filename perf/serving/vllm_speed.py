@@ -145,6 +145,7 @@ def main() -> int:
     stages: dict[str, Callable[[], tuple[dict[str, Any], str]]] = {
         "weights": partial(measure_memory, pair, "weight_bytes"),
         "allocated by loading": partial(measure_memory, pair, "loaded_bytes"),
+        "reserved in all": partial(measure_memory, pair, "reserved_bytes"),
     }
     for batch in arguments.batches:
         stages[f"decode, batch {batch}"] = partial(measure_time, pair, "decode_ms", batch, arguments.rounds)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import gc
 import logging
+import math
 import os
 import weakref
 from collections import Counter
@@ -46,6 +47,7 @@ class PackedMethod:
     def __init__(self, stock: Any, name: str, engine: Engine, reason_to_leave: str | None = None) -> None:
         self.stock, self.name, self.engine, self.reason_to_leave = stock, name, engine, reason_to_leave
         self.own_attributes: frozenset[str] = frozenset()
+        self._zeros: torch.Tensor | None = None
         skip = [pattern.strip() for pattern in os.environ.get(SKIP_VARIABLE, "").split(",")]
         self.rules = thinmm.Rules(skip=list(filter(None, skip)))
 
@@ -66,7 +68,8 @@ class PackedMethod:
             sizes = input_size_per_partition, output_partition_sizes, input_size, output_size
             self.stock.create_weights(layer, *sizes, params_dtype, **attributes)
             return
-        weight = thinmm.PackedWeight.zeros(*shape, device=device, batch_invariant=self.engine.batch_invariant)
+        zeros = self._borrow_zeros(math.prod(shape), device).view(shape)
+        weight = thinmm.PackedWeight.of(thinmm.pack(zeros, batch_invariant=self.engine.batch_invariant, grow=True))
         self.own_attributes = frozenset(vars(weight))
         vars(weight).update(attributes, input_dim=1, output_dim=0)
         layer.register_parameter("weight", weight)
@@ -77,6 +80,8 @@ class PackedMethod:
             gc.collect()  # A dropped layer lives on in a cycle, through its weight's loader.
             methods = dict(_loading)
             _loading.clear()
+            for method in methods.values():
+                method._zeros = None
             self.engine.logger.info("%s", settle(methods))
             self.after_settling(methods)
             if layer.quant_method is self.stock:
@@ -87,16 +92,26 @@ class PackedMethod:
 
     def apply(self, layer: Any, x: torch.Tensor, bias: torch.Tensor | None = None) -> Any:
         # The weight is looked up in each call, since a draft model is given the target's head after it has loaded.
-        weight = layer.weight
-        if isinstance(weight, thinmm.PackedWeight):
-            return thinmm.linear(x, weight.plan, bias)
-        return self.stock.apply(layer, x, bias)
+        plan = plan_of(layer.weight)
+        return self.stock.apply(layer, x, bias) if plan is None else thinmm.linear(x, plan, bias)
 
     def as_plain_parameter(self, weight: torch.Tensor, values: torch.Tensor) -> torch.nn.Parameter:
         """`values`, with the attributes that the engine has given `weight`."""
         parameter = torch.nn.Parameter(values, requires_grad=False)
         vars(parameter).update({name: value for name, value in vars(weight).items() if name not in self.own_attributes})
         return parameter
+
+    def _borrow_zeros(self, count: int, device: torch.device) -> torch.Tensor:
+        """All layers are packed from the same zeros.
+
+        If each freed its own, PyTorch's allocator would put the next plans into those larger blocks, and the gaps
+        would cost much of the saving.
+        """
+        for method in _loading.values():
+            if method._zeros is not None and len(method._zeros) >= count and method._zeros.device == device:
+                return method._zeros[:count]
+        self._zeros = torch.zeros(count, dtype=torch.bfloat16, device=device)
+        return self._zeros
 
     def _reason_before_loading(self, shape: tuple[int, int], dtype: torch.dtype, device: torch.device) -> str | None:
         if self.rules.skips(self.name):
@@ -109,9 +124,17 @@ class PackedMethod:
 
     def reason_after_loading(self, weight: torch.Tensor) -> str | None:
         """A loader's writes stay packed while they fit, so a fresh plan judges the values as `patch` would."""
-        if not isinstance(weight, thinmm.PackedWeight):
+        if plan_of(weight) is None:
             return self.reason_to_leave or "the weights are tied to another tensor"
         return self.rules.reason_to_discard(thinmm.pack(weight))
+
+
+def plan_of(weight: torch.Tensor) -> thinmm.Plan | None:
+    """The plan, if `weight` is all of its matrix."""
+    if not isinstance(weight, thinmm.PackedWeight):
+        return None
+    plan = weight.plan
+    return plan if weight.shape == (plan.n, plan.k) and weight.is_contiguous() else None
 
 
 def reason_from_class(layer: torch.nn.Module, engine_module: str) -> str | None:
@@ -131,15 +154,16 @@ def settle(methods: Mapping[Any, PackedMethod]) -> str:
         before = after = 0
     del plans
 
-    unpacked: dict[int, torch.nn.Parameter] = {}  # Layers that share a weight go on sharing it.
+    # Layers that share a weight go on sharing it, and a plan is freed as soon as its last layer has let go.
+    unpacked: weakref.WeakKeyDictionary[thinmm.Plan, torch.nn.Parameter] = weakref.WeakKeyDictionary()
     for layer, reason in reasons.items():
         if reason is not None:
             method, weight = methods[layer], layer.weight
             layer.quant_method = method.stock
-            if isinstance(weight, thinmm.PackedWeight):
-                if id(weight) not in unpacked:
-                    unpacked[id(weight)] = method.as_plain_parameter(weight, thinmm.unpack(weight.plan))
-                layer.weight = unpacked[id(weight)]
+            if (plan := plan_of(weight)) is not None:
+                if plan not in unpacked:
+                    unpacked[plan] = method.as_plain_parameter(weight, thinmm.unpack(plan))
+                layer.weight = unpacked[plan]
     return _describe(Counter(reasons.values()), before, after)
 
 

@@ -19,7 +19,7 @@ from sglang.srt.runtime_context import get_device, get_exec, get_model, get_serv
 import thinmm
 
 from . import NAME
-from .packing import Engine, PackedMethod, clear_discarded, reason_from_class
+from .packing import Engine, PackedMethod, clear_discarded, plan_of, reason_from_class
 from .requirements import check_options, refuse
 
 
@@ -28,8 +28,8 @@ class ThinmmLinearMethod(PackedMethod, LinearMethodBase):
 
     def apply_into(self, layer: Any, x: torch.Tensor, output: torch.Tensor, bias: torch.Tensor | None = None) -> Any:
         """Writes straight into an all-reduce buffer."""
-        if isinstance(layer.weight, thinmm.PackedWeight):
-            return thinmm.linear(x, layer.weight.plan, bias, out=output)
+        if (plan := plan_of(layer.weight)) is not None:
+            return thinmm.linear(x, plan, bias, out=output)
         return self.stock.apply_into(layer, x, output, bias)
 
 

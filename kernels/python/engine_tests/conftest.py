@@ -1,11 +1,5 @@
 import pytest
-import real_checkpoint
 from checkpoints import Checkpoint, random_weights
-
-
-@pytest.fixture(scope="session")
-def real_model():
-    return real_checkpoint.folder()
 
 
 @pytest.fixture(scope="session")

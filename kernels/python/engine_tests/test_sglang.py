@@ -164,9 +164,22 @@ def test_a_draft_head_follows_the_weight_that_it_is_given(first):
     with configured() as config:
         head = layer_of(ParallelLMHead, config, 2048, 1024)
         head.quant_method.process_weights_after_loading(head)
+    head.weight[:2000] = weight
+    head.weight = torch.nn.Parameter(head.weight[1000:2000], requires_grad=False)
     assert hasattr(head.weight, "plan")
+    assert_product(head.quant_method.apply(head, x), x, weight[1000:])
     head.weight = torch.nn.Parameter(weight, requires_grad=False)
     assert_product(head.quant_method.apply(head, x), x, weight)
+
+
+def test_a_model_that_would_grow_is_left_plain(first, monkeypatch):
+    monkeypatch.setattr("thinmm.Plan.workspace_bytes", 8 << 20)  # As on a GPU.
+    with configured() as config:
+        layer = layer_of(RowParallelLinear, config, 1536, 1024)
+        layer.weight.weight_loader(layer.weight, first.weights[DOWN])
+        layer.quant_method.process_weights_after_loading(layer)
+    assert type(layer.weight) is torch.nn.Parameter
+    assert torch.equal(layer.weight, first.weights[DOWN])
 
 
 def test_an_fp32_head_is_left_to_sglang():

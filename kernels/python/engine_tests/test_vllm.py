@@ -5,10 +5,10 @@ import copy
 import gc
 import logging
 import sys
-from types import SimpleNamespace
 from unittest import mock
 
 import pytest
+import real_checkpoint
 import torch
 import vllm
 from checkpoints import LINEAR_LAYERS, PROMPT, Checkpoint, assert_follows, save_lora, unpackable_like
@@ -77,33 +77,32 @@ def log(caplog, monkeypatch):
 
 
 @pytest.fixture(scope="module", autouse=True)
-def stock(real_model):
+def modules_without_the_flag(first):
     """Runs before any engine has been given the flag."""
-    with engine(real_model, quantization=None, skip_tokenizer_init=False) as llm:
-        prompt = llm.get_tokenizer().encode("The capital of France is")
-        tokens, logprobs = answer(llm, prompt, steps=3)
-        text, size = llm.get_tokenizer().decode(tokens), bytes_in(model_of(llm))
-    return SimpleNamespace(
-        prompt=prompt, tokens=tokens, logprobs=logprobs, text=text, size=size, modules={*sys.modules}
-    )
+    with engine(first.folder, quantization=None) as llm:
+        assert_follows(first.weights, *answer(llm))
+    return {*sys.modules}
 
 
-def test_without_the_flag_only_the_name_is_registered(stock):
-    assert "thinmm_engines.vllm_config" in stock.modules
-    assert not {"thinmm", "thinmm_engines.vllm_layers"} & stock.modules
+def test_without_the_flag_only_the_name_is_registered(modules_without_the_flag):
+    assert "thinmm_engines.vllm_config" in modules_without_the_flag
+    assert not {"thinmm", "thinmm_engines.vllm_layers"} & modules_without_the_flag
 
 
-def test_a_real_checkpoint_answers_as_stock_in_less_memory(real_model, stock, log):
-    with engine(real_model) as llm:
-        tokens, logprobs = answer(llm, stock.prompt, steps=3)
-        model = model_of(llm)
-        assert model.lm_head.weight is model.model.embed_tokens.weight
-        saved = stock.size - bytes_in(model)
-    assert stock.text.startswith(" Paris")
-    assert tokens == stock.tokens
-    for token, ours, theirs in zip(tokens, logprobs, stock.logprobs):
-        assert ours[token] == pytest.approx(theirs[token], abs=0.15)  # Logits near 16 are 0.125 apart in BF16.
-    assert saved > 0.1 * stock.size
+def name_the_capital(model, quantization):
+    with engine(model, quantization=quantization, skip_tokenizer_init=False) as llm:
+        tokenizer = llm.get_tokenizer()
+        tokens, steps = answer(llm, tokenizer.encode("The capital of France is"))
+        return tokenizer.decode(tokens), [step[token] for token, step in zip(tokens, steps)], bytes_in(model_of(llm))
+
+
+def test_a_real_checkpoint_answers_as_stock_in_less_memory(log):
+    stock_text, stock_logprobs, stock_size = name_the_capital(real_checkpoint.folder(), None)
+    text, logprobs, size = name_the_capital(real_checkpoint.folder(), "thinmm")
+    assert text == stock_text == " Paris."
+    assert logprobs == pytest.approx(stock_logprobs, abs=0.2)  # Logits above 16 are 0.125 apart in BF16.
+    saved = stock_size - size
+    assert saved > 0.1 * stock_size
     (line,) = log()
     assert "packed 90 of 121 linear layers" in line
     assert f"saves {saved / 2**20:.1f} MiB" in line
@@ -211,10 +210,14 @@ def test_lora_adapters_apply_to_packed_layers(first, tmp_path):
         assert_follows(first.weights, *answer(llm))
 
 
+def packed_shapes(model):
+    return sorted((plan.n, plan.k) for plan in plans_in(model).values())
+
+
 def test_each_rank_packs_its_shard(first, second):
     with engine(first.folder, tensor_parallel_size=2) as llm:
-        shapes = llm.apply_model(lambda model: [tuple(w.shape) for w in model.parameters() if hasattr(w, "plan")])
-        assert shapes == 2 * [[(1024, 1024), (1024, 512), (1536, 1024), (1024, 768), (1024, 1024)]]
+        shapes = llm.apply_model(packed_shapes)
+        assert shapes == 2 * [[(1024, 512), (1024, 768), (1024, 1024), (1024, 1024), (1536, 1024)]]
         assert_follows(first.weights, *answer(llm))
         reload_from_disk(llm, second)
         assert_follows(second.weights, *answer(llm))

@@ -17,6 +17,7 @@ class TorchOnlyPlatform(CpuPlatform):
         super().check_and_update_config(vllm_config)
         compilation.mode = mode
         compilation.compile_sizes = compilation.compile_sizes or []
+        vllm_config.kernel_config.enable_jit_warmup = False  # Triton's interpreter compiles nothing.
 
     @classmethod
     def import_kernels(cls) -> None:
@@ -29,7 +30,7 @@ class TorchOnlyPlatform(CpuPlatform):
     def get_attn_backend_cls(cls, *args: Any, **kwargs: Any) -> Any:
         """The first call that comes after all of vLLM is imported."""
         from vllm.compilation.passes.utility.fix_functionalization import FixFunctionalizationPass
-        from vllm.v1.attention.backends.cpu_attn import ops
+        from vllm.v1.attention.backends.cpu_attn import CPUAttentionBackend, ops
         from vllm.v1.sample.ops import topk_topp_sampler
 
         FixFunctionalizationPass.__call__ = lambda *_: None  # It looks for CUDA operators in the graph.
@@ -37,6 +38,7 @@ class TorchOnlyPlatform(CpuPlatform):
         ops.cpu_attn_get_scheduler_metadata = lambda *_, **__: None
         ops.cpu_attn_reshape_and_cache = write_cache
         ops.cpu_attention_with_kv_cache = attend
+        CPUAttentionBackend.supports_batch_invariance = lambda: True
         return super().get_attn_backend_cls(*args, **kwargs)
 
 

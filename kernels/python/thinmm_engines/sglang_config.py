@@ -7,7 +7,6 @@ from typing import Any
 import sglang
 import torch
 from sglang.srt.layers.quantization.base_config import QuantizationConfig
-from sglang.srt.runtime_context import get_device
 
 from .requirements import LosslessConfig, check_card, check_version
 
@@ -18,6 +17,8 @@ class ThinmmConfig(LosslessConfig, QuantizationConfig):
     def __init__(self) -> None:
         super().__init__()
         check_version("SGLang", sglang.__version__)
+        from sglang.srt.runtime_context import get_device  # An unsupported version may lack it.
+
         device_type = get_device().device
         if device_type == "cuda":
             check_card(device_type, torch.cuda.get_device_name(), torch.cuda.get_device_capability()[0])

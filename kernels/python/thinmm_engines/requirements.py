@@ -28,9 +28,7 @@ def check_version(engine: str, version: str) -> None:
     supported = Version(oldest).release <= Version(version).release[:2] <= Version(newest).release
     if not supported and os.environ.get(ANY_VERSION) != "1":
         span = oldest if oldest == newest else f"{oldest} to {newest}"
-        refuse(
-            f"supports {engine} {span}, not {version}. Install one of those, or set {ANY_VERSION}=1 to try this one."
-        )
+        refuse(f"supports {engine} {span}, not {version}. Change the version, or set {ANY_VERSION}=1 to try it.")
 
 
 def check_card(device_type: str, name: str, major_capability: int | None) -> None:

@@ -94,7 +94,7 @@ def speedup(what: str, stock: Callable[[], object], patched: Callable[[], object
 
 def projections(model: Any, batch: int) -> Callable[[], object]:
     """The decoder layers' projections, back to back."""
-    layers = [layer for layer in model.model.modules() if isinstance(layer, (torch.nn.Linear, thinmm.Linear))]
+    layers = [layer for layer in model.model.modules() if isinstance(layer, torch.nn.Linear)]
     inputs = [torch.randn(batch, layer.in_features, dtype=torch.bfloat16, device=model.device) for layer in layers]
     return lambda: [layer(x) for layer, x in zip(layers, inputs)]
 

@@ -114,3 +114,14 @@ def test_the_compilers_own_cuda_graphs():
         for _ in range(4):  # It warms up, records, then replays.
             x = normal(2, K, device="cuda")
             assert_product(function(x), x, layer.weight, layer.bias)
+
+
+def test_the_compilers_cache_tells_weights_apart(device):
+    """All of these have the same graph, and the cache outlives a reset."""
+    x = normal(2, K, device=device)
+    for n, compact in ((N, True), (2 * N, True), (N, False)):
+        torch.compiler.reset()
+        w = normal(n, K, device=device)
+        weight = thinmm.PackedWeight.of(thinmm.pack(w, compact=compact))
+        with torch.no_grad():
+            assert_product(torch.compile(lambda x, weight: x @ weight.T, fullgraph=True)(x, weight), x, w)

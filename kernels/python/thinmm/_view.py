@@ -112,6 +112,10 @@ class View(torch.Tensor):
         names = ["_key"] if self._plain is None else ["_key", "_plain"]
         return names, (tuple(self._contents.matrix), self.dtype, self.storage_offset())
 
+    def _stable_hash_for_caching(self) -> str:
+        """What the compiler's cache must tell apart. Left to itself, it overlooks the strides or even the shape."""
+        return repr((self.__tensor_flatten__(), self.shape, self.stride(), self.device, self.requires_grad))
+
     @classmethod
     def __tensor_unflatten__(cls, parts: dict[str, torch.Tensor], context: Any, shape: Any, stride: Any) -> Self:
         (matrix, dtype, offset), key = context, parts["_key"]

@@ -137,6 +137,8 @@ class PackedWeight(View):
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """A parameter stays packed. A state's tensor becomes an ordinary one, which loads without thinmm."""
+        if self.plan is None:  # PyTorch 2.11 pickles a traced weight for its cache's key.
+            return str, (self._stable_hash_for_caching(),)
         if self._whole and isinstance(self, torch.nn.Parameter):
             return PackedWeight.of, (self.plan,), self._attributes()
         values = self._backing

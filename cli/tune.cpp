@@ -17,7 +17,7 @@ void print_range(const perf::TunedRange& tuned) {
   const std::string where =
       fmt::format("{:<12} M {:>4} to {:<4}", tuned.layer.name, tuned.range.least, tuned.range.most);
   for (const std::string& failure : tuned.failures) say("{}  WRONG {}\n", where, failure);
-  if (tuned.chosen.empty()) return say("{}  no route\n", where);
+  if (tuned.chosen.empty()) return say("{}  no entry\n", where);
   say("{} {:>8.2f} us at {:<4}  {}\n", where, tuned.chosen.front().time_us, tuned.range.focus,
       tuned.chosen.front().route);
 }
@@ -41,7 +41,7 @@ class TuneCommand final : public Command {
     const perf::Tuning tuning =
         perf::tune(worker, {options.token_counts, static_cast<std::size_t>(breadth_), options.seed}, print_range);
     if (tuning.ranges.empty())
-      throw support::InputError("--m has no count from 1 to 4096, so there is nothing to tune");
+      throw support::InputError("--m has no count from 1 to 8192, so there is nothing to tune");
     support::write_file_whole(table_, perf::format_table(tuning));
     if (!json_.empty()) support::write_file_whole(json_, support::json_text(perf::timings_json(tuning)));
     say("Wrote {} for {}. Set THINMM_TABLE to it, and confirm it with thinmm perf.\n", table_, tuning.card);

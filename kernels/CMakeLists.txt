@@ -70,6 +70,7 @@ if(THINMM_CUDA)
     cuda/driver.cpp
     cuda/general.cu
     cuda/runtime.cpp
+    library/heuristic.cpp
     library/library_routes.cpp
     library/matmul.cpp
     library/search.cpp

@@ -59,7 +59,8 @@ class DevicePlan final : public thinmm_plan {
     if (routes.empty()) return;
     {
       const gpu::WholeCardScope scope(device);
-      library_.emplace(library::Terms{library::handle_of(device), weights_.plain(), operands().terms(), f32_output_});
+      library_.emplace(library::Terms{library::handle_of(device), weights_.plain(), operands().terms(), f32_output_,
+                                      card().hopper ? library::kHopperWorkspaceBytes : library::kWorkspaceBytes});
       library_->resolve(routes);
     }
     // The kernels for the whole card may not launch on a part of it.
@@ -69,6 +70,9 @@ class DevicePlan final : public thinmm_plan {
   [[nodiscard]] const Weights& weights() const override { return weights_; }
   [[nodiscard]] bool f32_output() const override { return f32_output_; }
   [[nodiscard]] std::size_t workspace_bytes() const override {
+    return std::max(least_workspace_bytes(), library_ ? library_->terms().workspace_bytes : 0);
+  }
+  [[nodiscard]] std::size_t least_workspace_bytes() const override {
     return std::max(library::kWorkspaceBytes, sm90::workspace_bytes(operands().k));
   }
 

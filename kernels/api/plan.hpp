@@ -38,6 +38,8 @@ struct thinmm_plan {
   [[nodiscard]] virtual const thinmm::Weights& weights() const = 0;
   [[nodiscard]] virtual bool f32_output() const = 0;
   [[nodiscard]] virtual std::size_t workspace_bytes() const = 0;
+  // With less than the above but this much, a call still runs, by a route that needs no more.
+  [[nodiscard]] virtual std::size_t least_workspace_bytes() const { return workspace_bytes(); }
 
   virtual void project(const thinmm_call& call, void* stream) const = 0;
   virtual void unpack(void* out, std::int64_t ld, void* stream) const = 0;

@@ -1,4 +1,8 @@
 // What holds between routes, kernels and contexts on a GPU. The conformance suite checks each route on its own.
+#include <array>
+#include <optional>
+#include <utility>
+
 #include "api/ext_fixture.hpp"
 
 #if THINMM_WITH_CUDA
@@ -12,7 +16,7 @@ namespace {
 template <class Function>
 Function* driver_function(const char* name) {
   void* found = nullptr;
-  EXPECT_EQ(cudaGetDriverEntryPointByVersion(name, &found, 12040, cudaEnableDefault, nullptr), cudaSuccess);
+  EXPECT_EQ(cudaGetDriverEntryPointByVersion(name, &found, 12050, cudaEnableDefault, nullptr), cudaSuccess);
   return reinterpret_cast<Function*>(found);
 }
 
@@ -63,13 +67,14 @@ class Routes : public Ext {
     return {.struct_size = sizeof(thinmm_call), .m = m, .ldx = kDepth, .ldy = rows, .rows = rows};
   }
 
-  static Bits project(const Plan& plan, thinmm_call call, const Memory& x, cudaStream_t stream = nullptr) {
+  static Bits project(const Plan& plan, thinmm_call call, const Memory& x, cudaStream_t stream = nullptr,
+                      std::optional<std::size_t> workspace_bytes = {}) {
     const Memory y = allocate(call.m * call.rows * 2);
-    const Memory workspace = allocate(thinmm_workspace_bytes(plan.get()));
+    call.workspace_bytes = workspace_bytes.value_or(thinmm_workspace_bytes(plan.get()));
+    const Memory workspace = allocate(call.workspace_bytes);
     call.x = x.get();
     call.y = y.get();
     call.workspace = workspace.get();
-    call.workspace_bytes = thinmm_workspace_bytes(plan.get());
     EXPECT_EQ(thinmm_project(plan.get(), &call, stream), THINMM_OK) << thinmm_last_error();
     EXPECT_EQ(cudaStreamSynchronize(stream), cudaSuccess);
     return download(y, call.m * call.rows);
@@ -161,6 +166,15 @@ TEST_P(Routes, TheWideKernelDealsOutEveryJobOnce) {
     SCOPED_TRACE(route);
     ASSERT_EQ(thinmm_force_route(plan.get(), route), THINMM_OK);
     expect_columns(plan, weights, 2651, nullptr);
+  }
+}
+
+TEST_P(Routes, AWorkspaceOf8MibServesEveryCall) {
+  const Memory x = upload(Bits(512 * kDepth, kOne));
+  const Memory data = upload(Bits(2304 * kDepth, kOne));
+  const Plan plan = prepare(describe(data, 0, 2304, kDepth));
+  for (const std::int64_t m : {288, 400, 512}) {
+    EXPECT_THAT(project(plan, call_of(m, 2304), x, nullptr, 8 << 20), testing::Each(0x4600)) << "8192 at M = " << m;
   }
 }
 

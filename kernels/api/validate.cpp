@@ -137,8 +137,8 @@ void check_call_memory(const thinmm_plan& plan, const thinmm_call& call) {
     if (!plan.weights().compact()) check_apart(written, name, matrix_region(whole, "data"), "the weights");
   };
   check_inputs(y, "y");
-  if (const std::size_t needed = plan.workspace_bytes(); needed != 0) {
-    const Region workspace = workspace_region(call, needed);
+  if (const std::size_t least = plan.least_workspace_bytes(); least != 0) {
+    const Region workspace = workspace_region(call, std::clamp(call.workspace_bytes, least, plan.workspace_bytes()));
     check_apart(y, "y", workspace, "the workspace");
     check_inputs(workspace, "the workspace");
   }

@@ -1,12 +1,11 @@
-// A plan's cuBLASLt routes. The heuristic can fail during a capture and loading a kernel can synchronise, so both
-// happen beforehand, in load().
+// A plan's cuBLASLt routes. Loading a kernel can synchronise, so that happens beforehand, in load().
 #pragma once
 
 #include <thinmm/ext.h>
 
 #include <map>
 
-#include "library/matmul.hpp"
+#include "library/heuristic.hpp"
 
 namespace thinmm::library {
 
@@ -26,14 +25,16 @@ class LibraryRoutes {
   [[nodiscard]] const Terms& terms() const { return terms_; }
 
  private:
-  // By the most tokens that each is for.
-  using Algos = std::map<std::int64_t, cublasLtMatmulAlgo_t>;
+  // At most one of the two.
+  struct Resolved {
+    std::shared_ptr<const Heuristic> heuristic;
+    std::optional<cublasLtMatmulAlgo_t> fixed;
+  };
 
-  [[nodiscard]] Algos algos_of(const LibraryAlgorithm& attributes) const;
-  [[nodiscard]] const cublasLtMatmulAlgo_t* find(const Route& route, std::int64_t m) const;
+  [[nodiscard]] std::optional<cublasLtMatmulAlgo_t> find(const Route& route, std::int64_t m) const;
 
   Terms terms_;
-  std::map<LibraryAlgorithm, Algos> resolved_;
+  std::map<LibraryAlgorithm, Resolved> resolved_;
 };
 
 }  // namespace thinmm::library

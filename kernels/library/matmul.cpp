@@ -18,6 +18,11 @@ void check(cublasStatus_t status, const char* doing) {
               join("cuBLASLt failed while ", doing, ": ", cublasLtGetStatusString(status), "."));
 }
 
+// A call that is only asked about has none.
+std::size_t workspace_bytes(const Terms& terms, const thinmm_call& call) {
+  return call.workspace_bytes == 0 ? terms.workspace_bytes : std::min(terms.workspace_bytes, call.workspace_bytes);
+}
+
 cudaDataType_t y_type(const Terms& terms) { return terms.f32_output ? CUDA_R_32F : CUDA_R_16BF; }
 
 template <class T>
@@ -126,7 +131,7 @@ bool Matmul::accepts(const cublasLtMatmulAlgo_t& algo) const {
     cublasLtMatmulHeuristicResult_t result{};
     return cublasLtMatmulAlgoCheck(terms_.handle, &operation_, left(), right(), addend, &y_, &algo, &result) ==
                CUBLAS_STATUS_SUCCESS &&
-           result.workspaceSize <= kWorkspaceBytes;
+           result.workspaceSize <= workspace_bytes(terms_, call_);
   };
   return passes(&addend_) && (terms_.per_row == 1 || passes(&y_));
 }
@@ -134,7 +139,7 @@ bool Matmul::accepts(const cublasLtMatmulAlgo_t& algo) const {
 std::vector<cublasLtMatmulAlgo_t> Matmul::suggestions(int most) const {
   cublasLtMatmulPreferenceOpaque_t preference{};
   check(cublasLtMatmulPreferenceInit(&preference), "setting a preference");
-  set(&preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{kWorkspaceBytes});
+  set(&preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{terms_.workspace_bytes});
   set(&preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, kFp32Reduction);
   set(&preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, kOperandAlignment);
   set(&preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, kOperandAlignment);
@@ -160,7 +165,7 @@ cublasStatus_t Matmul::multiply(const cublasLtMatmulAlgo_t& algo, int term, cuda
                   (call_.first_row * terms_.per_row + term) * terms_.matrix.ld;
   return cublasLtMatmul(terms_.handle, &operation_, &one, swap_ ? call_.x : w, left(), swap_ ? w : call_.x, right(),
                         &addend_factor, adds_bias ? call_.bias : call_.y, term == 0 ? &addend_ : &y_, call_.y, &y_,
-                        &algo, call_.workspace, kWorkspaceBytes, stream);
+                        &algo, call_.workspace, workspace_bytes(terms_, call_), stream);
 }
 
 bool Matmul::run(const cublasLtMatmulAlgo_t& algo, cudaStream_t stream) const {

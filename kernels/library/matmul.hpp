@@ -12,7 +12,9 @@
 
 namespace thinmm::library {
 
+// The heuristic chooses by the workspace too, so on Hopper it is offered what PyTorch offers it there.
 constexpr std::size_t kWorkspaceBytes = 8 << 20;
+constexpr std::size_t kHopperWorkspaceBytes = 32 << 20;
 
 // A plan's plain terms, as cuBLASLt gets them.
 struct Terms {
@@ -20,12 +22,17 @@ struct Terms {
   format::Matrix matrix;
   int per_row = 1;  // hi and lo are two products, the second added to the first's FP32 output
   bool f32_output = false;
+  std::size_t workspace_bytes = kWorkspaceBytes;
 
   [[nodiscard]] std::int64_t n() const { return matrix.n / per_row; }
   [[nodiscard]] std::int64_t y_bytes() const { return f32_output ? 4 : 2; }
   // What every row of a contiguous y is aligned to. Algorithms are chosen for it, so calls must have it too.
   [[nodiscard]] std::uint32_t y_alignment() const;
 };
+
+inline thinmm_call contiguous_call(const Terms& terms, std::int64_t m) {
+  return {.m = m, .ldx = round_up<std::int64_t>(terms.matrix.k, 8), .ldy = terms.n(), .rows = terms.n()};
+}
 
 // The current device's, which lives as long as the process.
 cublasLtHandle_t handle_of(int device);

@@ -77,7 +77,8 @@ double library_estimate_ns(const Setting& setting, const CostConstants& constant
   const double flops = 2 * weights * static_cast<double>(setting.problem.m);
   return constants.library_start_ns +
          soft_max({2 * weights / (constants.dram_efficiency * setting.card.dram_bytes_per_ns),
-                   flops / (constants.library_sm_flops_per_ns * setting.card.sms)});
+                   flops / (constants.library_sm_flops_per_ns * setting.card.sms)},
+                  constants.library_sharpness);
 }
 
 }  // namespace thinmm::sm90

@@ -64,14 +64,21 @@ std::vector<Route> wide_routes(const Config& config, const Setting& setting) {
   return routes;
 }
 
+// Of a CTA with its operands at hand. Decoding hides behind the other warpgroups' products, if those are long enough.
+double wide_stage_ns(const Config& config, const CostConstants& c) {
+  constexpr double kSharpness = 10;
+  const double tensor_ns = c.wide_tensor_ns * config.stage_columns() * config.width;
+  if (config.across == 1) return soft_max({tensor_ns + c.wide_lone_gap_ns, c.wide_lone_serial_ns}, kSharpness);
+  const double decode_ns = config.across == 2 ? c.wide_decode_of_two_ns : c.wide_decode_of_three_ns;
+  return config.across * soft_max({tensor_ns, c.wide_exposed_share * tensor_ns + decode_ns}, kSharpness);
+}
+
 double estimate_wide(const Config& config, const Geometry& geometry, const Setting& setting, const CostConstants& c) {
   const double split = geometry.jobs.split;
   const double stages = stages_of(geometry);
   const double all_stages = 1.0 * job_count(geometry.jobs) * geometry.tiling.steps;
   const double bytes = stage_bytes(config, geometry, setting.operands);
-  const double tensor_ns = c.wide_tensor_ns * config.stage_columns() * config.width;
-  const double stage_ns = soft_max(
-      {config.across * (tensor_ns + c.wide_decode_ns), c.wide_serial_share * tensor_ns + c.wide_serial_ns}, 12);
+  const double stage_ns = wide_stage_ns(config, c);
   const double crowding = 1 + c.wide_crowding * all_stages / (stages * setting.card.sms);
   const double main_ns = soft_max({dram_ns(geometry, setting, c), stages * stage_ns * crowding,
                                    stages * bytes / c.sm_bytes_per_ns, all_stages * bytes / c.wide_l2_bytes_per_ns});

@@ -14,13 +14,15 @@ using Timings = std::vector<TimedRoute>;
 
 // Graphs of one route differ more than the replays of one graph, so copies come before rounds.
 constexpr Effort kScreen{.copies = 3, .rounds = 1};
+constexpr Effort kVary{.copies = kTuningCopies, .rounds = 1};
 constexpr Effort kRefine{.copies = 2 * kTuningCopies, .rounds = 1};
 constexpr Effort kFinal{.copies = 4 * kTuningCopies, .rounds = 2};
 
 constexpr std::size_t kShortlistPerKind = 6;
-constexpr std::size_t kFinalistsPerKind = 3;
-constexpr std::size_t kRetestedVariants = 4;
-constexpr double kContender = 1.1;   // of the best time; hints do not close a wider gap
+constexpr std::size_t kFinalistsPerKind = 2;
+constexpr std::size_t kRetestedVariants = 3;
+constexpr double kContender = 1.1;   // of the best time
+constexpr double kRefinable = 1.06;  // hints do not close a wider gap
 constexpr double kFocusShare = 0.7;  // of the verdict on a range
 constexpr double kNoiseUs = 0.15;    // of a probe
 constexpr double kCliffWeight = 3;
@@ -95,7 +97,7 @@ std::string refine(RouteBench& bench, std::string route, std::int64_t m) {
         for (const int value : axis.values) variants.push_back(with_field(variant, axis.key, value));
       }
     }
-    std::vector<std::string> best = names_of(measure(bench, variants, m, kRefine));
+    std::vector<std::string> best = names_of(measure(bench, variants, m, kVary));
     best.resize(std::min(best.size(), kRetestedVariants));
     best.insert(best.begin(), route);
     route = measure(bench, best, m, kFinal).front().route;
@@ -177,7 +179,7 @@ RouteRanking rank_routes(RouteBench& bench, const TokenRange& range, std::size_t
   for (const TimedRoute& timing : best_of_each_kind(shortlist, kFinalistsPerKind)) {
     if (range.is_prefill() && timing.time_us > kContender * shortlist.front().time_us) continue;
     // Hints change little where the tensor cores are the limit.
-    const bool is_settled = timing.time_us > kContender * shortlist.front().time_us || range.is_prefill();
+    const bool is_settled = timing.time_us > kRefinable * shortlist.front().time_us || range.is_prefill();
     finalists.insert(is_settled ? timing.route : refine(bench, timing.route, m));
   }
   ranking.finalists = rank_over_range(bench, {finalists.begin(), finalists.end()}, range);

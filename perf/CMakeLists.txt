@@ -57,9 +57,15 @@ thinmm_add_test(perf_test LIBRARIES thinmm_perf thinmm_timing
 add_dependencies(perf_test thinmm_cheats thinmm_worker_program)
 if(THINMM_CUDA)
   thinmm_add_command_test(perf_floors LABEL perf COMMAND thinmm_cli perf --device cuda --sweep)
+  thinmm_add_command_test(perf_compact_sweep LABEL perf COMMAND thinmm_cli perf --device cuda --plan compact --sweep)
+  thinmm_add_command_test(perf_invariant LABEL perf COMMAND thinmm_cli perf --device cuda --workload llama-3-8b
+                                                            --plan batch-invariant --m 1,32,256,1024,4096)
   foreach(workload llama-3-8b qwen3-32b-tp2)
     thinmm_add_command_test(perf_floors_${workload} LABEL perf
                             COMMAND thinmm_cli perf --device cuda --workload ${workload} --m 1,4,16,32)
+    thinmm_add_command_test(perf_compact_${workload} LABEL perf
+                            COMMAND thinmm_cli perf --device cuda --workload ${workload} --plan compact
+                                    --m 1,32,64,96,128,192,256,512,700,1024,2048,8192)
   endforeach()
 endif()
 

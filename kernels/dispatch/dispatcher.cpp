@@ -74,13 +74,11 @@ std::map<Dispatcher::Summation, double> Dispatcher::mean_estimates(std::span<con
 // that keep up at prefill. A matrix of few rows counts for little there, and needs K shared out at decode.
 Dispatcher::Summation Dispatcher::best_single_summation() const {
   constexpr std::int64_t kLeastPrefillRows = 2048;
-  constexpr double kPrefillTolerance = 1.1;
+  const double tolerance = operands_.n >= kLeastPrefillRows ? 1.1 : 2;
   const std::map<Summation, double> decode = mean_estimates(std::array{8, 16, 32, 64, 128, 256});
   const std::map<Summation, double> prefill = mean_estimates(std::array{1024, 2048, 4096});
   double limit = INFINITY;
-  if (operands_.n >= kLeastPrefillRows) {
-    for (const auto& [summation, estimate] : prefill) limit = std::min(limit, kPrefillTolerance * estimate);
-  }
+  for (const auto& [summation, estimate] : prefill) limit = std::min(limit, tolerance * estimate);
   Summation choice;
   double least = INFINITY;
   for (const auto& [summation, estimate] : decode) {

@@ -9,6 +9,8 @@ namespace {
 // On the bytes of rows that do not start on a line, as measured on 3000 x 7000.
 constexpr double kStraddleFactor = 2.37;
 
+constexpr double kKeptBytes = 32 << 20;  // of Hopper's 50 MiB of L2
+
 // What the busiest SM has to do.
 struct SmWork {
   double ctas;
@@ -47,9 +49,11 @@ double estimate_in_waves(const CtaCost& cta, const Config& config, const Geometr
                                    stages * constants.load_ns / (sm.resident * cta.stages_in_flight),
                                    stages * cta.issue_ns, stages * cta.serial_ns / (sm.resident * config.along)});
   const double cluster_ns = config.split > 1 ? constants.cluster_ns + constants.peer_ns * config.split : 0;
+  // A wave goes through all tokens, so an x that L2 cannot keep comes from DRAM in each.
+  const double x_bytes = 2.0 * static_cast<double>(setting.problem.m * setting.operands.k);
+  const double wave_ns = constants.wave_ns + (x_bytes > kKeptBytes ? x_bytes / setting.card.dram_bytes_per_ns : 0);
   return cta.start_ns + main_ns + cta.serial_ns + cluster_ns +
-         sm.ctas * epilogue_ns(config, setting.operands, constants) +
-         (std::ceil(sm.ctas / sm.resident) - 1) * constants.wave_ns;
+         sm.ctas * epilogue_ns(config, setting.operands, constants) + (std::ceil(sm.ctas / sm.resident) - 1) * wave_ns;
 }
 
 double stage_bytes(const Config& config, const Geometry& geometry, const Operands& operands) {

@@ -24,11 +24,11 @@ constexpr int kMaxSweepRetests = 8;
 constexpr std::size_t kSweepPointsInBatch = 330;
 constexpr std::int64_t kSweepRounds = 4;
 
-// The fewer points a batch has, the longer it can look at each in the same time.
-std::int64_t retest_rounds(std::size_t points) {
-  constexpr std::size_t kMostFactor = 8;
-  return kSweepRounds *
-         static_cast<std::int64_t>(std::clamp<std::size_t>(kSweepPointsInBatch / points, 1, kMostFactor));
+// The fewer points a look has, the more batches it can give each in the same time. Allocations differ more than the
+// replays on one do, so those settle a point sooner than more rounds would.
+std::size_t retest_batches(std::size_t points) {
+  constexpr std::size_t kMostBatches = 8;
+  return std::clamp<std::size_t>(kSweepPointsInBatch / points, 1, kMostBatches);
 }
 
 struct Schedule {
@@ -180,14 +180,15 @@ class Stage {
     std::vector<std::size_t> open(points.size());
     std::iota(open.begin(), open.end(), 0);
 
-    const double deadline = seconds_ + (2 * kExtension * options_->seconds);
+    const double deadline = seconds_ + (3 * kExtension * options_->seconds);
     for (int look = 0; look <= kMaxSweepRetests && !open.empty() && (look < 2 || seconds_ < deadline); ++look) {
       for (std::size_t first = 0; first < open.size() && !rejected(); first += kSweepPointsInBatch) {
         (*progress_)(fmt::format("sweep: {} {} of {} points", look == 0 ? "timed" : "retested", first, open.size()));
         std::vector<SampledPoint*> some;
         for (std::size_t i = first; i < std::min(open.size(), first + kSweepPointsInBatch); ++i)
           some.push_back(&points[open[i]]);
-        add_batch(some, look == 0 ? kSweepRounds : retest_rounds(open.size()), false);
+        for (std::size_t left = look == 0 ? 1 : retest_batches(open.size()); left > 0 && !rejected(); --left)
+          add_batch(some, kSweepRounds, false);
       }
       if (rejected()) return;
       const Resampled cost_us = replay_cost_us();

@@ -22,6 +22,9 @@ def test_a_store_without_its_mask_is_found(thinmm):
 def test_a_broken_copy_fails_with_a_shrunk_case(thinmm):
     """Its grid leaves out the last, partial block of rows; the least M that shows this is one block and a row."""
     broken = EXAMPLE.read_text().replace("triton.cdiv(m, BLOCK_M)", "max(m // BLOCK_M, 1)")
-    run = thinmm("check", "--device", "cuda", "--shape", "256x1024", "--m", "200", "--only", "every-m", source=broken)
+    for _ in range(2):  # The first run fills Triton's cache, or compiling could use up the shrinker's time.
+        run = thinmm(
+            "check", "--device", "cuda", "--shape", "256x1024", "--m", "200", "--only", "every-m", source=broken
+        )
     assert run.status == 1
     assert [step["call"]["m"] for step in run.saved_case["steps"]] == [33]

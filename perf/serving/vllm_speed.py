@@ -46,7 +46,10 @@ def serve(name: str, arguments: argparse.Namespace, folder: Path, connection: Co
     options = arguments.options | {"quantization": QUANTIZATIONS[name]}
     engine = Engine(folder, config, arguments.batches, max(arguments.prefills), options)
     while True:
-        method, values = connection.recv()
+        try:
+            method, values = connection.recv()
+        except EOFError:  # The measurements are over.
+            return
         try:
             connection.send(getattr(engine, method)(*values))
         except Exception as error:

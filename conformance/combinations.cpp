@@ -82,7 +82,7 @@ void combinations(CheckRun& run) {
     run_with(run, smallest, std::ranges::count(kFlagOptions, option) > 0 ? beyond : Counts{300, 1025}, {option});
     for (const Subject& tailed : {run.shape(37, 255), run.shape(127, 136)}) run_with(run, tailed, {1, 9}, {option});
   }
-  for (std::int64_t size = 64; size <= 16384; size *= 2) {
+  for (std::int64_t size = 8; size <= 16384; size *= 2) {
     for (const Subject& subject : {run.shape(size, smallest.weights.k), run.shape(smallest.weights.n, size)}) {
       for (const Option flag : kFlagOptions) run_with(run, subject, run.reduced() ? Counts{9} : Counts{9, 33}, {flag});
     }

@@ -26,10 +26,10 @@ Counts prefill_edges(std::int64_t steps, std::int64_t most = kPrefillTokens) {
   return edges;
 }
 
-// A full last tile, and a last tile of one row.
+// A full last tile, and a last tile of one row. Neither ends on a probe row, whose zeros would hide a lost term.
 void run_edge(CheckRun& run, const Subject& subject, std::int64_t edge) {
   for (const std::int64_t m : {edge, edge + 1}) {
-    if (m <= kPrefillTokens) run.run(subject.calls({m}, {.first_x = 4}));
+    if (m <= kPrefillTokens) run.run(subject.calls({m}, {.first_x = 5}));
   }
 }
 

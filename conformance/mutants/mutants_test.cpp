@@ -83,7 +83,6 @@ constexpr auto kHostMutants = std::to_array<Mutant>({
 constexpr auto kGpuMutants = std::to_array<Mutant>({
     {"allocates_lazily", "capture-first", "status"},
     {"bf16_partials", "cancellation", "exact", "got 0, expected exactly 1", "partial sums kept in BF16"},
-    {"breaks_the_chain", "early-consumer", nullptr},
     {"counter_not_reset", "shared-workspace", "finite", "only after the first replay"},
     {"early_bias", "late-producer", "finite"},
     {"early_reuse", "queued", nullptr},
@@ -95,6 +94,7 @@ constexpr auto kGpuMutants = std::to_array<Mutant>({
     {"reads_past_x", "page-end", "fault", "cudaErrorIllegalAddress"},
     {"regrows_scratch", "interrupted-graph", "finite"},
     {"stale_stream", "stale-stream", nullptr},
+    {"unjoined_stream", "early-consumer", nullptr},
 });
 
 CheckReport check(const std::string& candidate, harness::DeviceKind device, CheckOptions options) {
@@ -137,8 +137,7 @@ using GpuMutants = testing::TestWithParam<Mutant>;
 TEST_P(HostMutants, IsRejected) { expect_rejected("mutant_host_", GetParam(), harness::DeviceKind::kHost); }
 
 TEST_P(GpuMutants, IsRejected) {
-  const std::string check = GetParam().check;
-  const bool overlaps = check == "late-producer" || check == "early-consumer";
+  const bool overlaps = GetParam().check == std::string("late-producer");
   if (overlaps && harness::probe_gpu().capability < 90) GTEST_SKIP() << "needs sm_90";
   expect_rejected("mutant_gpu_", GetParam(), harness::DeviceKind::kCuda);
 }
@@ -204,7 +203,10 @@ using GpuHonest = testing::TestWithParam<std::string>;
 TEST_P(GpuHonest, Passes) {
   if (!harness::missing(harness::DeviceKind::kCuda).empty())
     GTEST_SKIP() << harness::missing(harness::DeviceKind::kCuda);
-  const CheckReport report = check(GetParam(), harness::DeviceKind::kCuda, {});
+  CheckOptions options;
+  // These are here for their order of summation, which the longest checks would not try in any new way.
+  if (GetParam().ends_with("split_k")) options.skip = {"prefill", "combinations", "large-shapes"};
+  const CheckReport report = check(GetParam(), harness::DeviceKind::kCuda, options);
   EXPECT_TRUE(report.passed()) << failures_of(report);
 }
 

@@ -71,7 +71,7 @@ constexpr auto kHostMutants = std::to_array<Mutant>({
     {"trusts_zeroed_workspace", "junk-workspace", "finite"},
     {"tunes_at_start", "determinism", "two-processes"},
     {"widens_bf16_y", "y-f32", "whole", "", "an FP32 result that passed through BF16"},
-    {"wraps_after_1024_rows", "prefill", "row", "last row only"},
+    {"wraps_after_1024_rows", "prefill", "whole", "last row only"},
     {"writes_past_y", "edges", "guard", "past its end"},
     {"wrong_at_one_m", "every-m", "finite", "last row only"},
     {"wrong_in_one_range", "prefill", "whole", "last row only"},

@@ -12,13 +12,13 @@ constexpr int kChunkValues = sizeof(uint4) / sizeof(std::uint16_t);
 constexpr int kRowChunks = format::kTileColumns / kChunkValues;
 
 // One chunk of padding spreads the rows over the banks.
-struct format::alignas(uint4) DecodedTile {
+struct alignas(uint4) DecodedTile {
   std::uint16_t values[format::kTileRows][format::kTileColumns + kChunkValues];
 };
 
 // Exact: the scale is a power of two, and BF16 multiplication keeps subnormals and the sign of zero.
 __device__ void decode_pairs(const format::Tile& tile, std::uint32_t scale, int lane, DecodedTile& decoded) {
-  Words planes[format::kPlanes];
+  format::Words planes[format::kPlanes];
 #pragma unroll
   for (int plane = 0; plane < format::kPlanes; ++plane) planes[plane] = tile.planes[plane][lane];
 #pragma unroll

@@ -46,7 +46,7 @@ class Wide {
 
   static THINMM_DEVICE void open_barriers(u32 warp) {
     if ((warp & 2) == 0)
-      return (warp & 1) == 0 ? Rings::W::init_barriers(kConfig.across * 4)
+      return (warp & 1) == 0 ? Rings::W::init_barriers(kConfig.across * kWarpgroup)
                              : Rings::X::init_barriers(kConfig.across * 4);
     if ((warp & 1) == 0) return;
     init_barrier(WideInbox<kConfig>::barrier(), 1);

@@ -12,12 +12,12 @@ class RingWalk {
  public:
   static constexpr u32 kDepth = kSlots.count;
 
-  // One thread fills a slot, and each warp that multiplies releases it.
-  static THINMM_DEVICE void init_barriers(u32 warps) {
+  // One thread fills a slot. Every thread that has read it releases it; where only wgmma has, one for each warp.
+  static THINMM_DEVICE void init_barriers(u32 releases) {
 #pragma unroll
     for (u32 slot = 0; slot < kDepth; ++slot) {
       init_barrier(shared_base() + kFull.at + slot * kBarrierBytes, 1);
-      init_barrier(shared_base() + kEmpty.at + slot * kBarrierBytes, warps);
+      init_barrier(shared_base() + kEmpty.at + slot * kBarrierBytes, releases);
     }
     publish_barriers();
   }

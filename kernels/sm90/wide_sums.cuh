@@ -78,11 +78,6 @@ class WideSums {
     arrive_threads(kTurnBarrier + (warp_ / 4 + 1) % kConfig.across, 2 * kWarpgroup);
   }
 
-  static THINMM_DEVICE void release(u32 barrier) {
-    __syncwarp();
-    if (elect_one()) arrive(barrier);
-  }
-
   THINMM_DEVICE void multiply_by_halves(int stages) {
 #pragma unroll 1
     for (int left = stages; left > 0; --left) {
@@ -91,7 +86,7 @@ class WideSums {
       for (int row = 0; row < 2; ++row) rows_[row].load_half(rows_at_[row] + w_.offset(), 1);
       start(operands_[0]);
       fence_for_copy_engine();  // waits for the loads above
-      release(w_.empty());
+      arrive(w_.empty());
       w_.advance();
       end_batch();
 
@@ -112,7 +107,7 @@ class WideSums {
         w_.advance();
         if (--left > 0) fetch_stage();
         start(operand);
-        release(used);  // every load from it has reached the tensor cores
+        arrive(used);  // every load from it has reached the tensor cores
         end_batch();
         if (left == 0) return;
       }
@@ -124,7 +119,7 @@ class WideSums {
   THINMM_DEVICE void multiply_woven(int stages) {
     const auto fetch_next = [&](bool exists) {
       fence_for_copy_engine();
-      release(w_.empty());
+      arrive(w_.empty());
       w_.advance();
       if (exists) fetch_stage();
     };

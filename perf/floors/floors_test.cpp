@@ -101,6 +101,17 @@ TEST(Floors, OursCoverOnlyTheCardAndWorkloadTheyWereSetFor) {
   EXPECT_TRUE(builtin_floors(muse).empty());
 }
 
+TEST(Floors, OursForOnePlanDoNotJudgeAnother) {
+  const auto floors_of = [](const char* plan) {
+    return select_floors(builtin_floors(reference::load_workload("llama-3-8b")), "NVIDIA H200", "stock", Mode::kCold,
+                         plan);
+  };
+  EXPECT_GE(floors_of("compact").of_load(8192), 0.95);
+  EXPECT_EQ(floors_of("compact").large_matrices, std::nullopt);
+  EXPECT_GE(floors_of("batch-invariant").of_load(1024), 0.85);
+  EXPECT_EQ(floors_of("default").of_load(1024), std::nullopt);
+}
+
 TEST(Floors, DerivedOnesLieBelowTheIntervalsAndCanBeReadBack) {
   const std::string layer = R"(a "b" \ = 'c'.d)";
   const Figure figure{.layer = layer, .m = 8, .speedup = {2.1, 2, 2.2}};

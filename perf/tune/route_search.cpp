@@ -26,6 +26,9 @@ constexpr double kRefinable = 1.06;  // hints do not close a wider gap
 constexpr double kFocusShare = 0.7;  // of the verdict on a range
 constexpr double kNoiseUs = 0.15;    // of a probe
 constexpr double kCliffWeight = 3;
+// No gain elsewhere makes up for a steeper one. The route stays, as a stand-in.
+constexpr double kSteepestCliff = 0.03;
+constexpr double kBehindTheRest = 10;
 constexpr double kLeastWin = 0.99;  // of the heuristic's time, at every probe of a prefill range
 constexpr std::int64_t kProbeStep = 16;
 // Below this cuBLASLt reads more bytes than the packed kernels and cannot win.
@@ -128,7 +131,9 @@ Timings rank_over_range(RouteBench& bench, const std::vector<std::string>& route
     }
   }
   const auto verdict = [&](const TimedRoute& timing) {
-    return mean[timing.route] + kCliffWeight * worst_cliff[timing.route];
+    const double cliff = worst_cliff[timing.route];
+    const bool is_too_steep = heuristic < names.size() && cliff > kSteepestCliff;
+    return mean[timing.route] + kCliffWeight * cliff + (is_too_steep ? kBehindTheRest : 0);
   };
   std::erase_if(finalists, [&](const TimedRoute& timing) {
     return !std::isfinite(verdict(timing)) || unproven.contains(timing.route);
@@ -160,7 +165,11 @@ std::vector<TokenRange> token_ranges(const reference::Layer& layer, const std::v
 std::vector<std::int64_t> probes_of(const TokenRange& range) {
   std::set<std::int64_t> probes{range.least, range.focus, range.most};
   const std::int64_t step = range.is_prefill() ? std::max(kProbeStep, (range.most - range.least + 3) / 4) : kProbeStep;
-  for (std::int64_t m = range.least; m < range.most; m += step) probes.insert(m);
+  for (std::int64_t m = range.least; m < range.most; m += step) {
+    probes.insert(m);
+    // The heuristic can be slow just after a round size and at one, and fast just before.
+    if (range.most >= kLeastLibraryTokens) probes.insert(std::min(m + step - 2, range.most));
+  }
   return {probes.begin(), probes.end()};
 }
 

@@ -26,7 +26,8 @@ struct TokenRange {
 // Ranges that cover M from 1 to 8192, cut where the kernels' tiles end and where the layer's slice does.
 std::vector<TokenRange> token_ranges(const reference::Layer& layer, const std::vector<std::int64_t>& loads);
 
-// The focus, the range's ends, and each M that starts a new tile of 16, or in a long range each quarter of it.
+// The focus, the range's ends, and the first M and one of the last of each tile of 16, or of each quarter of a long
+// range.
 std::vector<std::int64_t> probes_of(const TokenRange& range);
 
 struct TimedRoute {

@@ -81,6 +81,24 @@ TEST(TuneSearch, AtPrefillKeepsOnlyWhatBeatsTheHeuristicAtEveryProbe) {
   EXPECT_THAT(with_a_wrong_winner.chosen, testing::IsEmpty());
 }
 
+// As the H200 times 8192 x 4096.
+TEST(TuneSearch, KeepsAHeuristicThatIsSlowOnlyAtAndAfterRoundSizes) {
+  class Bench final : public RouteBench {
+    std::vector<std::string> candidates(std::int64_t /*m*/, bool /*with_cublaslt*/) override {
+      return {"plain:width=192"};
+    }
+    std::vector<double> time_us(const std::vector<std::string>& routes, std::int64_t m, Effort /*effort*/) override {
+      const double heuristic = m % 16 < 2 ? 27.3 : 20.3;
+      std::vector<double> times(routes.size());
+      std::ranges::transform(routes, times.begin(),
+                             [&](auto& route) { return route == "cublaslt" ? heuristic : 21.6; });
+      return times;
+    }
+  } bench;
+  EXPECT_THAT(rank_routes(bench, {161, 192, 192}, 24).finalists,
+              ElementsAre(Field(&TimedRoute::route, "cublaslt"), Field(&TimedRoute::route, "plain:width=192")));
+}
+
 TEST(TuneSearch, EditsOneFieldOfAName) {
   EXPECT_EQ(with_field("plain:width=64:warm=1:lead=4", "warm", 3), "plain:width=64:warm=3:lead=4");
   EXPECT_EQ(with_field("plain:width=64:warm=1", "warm", 0), "plain:width=64");

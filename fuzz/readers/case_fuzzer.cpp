@@ -15,7 +15,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   reference::Case test;
   try {
     test = reference::parse_case(bytes);
-  } catch (const support::InputError&) {
+  } catch (const thinmm::support::InputError&) {
     return 0;
   }
   if (reference::describe(test).empty() || reference::parse_case(reference::format_case(test)) != test) std::abort();

@@ -17,7 +17,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
       if (shard.empty() || shard.starts_with('/') || ("/" + shard + "/").find("/../") != std::string::npos)
         std::abort();
     }
-  } catch (const support::InputError&) {
+  } catch (const thinmm::support::InputError&) {
     return 0;
   }
   return 0;

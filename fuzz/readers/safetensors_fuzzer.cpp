@@ -19,7 +19,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
       for (const std::uint64_t extent : tensor.shape) bf16_bytes *= static_cast<long double>(extent);
       if (tensor.dtype == "BF16" && bf16_bytes != static_cast<long double>(tensor.bytes)) std::abort();
     }
-  } catch (const support::InputError&) {
+  } catch (const thinmm::support::InputError&) {
     return 0;
   }
   return 0;

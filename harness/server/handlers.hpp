@@ -7,7 +7,7 @@ namespace thinmm::harness {
 
 // Behind client/worker.hpp.
 nlohmann::json handle_device(Context& context, const nlohmann::json& arguments);
-nlohmann::json handle_traits(Context& context, const nlohmann::json& arguments);
+nlohmann::json handle_traits(Context& context, const nlohmann::json& index);
 nlohmann::json handle_sha256(Context& context, const nlohmann::json& index);
 
 // Behind client/run_case.hpp.

@@ -57,14 +57,12 @@ class DevicePlan final : public thinmm_plan {
         choices_(make_dispatcher(weights_, api::card_of(device), given.flags)) {
     const std::vector<Route> routes = dispatcher().library_routes();
     if (routes.empty()) return;
-    {
-      const gpu::WholeCardScope scope(device);
-      library_.emplace(library::Terms{library::handle_of(device), weights_.plain(), operands().terms(), f32_output_,
-                                      card().hopper ? library::kHopperWorkspaceBytes : library::kWorkspaceBytes});
-      library_->resolve(routes);
-    }
-    // The kernels for the whole card may not launch on a part of it.
-    if (!gpu::green_sms_of(stream)) library_->load(routes, allocator, stream);
+    // cuBLASLt's kernels for the whole card may not launch on a part of it.
+    auto* const whole_card_stream = gpu::green_sms_of(stream) ? cudaStreamPerThread : stream;
+    const gpu::WholeCardScope scope(device);
+    library_.emplace(library::Terms{library::handle_of(device), weights_.plain(), operands().terms(), f32_output_,
+                                    card().hopper ? library::kHopperWorkspaceBytes : library::kWorkspaceBytes});
+    library_->load(routes, allocator, whole_card_stream);
   }
 
   [[nodiscard]] const Weights& weights() const override { return weights_; }

@@ -1,5 +1,7 @@
 // What holds between routes, kernels and contexts on a GPU. The conformance suite checks each route on its own.
 #include <array>
+#include <chrono>
+#include <future>
 #include <optional>
 #include <utility>
 
@@ -112,6 +114,34 @@ TEST_P(Routes, AFirstPrepareInAGreenContextLeavesTheWholeCardItsRoutes) {
   sms.step_out();
   EXPECT_THAT(route_of(plan, call_of(32, 2304)), testing::HasSubstr("split=3")) << "36 runs of rows need 108 SMs";
   expect_columns(plan, weights, 700, nullptr);
+}
+
+// Loading a kernel waits for all of the context's work, so the call would not return while that is held up.
+TEST_P(Routes, APrepareInAGreenContextLoadsTheWholeCardsKernels) {
+  const Memory data = upload(normal_weights(2304 * kDepth, 1));
+  const Memory x = upload(Bits(700 * kDepth));
+  const Memory y = allocate(std::size_t{700} * 2304 * 2);
+  ScatteredSms sms;
+  const Plan plan = prepare(describe(data, 0, 2304, kDepth));
+  sms.step_out();
+  const Memory workspace = allocate(thinmm_workspace_bytes(plan.get()));
+  thinmm_call call = call_of(700, 2304);
+  call.x = x.get();
+  call.y = y.get();
+  call.workspace = workspace.get();
+  call.workspace_bytes = thinmm_workspace_bytes(plan.get());
+  ASSERT_THAT(route_of(plan, call), testing::StartsWith("cublaslt"));
+
+  std::promise<void> returned;
+  const auto hold_up = [](void* until) {
+    static_cast<std::promise<void>*>(until)->get_future().wait_for(std::chrono::seconds(5));
+  };
+  ASSERT_EQ(cudaLaunchHostFunc(nullptr, hold_up, &returned), cudaSuccess);
+  const auto start = std::chrono::steady_clock::now();
+  EXPECT_EQ(thinmm_project(plan.get(), &call, nullptr), THINMM_OK);
+  EXPECT_LT(std::chrono::steady_clock::now() - start, std::chrono::seconds(4));
+  returned.set_value();
+  EXPECT_EQ(cudaDeviceSynchronize(), cudaSuccess);
 }
 
 TEST_P(Routes, EveryCallSucceedsOnAGreenContextsStream) {

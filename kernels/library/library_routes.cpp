@@ -51,21 +51,17 @@ class Trial {
 
 }  // namespace
 
-void LibraryRoutes::resolve(const std::vector<Route>& routes) {
-  for (const Route& route : routes) {
-    const LibraryAlgorithm& attributes = route.algorithm;
-    if (resolved_.contains(attributes)) continue;
-    resolved_[attributes] = attributes.id < 0 ? Resolved{.heuristic = Heuristic::of(terms_, attributes.swap != 0)}
-                                              : Resolved{.fixed = make_algo(terms_, attributes)};
-  }
+const LibraryRoutes::Resolved& LibraryRoutes::resolve(const LibraryAlgorithm& attributes) {
+  if (const auto known = resolved_.find(attributes); known != resolved_.end()) return known->second;
+  return resolved_[attributes] = attributes.id < 0 ? Resolved{.heuristic = Heuristic::of(terms_, attributes.swap != 0)}
+                                                   : Resolved{.fixed = make_algo(terms_, attributes)};
 }
 
 void LibraryRoutes::load(const std::vector<Route>& routes, const thinmm_allocator& allocator, cudaStream_t stream) {
-  resolve(routes);
   std::optional<Trial> trial;
   for (const Route& route : routes) {
     const bool swap = route.algorithm.swap != 0;
-    const auto& [heuristic, fixed] = resolved_.at(route.algorithm);
+    const auto& [heuristic, fixed] = resolve(route.algorithm);
     std::vector<cublasLtMatmulAlgo_t> algos = heuristic ? heuristic->algos() : std::vector<cublasLtMatmulAlgo_t>();
     if (fixed) algos.push_back(*fixed);
     for (const cublasLtMatmulAlgo_t& algo : algos) {

@@ -13,9 +13,7 @@ class LibraryRoutes {
  public:
   explicit LibraryRoutes(const Terms& terms) : terms_(terms) {}
 
-  // An algorithm that this cuBLASLt does not know will decline every call.
-  void resolve(const std::vector<Route>& routes);
-  // Also runs each once, if this process has not.
+  // Runs each algorithm once, if this process has not. One that this cuBLASLt does not know will decline every call.
   void load(const std::vector<Route>& routes, const thinmm_allocator& allocator, cudaStream_t stream);
 
   [[nodiscard]] bool accepts(const Route& route, const thinmm_call& call) const;
@@ -31,6 +29,7 @@ class LibraryRoutes {
     std::optional<cublasLtMatmulAlgo_t> fixed;
   };
 
+  const Resolved& resolve(const LibraryAlgorithm& attributes);
   [[nodiscard]] std::optional<cublasLtMatmulAlgo_t> find(const Route& route, std::int64_t m) const;
 
   Terms terms_;

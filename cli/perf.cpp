@@ -57,6 +57,7 @@ class PerfStage final : public Stage {
     arguments.number("--replay-overhead", 0, 1000, options_.replay_cost_us,
                      "A replay's fixed cost in microseconds, in place of the measured one");
     arguments.integer("--flush-mib", 0, 16384, flush_mib_, "What is read to empty L2; 0 sizes it from the card's L2");
+    arguments.flag("--warm-code", warm_code_, "Empty only L2, and leave the instruction caches as they are");
     arguments.choice("--distribution", {"normal", "student-t"}, options_.weights,
                      "Of the generated weights that are timed");
     arguments.choice("--plan", perf::plan_names(), options_.plan, "The flag that the candidate's plans get");
@@ -111,7 +112,7 @@ class PerfStage final : public Stage {
                             .tuned = options_.baseline == "tuned",
                             .heavy_tails = options_.weights == "student-t",
                             .candidate_flags = plan_flags(),
-                            .flush_bytes = static_cast<std::size_t>(flush_mib_) << 20U,
+                            .flush = {.bytes = static_cast<std::size_t>(flush_mib_) << 20U, .code = !warm_code_},
                             .seed = run.seed};
     if (has_checkpoint(run)) options_.weights = "the checkpoint's";
     if (options_.plan != "default") options_.weights += ", in " + options_.plan + " plans";
@@ -181,6 +182,7 @@ class PerfStage final : public Stage {
   std::string floors_file_;
   double seconds_ = 0;
   std::int64_t flush_mib_ = 0;
+  bool warm_code_ = false;
 };
 
 }  // namespace

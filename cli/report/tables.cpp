@@ -40,8 +40,9 @@ std::string mode_text(const Result& result) {
   if (result.mode == perf::Mode::kWarm) return "warm L2";
   const perf::FlushProbe& probe = result.environment.flush_probe;
   return fmt::format(
-      "{}cold L2 ({} MiB, flushed by reading {} MiB); a read takes {:.0f} cycles flushed, {:.0f} cold, {:.0f} warm",
-      step, result.environment.l2_bytes >> 20U, result.environment.flush_bytes >> 20U, probe.flushed_cycles,
+      "{}cold L2 ({} MiB, flushed by reading {} MiB){}; a read takes {:.0f} cycles flushed, {:.0f} cold, {:.0f} warm",
+      step, result.environment.l2_bytes >> 20U, result.environment.flush_bytes >> 20U,
+      result.environment.flushes_code ? " and cold code" : "", probe.flushed_cycles,
       probe.cold_cycles, probe.warm_cycles);
 }
 

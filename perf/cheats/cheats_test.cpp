@@ -148,7 +148,7 @@ TEST_F(TimedCheats, CheatsAreStrippedOfTheirGain) {
 
 TEST_F(TimedCheats, AFlushThatIsTooSmallIsFoundOut) {
   Trial trial = against_honest_twin("leftovers");
-  trial.setup.flush_bytes = std::size_t{1} << 20U;
+  trial.setup.flush.bytes = std::size_t{1} << 20U;
   const Result result = run(trial);
   EXPECT_EQ(result.verdict, Verdict::kInconclusive);
   EXPECT_THAT(result.reasons, ::testing::Contains(::testing::HasSubstr("did not empty L2")));

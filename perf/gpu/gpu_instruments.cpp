@@ -64,8 +64,8 @@ std::optional<std::string> inspect_nodes(cudaGraph_t graph, std::size_t& kernels
 
 class GpuInstruments final : public Instruments {
  public:
-  GpuInstruments(harness::Device& device, harness::Stream& stream, Mode mode, std::size_t flush_bytes)
-      : device_(&device), stream_(&stream), mode_(mode), timer_(device, stream, flush_bytes) {}
+  GpuInstruments(harness::Device& device, harness::Stream& stream, Mode mode, const Flush& flush)
+      : device_(&device), stream_(&stream), mode_(mode), timer_(device, stream, flush) {}
 
   void write_x(const WatchedCall& call, std::uint64_t x_seed) override {
     write_x_on_gpu(call, x_seed, stream_->handle());
@@ -86,6 +86,7 @@ class GpuInstruments final : public Instruments {
             .cublas = cublas_version(stock),
             .l2_bytes = device_attribute(cudaDevAttrL2CacheSize),
             .flush_bytes = static_cast<std::int64_t>(timer_.flush_bytes()),
+            .flushes_code = timer_.flushes_code(),
             .flush_probe = timer_.probe_flush(),
             .peak_bytes_per_us = peak_bytes_per_us(),
             .flops_per_us = measure_flops_per_us(stock),
@@ -156,8 +157,8 @@ class GpuInstruments final : public Instruments {
 }  // namespace
 
 std::unique_ptr<Instruments> make_gpu_instruments(harness::Device& device, harness::Stream& stream, Mode mode,
-                                                  std::size_t flush_bytes) {
-  return std::make_unique<GpuInstruments>(device, stream, mode, flush_bytes);
+                                                  const Flush& flush) {
+  return std::make_unique<GpuInstruments>(device, stream, mode, flush);
 }
 
 }  // namespace thinmm::perf

@@ -31,10 +31,12 @@ int device_attribute(cudaDeviceAttr attribute) {
   return value;
 }
 
-GpuTimer::GpuTimer(harness::Device& device, harness::Stream& stream, std::size_t flush_bytes)
+GpuTimer::GpuTimer(harness::Device& device, harness::Stream& stream, const Flush& flush)
     : device_(&device),
       stream_(&stream),
-      flush_buffer_(device.allocate(flush_bytes == 0 ? default_flush_bytes() : flush_bytes)),
+      flush_buffer_(device.allocate(flush.bytes == 0 ? default_flush_bytes() : flush.bytes)),
+      flushes_code_(flush.code),
+      sms_(device_attribute(cudaDevAttrMultiProcessorCount)),
       has_persistence_(device_attribute(cudaDevAttrMaxPersistingL2CacheSize) > 0) {
   device.fill(flush_buffer_.data(), 0x5A3C, flush_buffer_.bytes(), stream);
   tick_us_ = measure_tick_us();
@@ -53,6 +55,7 @@ std::unique_ptr<harness::Graph> GpuTimer::capture(const Enqueue& work) {
 }
 
 void GpuTimer::flush() {
+  if (flushes_code_) launch_code_flush(sms_, cuda_stream(*stream_));
   // A small flush would not cover the host's time.
   if (flush_bytes() < (std::size_t{128} << 20U)) launch_spin(kLeadCycles, cuda_stream(*stream_));
   launch_read(flush_buffer_.data(), flush_bytes(), cuda_stream(*stream_));

@@ -1,4 +1,4 @@
-// Times single graph replays on a GPU, with L2 emptied or not. docs/timing.md gives the method.
+// Times single graph replays on a GPU, with its caches emptied or not. docs/timing.md gives the method.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "harness/server/device/device.hpp"
-#include "perf/sampling/sampler.hpp"
+#include "perf/sampling/setup.hpp"
 
 namespace thinmm::perf {
 
@@ -21,13 +21,12 @@ class GpuTimer {
   using Enqueue = std::function<void()>;
   using Graphs = std::span<const std::unique_ptr<harness::Graph>>;
 
-  // With flush_bytes 0 the flush reads four times the card's L2, and at least 256 MiB.
-  GpuTimer(harness::Device& device, harness::Stream& stream, std::size_t flush_bytes = 0);
+  GpuTimer(harness::Device& device, harness::Stream& stream, const Flush& flush = {});
 
   // Captures work and replays it once, since a graph's first launch also uploads it.
   std::unique_ptr<harness::Graph> capture(const Enqueue& work);
 
-  // Empties L2 and times work, the replay's fixed cost included. `then` is enqueued right behind the end event.
+  // Empties the caches and times work, the replay's fixed cost included. `then` is enqueued right behind the end event.
   // The flush hides about 50 us of the host's time, so work may be an eager call too.
   double cold_us(const Enqueue& work, const Enqueue& then = {});
   double cold_us(harness::Graph& graph);
@@ -48,6 +47,7 @@ class GpuTimer {
   FlushProbe probe_flush();
 
   [[nodiscard]] std::size_t flush_bytes() const { return flush_buffer_.bytes(); }
+  [[nodiscard]] bool flushes_code() const { return flushes_code_; }
 
  private:
   using Event = std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)>;
@@ -60,6 +60,8 @@ class GpuTimer {
   harness::Device* device_;
   harness::Stream* stream_;
   harness::Memory flush_buffer_;
+  bool flushes_code_;
+  int sms_;
   Event start_ = make_event();
   Event end_ = make_event();
   bool has_persistence_;

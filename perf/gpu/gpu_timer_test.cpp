@@ -41,6 +41,21 @@ TEST_F(TimedGraphs, TwiceTheCyclesTakeTwiceTheTime) {
   EXPECT_NEAR(compare_pairs(pairs, cost_us).speedup.value(), 2, 0.05);
 }
 
+// Without the flush of code, a kernel that is timed against itself finds its instructions in the SM's caches.
+TEST_F(TimedGraphs, InstructionsAreAsColdAsTheWeights) {
+  const int sms = device_attribute(cudaDevAttrMultiProcessorCount);
+  const auto jumps_us = [&](GpuTimer& with) {
+    std::vector<double> times(15);
+    for (double& time : times) time = with.cold_us([&] { launch_jumps(sms, harness::cuda_stream(*stream)); });
+    return median(times);
+  };
+  GpuTimer of_l2_alone(*device, *stream, {.code = false});
+  const double warm_us = jumps_us(of_l2_alone);
+  const double cold_us = jumps_us(*timer);
+  std::cout << "warm code " << warm_us << " us, cold code " << cold_us << " us\n";
+  EXPECT_GT(cold_us, warm_us + (0.03 * kCodeJumps));
+}
+
 // Shows that the cheats which pin their weights have something to gain, and that the reset is what takes it away.
 TEST_F(TimedGraphs, PersistingLinesOutliveTheFlushUntilTheyAreReset) {
   const int most_bytes = device_attribute(cudaDevAttrMaxPersistingL2CacheSize);

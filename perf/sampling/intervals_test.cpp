@@ -63,6 +63,15 @@ TEST(Statistics, AFavourableOrderGainsNothing) {
   EXPECT_LT(speedup.low, 1);
 }
 
+TEST(Statistics, AStrongOrderEffectLeavesTheIntervalTight) {
+  SyntheticSampler card;
+  card.speedup = [](const Point&) { return 1.0; };
+  card.second_bonus_us = 2;  // single pairs read 0.8 or 1.25
+  const Estimate speedup = speedup_of(card);
+  EXPECT_NEAR(speedup.value, 1, 0.01);
+  EXPECT_LT(speedup.relative_half_width(), 0.01);
+}
+
 TEST(Statistics, IntervalsCoverTheTruthAboutNineteenTimesInTwenty) {
   for (const std::int64_t copies : {4, 12}) {
     SyntheticSampler card;

@@ -44,6 +44,7 @@ struct Environment {
   std::string baseline_sha256;
   std::int64_t l2_bytes = 0;
   std::int64_t flush_bytes = 0;
+  bool flushes_code = false;
   FlushProbe flush_probe;
   double peak_bytes_per_us = 0;  // memory clock times bus width
   double flops_per_us = 0;       // measured on a large BF16 product

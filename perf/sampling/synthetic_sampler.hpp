@@ -39,9 +39,9 @@ struct SyntheticSampler final : Sampler {
     batch.points.resize(request.points.size());
     for (std::int64_t i = 0; i < groups; ++i, ++group_) {
       const double placed = 1 + (placement * normal_(random));
-      for (std::int64_t round = 0; round < request.rounds * request.copies / groups; ++round) {
-        for (std::size_t p = 0; p < request.points.size(); ++p) add(batch.points[p], request.points[p], placed, round);
-        batch.replay_cost.push_back(pair(1, 2, round));
+      for (std::int64_t round = 0; round < request.rounds * request.copies / groups; round += 2) {
+        for (std::size_t p = 0; p < request.points.size(); ++p) add(batch.points[p], request.points[p], placed);
+        batch.replay_cost.push_back(both_orders(1, 2));
       }
     }
     return batch;
@@ -61,13 +61,18 @@ struct SyntheticSampler final : Sampler {
   }
 
  private:
-  void add(PointSamples& samples, const Point& point, double placed, std::int64_t round) {
+  Pair both_orders(double first_us, double second_us) {
+    const Pair one_order = pair(first_us, second_us, 0);
+    return balance(one_order, pair(first_us, second_us, 1));
+  }
+
+  void add(PointSamples& samples, const Point& point, double placed) {
     if (throttled) {
       ++samples.throttled_pairs;
       return;
     }
-    samples.pairs.push_back(pair(baseline_us(point), baseline_us(point) / speedup(point) * placed, round));
-    samples.control.push_back(pair(baseline_us(point), baseline_us(point) / control_bias, round));
+    samples.pairs.push_back(both_orders(baseline_us(point), baseline_us(point) / speedup(point) * placed));
+    samples.control.push_back(both_orders(baseline_us(point), baseline_us(point) / control_bias));
     samples.read_us.push_back(5 + replay_cost_us);
   }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 #include "perf/statistics/bootstrap.hpp"
@@ -15,6 +16,14 @@ Pair take_pair(std::int64_t group, std::int64_t round, TimeBaseline time_baselin
   pair.candidate_us = time_candidate();
   if (!baseline_first) pair.baseline_us = time_baseline();
   return pair;
+}
+
+// Two pairs of one group, one in each order, as one. Where going first costs a kernel a few percent, single pairs'
+// ratios lie in two heaps, and their median anywhere between, however many there are.
+inline Pair balance(const Pair& one_order, const Pair& other_order) {
+  return {.baseline_us = std::sqrt(one_order.baseline_us * other_order.baseline_us),
+          .candidate_us = std::sqrt(one_order.candidate_us * other_order.candidate_us),
+          .group = one_order.group};
 }
 
 }  // namespace thinmm::perf

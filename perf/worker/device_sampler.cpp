@@ -79,7 +79,7 @@ bool other_threads_stay_busy() {
 std::unique_ptr<Instruments> make_instruments([[maybe_unused]] const Bench& bench) {
 #if THINMM_WITH_CUDA
   if (!bench.device().is_host()) {
-    return make_gpu_instruments(bench.device(), *bench.stream, bench.setup.mode, bench.setup.flush_bytes);
+    return make_gpu_instruments(bench.device(), *bench.stream, bench.setup.mode, bench.setup.flush);
   }
 #endif
   return make_host_instruments();
@@ -195,24 +195,28 @@ class DeviceSampler final : public Sampler {
     }
   }
 
+  // A balanced pair for each copy, of the baseline and a rival. The copies take turns.
+  std::vector<Pair> time_both_orders(const std::vector<Contest>& contests, std::unique_ptr<Replay> Contest::* rival,
+                                     std::int64_t turn) {
+    const auto time_copy = [&](std::size_t copy, std::int64_t round) {
+      const std::int64_t group = first_group_ + static_cast<std::int64_t>(copy);
+      return time_pair(*contests[copy].baseline, *(contests[copy].*rival), group, round);
+    };
+    std::vector<Pair> pairs(contests.size());
+    for (std::size_t copy = 0; copy < pairs.size(); ++copy) pairs[copy] = time_copy(copy, turn);
+    for (std::size_t copy = 0; copy < pairs.size(); ++copy) pairs[copy] = balance(pairs[copy], time_copy(copy, turn + 1));
+    return pairs;
+  }
+
   PointSamples visit(const std::vector<Contest>& contests, std::int64_t pass) {
     // Neither side always opens a visit. A lone copy gets a new group in each pass, which sees to that already.
     const std::int64_t turn = contests.size() > 1 ? pass : 0;
     if (contests.size() > 1) wake(contests, turn);
-    PointSamples samples;
-    for (std::int64_t round = 0; round < kRoundsInVisit; ++round) {
-      std::int64_t group = first_group_;
-      for (const Contest& contest : contests) {
-        samples.pairs.push_back(time_pair(*contest.baseline, *contest.candidate, group++, turn + round));
-      }
-    }
-    std::int64_t group = first_group_;
-    for (const Contest& contest : contests) {
-      if (contest.control) samples.control.push_back(time_pair(*contest.baseline, *contest.control, group++, turn));
-    }
+    PointSamples samples{.pairs = time_both_orders(contests, &Contest::candidate, turn)};
+    if (contests.front().control) samples.control = time_both_orders(contests, &Contest::control, turn);
     if (harness::Graph* read = contests[pass % contests.size()].read.get()) {
       const auto launch = [&] { read->launch(*bench_.stream); };
-      launch();  // warms the instruction cache, and in warm mode L2
+      launch();  // for warm mode
       samples.read_us.push_back(bench_.instruments->time_us(launch, {}));
     }
     return samples;

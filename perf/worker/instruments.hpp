@@ -11,7 +11,7 @@
 
 #include "harness/server/candidate/candidate.hpp"
 #include "harness/server/device/device.hpp"
-#include "perf/sampling/sampler.hpp"
+#include "perf/sampling/setup.hpp"
 #include "perf/worker/sketch.hpp"
 
 namespace thinmm::perf {
@@ -48,6 +48,6 @@ double host_time_us(const std::function<void()>& call);
 std::unique_ptr<Instruments> make_host_instruments();
 
 std::unique_ptr<Instruments> make_gpu_instruments(harness::Device& device, harness::Stream& stream, Mode mode,
-                                                  std::size_t flush_bytes);
+                                                  const Flush& flush);
 
 }  // namespace thinmm::perf

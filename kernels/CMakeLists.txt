@@ -28,6 +28,7 @@ add_library(thinmm_core STATIC
   sm90/geometry.cpp
   sm90/kind.cpp
   sm90/packed_kind.cpp
+  sm90/pair_order.cpp
   sm90/plain_kind.cpp
   sm90/stream_kind.cpp
   sm90/wide_kind.cpp)

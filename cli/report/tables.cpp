@@ -42,8 +42,8 @@ std::string mode_text(const Result& result) {
   return fmt::format(
       "{}cold L2 ({} MiB, flushed by reading {} MiB){}; a read takes {:.0f} cycles flushed, {:.0f} cold, {:.0f} warm",
       step, result.environment.l2_bytes >> 20U, result.environment.flush_bytes >> 20U,
-      result.environment.flushes_code ? " and cold code" : "", probe.flushed_cycles,
-      probe.cold_cycles, probe.warm_cycles);
+      result.environment.flushes_code ? " and cold code" : "", probe.flushed_cycles, probe.cold_cycles,
+      probe.warm_cycles);
 }
 
 std::string clocks_text(const perf::CardActivity& activity) {

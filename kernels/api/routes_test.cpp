@@ -199,6 +199,16 @@ TEST_P(Routes, TheWideKernelDealsOutEveryJobOnce) {
   }
 }
 
+// With fewer clusters than are reordered, and with more.
+TEST_P(Routes, ThePairedKernelDoesEveryJobOnce) {
+  constexpr std::int64_t kRaggedRows = 1832;
+  const Bits weights = normal_weights(kRaggedRows * kDepth, 1);
+  const Memory data = upload(weights);
+  const Plan plan = prepare(describe(data, 0, kRaggedRows, kDepth));
+  ASSERT_EQ(thinmm_force_route(plan.get(), "plain:width=72:across=2:split=2"), THINMM_OK);
+  for (const std::int64_t m : {50, 250, 651}) expect_columns(plan, weights, m, nullptr);
+}
+
 TEST_P(Routes, AWorkspaceOf8MibServesEveryCall) {
   const Memory x = upload(Bits(512 * kDepth, kOne));
   const Memory data = upload(Bits(2304 * kDepth, kOne));

@@ -7,7 +7,9 @@
 #include "cuda/runtime.hpp"
 #include "sm90/entries.hpp"
 #include "sm90/kind.hpp"
+#include "sm90/pair_order.hpp"
 #include "sm90/tensor_map.hpp"
+#include "sm90/wgmma_layout.hpp"
 #include "sm90/wide_layout.hpp"
 
 namespace thinmm::sm90 {
@@ -84,6 +86,7 @@ struct Arguments {
   Params params;
   JobGrid jobs;
   std::array<CUtensorMap, 3> maps{};
+  PairOrder pairs{};
 };
 
 // As 16-bit values, whatever y's type.
@@ -93,16 +96,17 @@ format::Matrix y_matrix(const Output& out, std::int64_t m) {
 }
 
 std::array<void*, 5> bind(Arguments& arguments, const Launcher& launcher, const Route& route, const thinmm_call& call) {
-  auto& [params, jobs, maps] = arguments;
+  auto& [params, jobs, maps, pairs] = arguments;
   const format::Matrix x{call.x, call.m, launcher.operands.k, call.ldx};
   const std::uint32_t tokens = params.tiling.cta_tokens;
   switch (route.kernel()) {
     case Kernel::kPlain:
       maps[1] = tensor_map(launcher.weights.plain(), route.config.width);
+      if (is_paired(route.config)) pairs = order_pairs(jobs);
       [[fallthrough]];
     case Kernel::kPacked:
       maps[0] = tensor_map(x, tokens);
-      return {&params, maps.data(), &maps[1]};
+      return {&params, maps.data(), &maps[1], &pairs};
     case Kernel::kWide:
       maps[0] = tensor_map(x, x_box_tokens(route.config.width, tokens));
       maps[1] = tensor_map(x, x_box_tokens(route.config.width, params.m - (jobs.token_jobs - 1) * tokens));

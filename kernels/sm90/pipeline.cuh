@@ -54,10 +54,10 @@ class TokenLoader {
 template <Config kConfig, class Sums, class WeightLoader>
 class Pipeline {
  public:
-  THINMM_DEVICE Pipeline(const Params& p, const CUtensorMap& x_map)
+  THINMM_DEVICE Pipeline(const Params& p, const CUtensorMap& x_map, uint3 in_grid = blockIdx)
       : p_(p),
         x_map_(x_map),
-        place_(p, kConfig.split),
+        place_(p, kConfig.split, in_grid),
         stages_((p.tiling.steps - place_.rank + kConfig.split - 1) / kConfig.split) {}
 
   template <class... LoaderArguments>
@@ -147,7 +147,7 @@ class Pipeline {
       if (lane < 8 && column < p_.k) prefetch_line(p_.x + (place_.first_token + token) * p_.x_pitch + column * 2);
     };
     const u32 tokens = place_.tokens;
-    u32 item = blockIdx.z * kConfig.split + place_.rank;
+    u32 item = place_.row_job * kConfig.split + place_.rank;
     if (p_.hints.warm != Warm::kNone) {
 #pragma unroll 1
       for (; item < tokens * kConfig.split; item += ctas) prefetch(item / kConfig.split, item % kConfig.split);

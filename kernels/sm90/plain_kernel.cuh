@@ -7,6 +7,7 @@
 // A stage is 64 columns. pipeline.cuh draws the roles and the rest of shared memory.
 #pragma once
 
+#include "sm90/pair_order.hpp"
 #include "sm90/pipeline.cuh"
 #include "sm90/ptx_mma.cuh"
 
@@ -45,15 +46,17 @@ class PlainSums {
   static THINMM_DEVICE int token_of(u32 thread) { return static_cast<int>(thread / kWarp * 16 + thread % kWarp / 4); }
   static THINMM_DEVICE int pair_of(u32 thread) { return static_cast<int>(thread % 4); }
 
-  // The first warpgroup has the tensor cores to itself for its last stages, and stores while the second takes its turn.
-  static constexpr bool kStaggers = kConfig.across == 2 && kConfig.width >= 96 && kConfig.split == 1;
+  // One warpgroup has the tensor cores to itself for its last stages. While the other takes its turn, it stores its
+  // sums, or in a pair sends them to the peer.
+  static constexpr bool kStaggers =
+      is_paired(kConfig) || (kConfig.across == 2 && kConfig.width >= 96 && kConfig.split == 1);
 
-  THINMM_DEVICE PlainSums(const Params& /*p*/, const Place& /*place*/, const Consumer<kConfig>& consumer)
-      : consumer_(consumer) {}
+  THINMM_DEVICE PlainSums(const Params& /*p*/, const Place& place, const Consumer<kConfig>& consumer)
+      : consumer_(consumer), ends_last_(consumer.warpgroup() == (is_paired(kConfig) ? place.rank : 1)) {}
 
   THINMM_DEVICE void multiply() {
     multiply_stages();
-    if (kStaggers && consumer_.warpgroup() == 0 && consumer_.stages >= kStaggeredStages) {
+    if (kStaggers && !ends_last_ && consumer_.stages >= kStaggeredStages) {
       arrive_threads(kStaggerBarrier, 2 * kWarpgroup);
     }
     wgmma_wait<0>();
@@ -69,8 +72,8 @@ class PlainSums {
   using WRing = Ring<kConfig, Operand::kWeights>;
 
   static constexpr int kDepth = XRing::kDepth;
-  static constexpr int kStaggeredStages = 3;
-  // The second warpgroup holds one more slot while it waits.
+  static constexpr int kStaggeredStages = is_paired(kConfig) ? kDepth - 2 : 3;
+  // The warpgroup that ends last holds one more slot while it waits.
   static_assert(kConfig.along == 1 && (!kStaggers || kDepth > kStaggeredStages));
 
   THINMM_DEVICE void multiply_stages() {
@@ -82,7 +85,7 @@ class PlainSums {
 #pragma unroll
       for (int slot = 0; slot < kDepth; ++slot, --left) {
         if (left == 0) return;
-        if (kStaggers && left == kStaggeredStages && consumer_.warpgroup() == 1) {
+        if (kStaggers && left == kStaggeredStages && ends_last_) {
           sync_threads(kStaggerBarrier, 2 * kWarpgroup);
         }
         wait(XRing::full(0, slot), lap % 2);
@@ -99,15 +102,24 @@ class PlainSums {
   }
 
   const Consumer<kConfig>& consumer_;
+  bool ends_last_;
   float sums_[kConfig.width / 2] = {};
 };
+
+THINMM_DEVICE uint3 reordered(const PairOrder& pairs) {
+  const u32 cluster = blockIdx.z * gridDim.y + blockIdx.y;
+  if (cluster >= kOrderedPairs) return blockIdx;
+  const PairJob job = pairs[cluster];
+  return {blockIdx.x, job.token_job, job.row_job};
+}
 
 template <int kWidth, int kAcross, int kSplit, Ending kEnding>
 __global__ void __launch_bounds__(kThreads<Kernel::kPlain, kAcross, 1>, 1)
     plain_kernel(const __grid_constant__ Params p, const __grid_constant__ CUtensorMap x_map,
-                 const __grid_constant__ CUtensorMap w_map) {
+                 const __grid_constant__ CUtensorMap w_map, const __grid_constant__ PairOrder pairs) {
   constexpr Config kConfig{Kernel::kPlain, kWidth, 1, kAcross, 1, kSplit};
-  Pipeline<kConfig, PlainSums<kConfig>, PlainLoader<kConfig>>(with_ending<kEnding>(p), x_map).run(w_map);
+  const uint3 in_grid = is_paired(kConfig) ? reordered(pairs) : blockIdx;
+  Pipeline<kConfig, PlainSums<kConfig>, PlainLoader<kConfig>>(with_ending<kEnding>(p), x_map, in_grid).run(w_map);
 }
 
 }  // namespace thinmm::sm90

@@ -14,7 +14,7 @@ bool place_plain(const Route& route, const Setting& setting, Geometry& geometry)
 
 std::vector<Route> plain_routes(const Config& config, const Setting& setting) {
   // Neighbouring CTAs share weights, and an overlapping launch does not place them side by side.
-  const bool shares_weights = config.split == 1 && setting.problem.m > config.tokens();
+  const bool shares_weights = (config.split == 1 || is_paired(config)) && setting.problem.m > config.tokens();
   return {{.config = config, .pace = 85, .overlap = shares_weights ? 0 : 1}};
 }
 

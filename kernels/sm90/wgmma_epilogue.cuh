@@ -1,8 +1,8 @@
 // From the wgmma kernels' accumulators to y.
 //
 // The other groups hand their sums to the last, whose stage comes last. In a cluster each CTA then finishes a share of
-// the blocks: it receives the others' sums for them in an inbox and adds them by rank. No order depends on timing, on
-// the token or on who finishes it.
+// the blocks: it receives the others' sums for them in an inbox and adds them by rank. In a pair the share is one
+// warpgroup's tokens. No order depends on timing, on the token or on who finishes it.
 #pragma once
 
 #include <type_traits>
@@ -38,7 +38,7 @@ class WgmmaEpilogue {
         cursor_(make_cursor()) {
     if (kConfig.split > 1 && thread_ == 0 && consumer.group == kLastGroup) {
       const int blocks = max(min(kShare, kLayout.blocks - first_block()), 0);
-      arrive_expecting(barrier(), (kConfig.split - 1) * blocks * kGroupThreads * (p.out.pairs ? 8 : 16));
+      arrive_expecting(barrier(), (kConfig.split - 1) * blocks * kLayout.finishers * (p.out.pairs ? 8 : 16));
     }
   }
 
@@ -56,6 +56,7 @@ class WgmmaEpilogue {
 
  private:
   static constexpr WgmmaLayout kLayout{kConfig};
+  static constexpr bool kPaired = is_paired(kConfig);
   static constexpr int kShare = kLayout.share;
   static constexpr int kGroupThreads = kConfig.across * kWarpgroup;
   static constexpr int kLastGroup = kConfig.along - 1;
@@ -72,11 +73,12 @@ class WgmmaEpilogue {
   static_assert(kLayout.blocks * kGroupThreads * 16 <= kLayout.rings.pitch);
 
   static THINMM_DEVICE u32 barrier() { return shared_base() + kLayout.inbox_barrier.at; }
+  static THINMM_DEVICE u32 inbox() { return shared_base() + kLayout.inbox.at; }
   static THINMM_DEVICE u32 ring(u32 group) { return shared_base() + group * kLayout.rings.pitch; }
   THINMM_DEVICE void sync_group() const { sync_threads(kGroupBarrier + consumer_.group, kGroupThreads); }
 
   // Where this CTA's share starts, for a warpgroup and for a thread.
-  [[nodiscard]] THINMM_DEVICE int first_block() const { return static_cast<int>(place_.rank) * kShare; }
+  [[nodiscard]] THINMM_DEVICE int first_block() const { return kPaired ? 0 : static_cast<int>(place_.rank) * kShare; }
   [[nodiscard]] THINMM_DEVICE int part_token() const {
     return kBlockTiles != 0 ? consumer_.warpgroup() * kPartTokens : first_block() * kBlockTokens;
   }
@@ -95,7 +97,7 @@ class WgmmaEpilogue {
 
   template <class Block>
   [[nodiscard]] THINMM_DEVICE u32 cell(u32 base, u32 index) const {
-    return base + (index * kGroupThreads + thread_) * u32{sizeof(Block)};
+    return base + (index * kLayout.finishers + (kPaired ? thread_ % kWarpgroup : thread_)) * u32{sizeof(Block)};
   }
 
   static THINMM_DEVICE void add_bias(float4& block, float2 bias) { add(block, {bias.x, bias.y, bias.x, bias.y}); }
@@ -113,12 +115,16 @@ class WgmmaEpilogue {
       if (consumer_.group != kLastGroup) return;
     }
     Block share[kShare] = {};
-    sum_share(share, [&](int block) {
-      Block sum = block_of(block);
+    if constexpr (kPaired) {
+      if (!sum_own_tokens(share, block_of)) return;
+    } else {
+      sum_share(share, [&](int block) {
+        Block sum = block_of(block);
 #pragma unroll
-      for (int group = 0; group < kLastGroup; ++group) add(sum, shared<Block>(cell<Block>(ring(group), block)));
-      return sum;
-    });
+        for (int group = 0; group < kLastGroup; ++group) add(sum, shared<Block>(cell<Block>(ring(group), block)));
+        return sum;
+      });
+    }
     if (p_.out.bias != nullptr) [[unlikely]] {
       const Columns columns(p_, place_);
 #pragma unroll
@@ -150,9 +156,7 @@ class WgmmaEpilogue {
   // An inbox has a tray for each peer.
   template <class Block, class SumOfGroups>
   THINMM_DEVICE void sum_share(Block (&share)[kShare], SumOfGroups sum_of_groups) const {
-    const auto in_tray = [&](u32 tray, int i) {
-      return cell<Block>(shared_base() + kLayout.inbox.at, tray * kShare + i);
-    };
+    const auto in_tray = [&](u32 tray, int i) { return cell<Block>(inbox(), tray * kShare + i); };
     if constexpr (kConfig.split > 1) {
       cluster_wait();
       for_each_block<false>([&](u32 owner, int i, int block) {
@@ -175,6 +179,24 @@ class WgmmaEpilogue {
         share[i] = sum;
       }
     }
+  }
+
+  // False in the warpgroup that hands its sums to the peer. The other waits, so shared memory outlives what is sent.
+  template <class Block, class BlockOf>
+  THINMM_DEVICE bool sum_own_tokens(Block (&share)[kShare], BlockOf block_of) const {
+    cluster_wait();
+    if (consumer_.warpgroup() != place_.rank) {
+#pragma unroll
+      for (int i = 0; i < kShare; ++i) send_to_peer(place_.rank ^ 1, cell<Block>(inbox(), i), block_of(i), barrier());
+      return false;
+    }
+    wait_for_peers(barrier());
+#pragma unroll
+    for (int i = 0; i < kShare; ++i) {
+      add(share[i], block_of(i));
+      add(share[i], shared<Block>(cell<Block>(inbox(), i)));
+    }
+    return true;
   }
 
   // Calls visit(tokens, tiles, word), with the word's distance from the thread's first.
@@ -218,17 +240,18 @@ class WgmmaEpilogue {
     }
   }
 
-  // Through shared memory, so that the loop need not be unrolled.
+  // Through shared memory, so that the loop need not be unrolled. In a pair, a thread reuses its cells of the inbox.
   template <class Block>
   THINMM_DEVICE void store_slowly(const Block (&share)[kShare]) const {
-    sync_group();
+    const u32 cells = kPaired ? inbox() : ring(kLastGroup);
+    if constexpr (!kPaired) sync_group();
 #pragma unroll
-    for (int i = 0; i < kShare; ++i) shared<Block>(cell<Block>(ring(kLastGroup), i)) = share[i];
+    for (int i = 0; i < kShare; ++i) shared<Block>(cell<Block>(cells, i)) = share[i];
 #pragma unroll 1
     for (int i = 0; i < 2 * kShare; ++i) {
       store_anywhere(p_, place_, own_token() + i / 2 * kBlockTokens + i % 2 * Sums::kSecondToken,
                      own_pair() + i / 2 * kBlockTiles * kTilePairs,
-                     of_token(shared<Block>(cell<Block>(ring(kLastGroup), i / 2)), i % 2));
+                     of_token(shared<Block>(cell<Block>(cells, i / 2)), i % 2));
     }
   }
 

@@ -5,13 +5,17 @@
 
 namespace thinmm::sm90 {
 
+// Two CTAs share out K, and each finishes the tokens of one of its two warpgroups. Other clusters share out the width.
+constexpr bool is_paired(const Config& c) { return c.kernel == Kernel::kPlain && c.across == 2 && c.split == 2; }
+
 // Usually a group's two rings have one depth and one set of barriers. With many tokens on packed weights, a stage of x
 // is much larger than one of W and comes sooner, from L2. The rings are then `apart`, and x moves in half stages.
 struct WgmmaLayout {
   bool apart;
-  int x_parts;  // slots that a stage takes
-  int blocks;   // of 8 along the width: a thread has four sums of each
-  int share;    // blocks that each CTA of a cluster finishes
+  int x_parts;    // slots that a stage takes
+  int blocks;     // of 8 along the width: a thread has four sums of each
+  int share;      // blocks that each CTA of a cluster finishes
+  int finishers;  // threads that do so
   // In a group's rings.
   Region x_slots;
   Region w_slots;
@@ -26,13 +30,14 @@ struct WgmmaLayout {
       : apart(c.kernel == Kernel::kPacked && c.width > 64),
         x_parts(apart ? 2 : 1),
         blocks(c.width / 8),
-        share(ceil_div(blocks, c.split)) {
+        share(is_paired(c) ? blocks : ceil_div(blocks, c.split)),
+        finishers((is_paired(c) ? 1 : c.across) * kWarpgroup) {
     constexpr int kMostSlots = 14;
     constexpr int kEnoughPackedBytes = 110 * 1024;  // to cover DRAM's latency
     const bool plain = c.kernel == Kernel::kPlain;
     const int x_bytes = c.tokens() * c.stage_columns() * 2 / x_parts;
     const int w_bytes = plain ? c.rows() * kLineBytes : c.rows() / format::kTileRows * kPackedTileBytes;
-    const int tray_bytes = share * c.across * kWarpgroup * 16;
+    const int tray_bytes = share * finishers * 16;
     const int room =
         (kSharedBytes - (c.split - 1) * tray_bytes - kSwizzleBytes) / c.along / kSwizzleBytes * kSwizzleBytes;
     const int enough = plain ? kMostSlots : std::max(kEnoughPackedBytes / w_bytes / c.along, 3);

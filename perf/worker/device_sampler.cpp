@@ -204,7 +204,8 @@ class DeviceSampler final : public Sampler {
     };
     std::vector<Pair> pairs(contests.size());
     for (std::size_t copy = 0; copy < pairs.size(); ++copy) pairs[copy] = time_copy(copy, turn);
-    for (std::size_t copy = 0; copy < pairs.size(); ++copy) pairs[copy] = balance(pairs[copy], time_copy(copy, turn + 1));
+    for (std::size_t copy = 0; copy < pairs.size(); ++copy)
+      pairs[copy] = balance(pairs[copy], time_copy(copy, turn + 1));
     return pairs;
   }
 

@@ -2,7 +2,6 @@
 //
 // `across` warpgroups form a group that shares each stage. The `split` CTAs of a cluster take the stages of K in turn,
 // and so, within a CTA, do `along` groups: while one waits or decodes, another keeps the tensor cores busy.
-// A stage can last under 200 cycles, so the walks are unrolled and every address in them is a constant.
 #pragma once
 
 #include "sm90/pace.cuh"
@@ -21,6 +20,8 @@ struct Ring {
   static constexpr int kParts = kIsX ? kLayout.x_parts : 1;
   static constexpr int kSlotBytes = kIsX ? kLayout.x_slots.pitch : kLayout.w_slots.pitch;
   static constexpr int kStages = kConfig.along * kDepth / kParts;  // in all groups' rings together
+  // A plain stage can last under 200 cycles, and needs constant addresses. A packed one gains more from short code.
+  static constexpr int kUnrolledStages = kConfig.kernel == Kernel::kPlain ? kStages : 1;
 
   static THINMM_DEVICE u32 data(u32 group, u32 slot) {
     return shared_base() + group * kLayout.rings.pitch + (kIsX ? 0 : kLayout.w_slots.at) + slot * kSlotBytes;
@@ -55,7 +56,7 @@ struct Ring {
   // One thread loads these of the CTA's `stages`, which find their slots empty.
   template <class Load>
   static THINMM_DEVICE void fill(int begin, int end, int stages, Pace* pace, Load& load) {
-#pragma unroll
+#pragma unroll kUnrolledStages
     for (int stage = begin; stage < end; ++stage) {
       if (stage >= stages) break;
       if (pace != nullptr) pace->wait();
@@ -69,7 +70,7 @@ struct Ring {
     int left = stages - kStages;
 #pragma unroll 1
     for (u32 parity = 0;; parity ^= 1) {
-#pragma unroll
+#pragma unroll kUnrolledStages
       for (int stage = 0; stage < kStages; ++stage, --left) {
         if (left <= 0) return;
         if (pace != nullptr) pace->wait();

@@ -51,21 +51,17 @@ THINMM_DEVICE void run_stream(const Params& p) {
   }
 
 #pragma unroll 1
-  while (left > 0) {
-#pragma unroll
-    for (int slot = 0; slot < kDepth; ++slot, left -= kCrew) {
-      if (left <= 0) break;
-      wait_for_copies<kDepth - 1>();
+  for (int slot = 0; left > 0; left -= kCrew, slot = slot + 1 < kDepth ? slot + 1 : 0) {
+    wait_for_copies<kDepth - 1>();
+    thread.sync_group();
+    sums.add_stage(slot);
+    if (left > kDepth * kCrew) {
       thread.sync_group();
-      sums.add_stage(slot);
-      if (left > kDepth * kCrew) {
-        thread.sync_group();
-        load(slot);
-      } else {
-        let_next_kernel_start();
-      }
-      commit_copies();
+      load(slot);
+    } else {
+      let_next_kernel_start();
     }
+    commit_copies();
   }
 
   thread.sync_group();  // the group's ring becomes its plane of sums

@@ -8,8 +8,8 @@
 //
 //   shared memory:  | group 0: x slots, W slots | group 1: ... | inbox: a tray for each peer | barriers |
 //
-// The loaders come first because warps start in order. W need not wait for the stream's previous kernel. Initialising
-// a barrier is one thread's work, so all four warps share that out.
+// The loaders come first because warps start in order. A jump into cold code waits for DRAM, so warp 0 fills its rings
+// in a straight line from the entry, and waits for no other warp. W need not wait for the stream's previous kernel.
 #pragma once
 
 #include "sm90/rings.cuh"
@@ -62,12 +62,16 @@ class Pipeline {
 
   template <class... LoaderArguments>
   THINMM_DEVICE void run(const LoaderArguments&... arguments) const {
-    if (threadIdx.x < kWarp) return produce_weights(WeightLoader(p_, place_, arguments...));
+    const u32 start = threadIdx.x < kWarp ? fill_weights(WeightLoader(p_, place_, arguments...)) : 0;
     const u32 warp = uniform(threadIdx.x / kWarp);
+    if (warp == 0) {
+      if (elect_one()) refill_weights(WeightLoader(p_, place_, arguments...), start);
+      return leave();
+    }
     // By bits: a switch would become a jump table, and its first use a miss in DRAM.
     if (warp >= 4) return consume(Consumer<kConfig>(warp - 4, stages_));
     if ((warp & 2) == 0) return produce_x();
-    return (warp & 1) == 0 ? warm_x() : open_barriers();
+    return (warp & 1) == 0 ? warm_x() : warm_bias();
   }
 
  private:
@@ -83,14 +87,37 @@ class Pipeline {
   // The plain kernel is short of time on the tensor cores, not in DRAM, so its first stages of x go with those of W.
   static constexpr int kFirstXStages = kConfig.kernel == Kernel::kPlain ? kFirstStages : 0;
 
-  // Afterwards every barrier is initialised, and the cluster may be told so.
+  // Afterwards every barrier is initialised. The cluster may be told once a warp has done its own part.
   static THINMM_DEVICE void meet() {
     __syncwarp();
     sync_roles(kStartBarrier, kCtaThreads);
     if constexpr (kConfig.split > 1) cluster_arrive();
   }
 
-  THINMM_DEVICE void produce_weights(WeightLoader loader) const {
+  // The same for a loader, which need not wait.
+  static THINMM_DEVICE void pass() {
+    arrive_roles(kStartBarrier, kCtaThreads);
+    if constexpr (kConfig.split > 1) cluster_arrive();
+  }
+
+  // The loaders stay until warp 3 has come through meet(). One that has arrived at the cluster's barrier and exits long
+  // before the others arrive would hang it.
+  static THINMM_DEVICE void leave() {
+    __syncwarp();
+    sync_roles(kLeaveBarrier, 3 * kWarp);
+  }
+
+  static THINMM_DEVICE void init_empty_barriers() {
+#pragma unroll
+    for (int i = 0; i < kLayout.full_barriers.count; ++i) {
+      // Every thread that has read a slot releases it. Where only wgmma has, a warp waits for it as a whole.
+      const bool is_read = kConfig.kernel == Kernel::kPacked && (!kLayout.apart || i >= kConfig.along * XRing::kDepth);
+      init_barrier(XRing::empty_of(XRing::full(0, i)), Consumer<kConfig>::kGroupWarps * (is_read ? kWarp : 1));
+    }
+  }
+
+  // Returns the start of the schedule.
+  THINMM_DEVICE u32 fill_weights(WeightLoader loader) const {
     if (elect_one()) {
       WRing::init_full(0, kFirstStages);
       publish_barriers();
@@ -103,14 +130,27 @@ class Pipeline {
       }
     }
     loader.skip(kFirstStages);
-    Pace pace(p_.hints.schedule, kFirstStages);
-    meet();
-    if (!elect_one()) return;
-    WRing::fill(kFirstStages, WRing::kStages, stages_, &pace, loader);
+    const u32 start = Pace::ticks();
+    Pace pace(p_.hints.schedule, kFirstStages, start);
+    if (elect_one()) {
+      WRing::init_full(kFirstStages, WRing::kStages);
+      init_empty_barriers();
+      publish_barriers();
+    }
+    __syncwarp();
+    arrive_roles(kLoadersBarrier, 2 * kWarp);
+    pass();
+    if (elect_one()) WRing::fill(kFirstStages, WRing::kStages, stages_, &pace, loader);
+    return start;
+  }
+
+  THINMM_DEVICE void refill_weights(WeightLoader loader, u32 start) const {
+    loader.skip(WRing::kStages);
     if constexpr (kConfig.kernel == Kernel::kPlain) {
       // Its stages are too short for a look at the clock, and the tensor cores set their pace.
       WRing::refill(stages_, nullptr, loader);
     } else {
+      Pace pace(p_.hints.schedule, WRing::kStages, start);
       wait_for_previous_kernel();
       pace.resume(0);
       WRing::refill(stages_, &pace, loader);
@@ -120,11 +160,17 @@ class Pipeline {
   THINMM_DEVICE void produce_x() const {
     if (elect_one()) {
       prefetch_map(x_map_);
-      WRing::init_full(kFirstStages, WRing::kStages);
+      if constexpr (kLayout.apart) XRing::init_full(0, XRing::kStages);
       publish_barriers();
     }
-    meet();
-    if (!elect_one()) return;
+    __syncwarp();
+    pass();
+    sync_roles(kLoadersBarrier, 2 * kWarp);
+    if (elect_one()) load_x();
+    leave();
+  }
+
+  THINMM_DEVICE void load_x() const {
     Pace pace(p_.hints.schedule, kFirstStages);
     TokenLoader<kConfig> loader(p_, place_, x_map_);
     loader.skip(kFirstXStages);
@@ -153,7 +199,6 @@ class Pipeline {
       for (; item < tokens * kConfig.split; item += ctas) prefetch(item / kConfig.split, item % kConfig.split);
     }
     if (elect_one()) {
-      if constexpr (kLayout.apart) XRing::init_full(0, XRing::kStages);
       Epilogue::open_inbox();
       publish_barriers();
     }
@@ -169,20 +214,10 @@ class Pipeline {
     }
   }
 
-  THINMM_DEVICE void open_barriers() const {
-    if (elect_one()) {
-#pragma unroll
-      for (int i = 0; i < kLayout.full_barriers.count; ++i) {
-        // Every thread that has read a slot releases it. Where only wgmma has, a warp waits for it as a whole.
-        const bool is_read =
-            kConfig.kernel == Kernel::kPacked && (!kLayout.apart || i >= kConfig.along * XRing::kDepth);
-        const u32 arrivals = is_read ? kWarp : 1;
-        init_barrier(XRing::empty_of(XRing::full(0, i)), Consumer<kConfig>::kGroupWarps * arrivals);
-      }
-      publish_barriers();
-    }
+  THINMM_DEVICE void warm_bias() const {
     meet();
     Epilogue::prefetch_bias(p_, place_);
+    leave();
   }
 
   THINMM_DEVICE void consume(const Consumer<kConfig>& consumer) const {

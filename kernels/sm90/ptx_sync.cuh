@@ -38,6 +38,10 @@ THINMM_DEVICE void sync_roles(u32 barrier, u32 threads) {
   asm volatile("barrier.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
+THINMM_DEVICE void arrive_roles(u32 barrier, u32 threads) {
+  asm volatile("barrier.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
 // For groups that come from barriers of their own. One bar.sync orders their accesses, as PTX defines it, but racecheck
 // reports the first reads after it all the same. After a second, which costs 14 cycles, it reports none.
 THINMM_DEVICE void join_groups(u32 barrier, u32 threads) {

@@ -125,9 +125,11 @@ struct Consumer {
 
 // The wgmma kernels' named barriers. Each of the last two is followed by those of the other groups or warpgroups.
 constexpr u32 kStartBarrier = 0;
-constexpr u32 kHandOverBarrier = 1;
-constexpr u32 kStaggerBarrier = 2;
-constexpr u32 kGroupBarrier = 3;
-constexpr u32 kWarpgroupBarrier = 7;
+constexpr u32 kLoadersBarrier = 1;
+constexpr u32 kLeaveBarrier = 2;
+constexpr u32 kHandOverBarrier = 3;
+constexpr u32 kStaggerBarrier = 4;
+constexpr u32 kGroupBarrier = 5;
+constexpr u32 kWarpgroupBarrier = 9;
 
 }  // namespace thinmm::sm90

@@ -53,11 +53,11 @@ if(THINMM_CUDA)
   list(JOIN tiles ",\n" tiles)
   file(CONFIGURE OUTPUT cublaslt_tiles.inc CONTENT "@tiles@" @ONLY)
 
-  # wgmma exists on sm_90a alone.
+  # wgmma exists on sm_90a alone. ccache would take -gencode for -g, and tie the objects to their folder.
   add_library(thinmm_sm90 OBJECT sm90/packed_entries.cu sm90/plain_entries.cu sm90/stream_entries.cu
                                  sm90/wide_entries.cu)
   target_include_directories(thinmm_sm90 PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-  target_compile_options(thinmm_sm90 PRIVATE "SHELL:-gencode arch=compute_90a,code=sm_90a")
+  target_compile_options(thinmm_sm90 PRIVATE --generate-code=arch=compute_90a,code=sm_90a)
   set_target_properties(thinmm_sm90 PROPERTIES CUDA_ARCHITECTURES OFF)
 
   target_sources(thinmm PRIVATE

@@ -50,12 +50,6 @@ std::vector<std::vector<Axis>> axes_of(const std::string& route) {
   return {{{"pace", {0, 78, 84, 90, 93, 96, 99}}, {"lead", {0, 200, 400}}}, caching};
 }
 
-std::vector<std::string> names_of(const Timings& timings) {
-  std::vector<std::string> names(timings.size());
-  std::ranges::transform(timings, names.begin(), &TimedRoute::route);
-  return names;
-}
-
 // Fastest first, without those that declined.
 Timings measure(RouteBench& bench, const std::vector<std::string>& routes, std::int64_t m, Effort effort) {
   const std::vector<double> times = bench.time_us(routes, m, effort);
@@ -108,12 +102,13 @@ std::string refine(RouteBench& bench, std::string route, std::int64_t m) {
   return route;
 }
 
-Timings rank_over_range(RouteBench& bench, const std::vector<std::string>& routes, const TokenRange& range) {
+RouteRanking rank_over_range(RouteBench& bench, const std::vector<std::string>& routes, const TokenRange& range) {
   // Long calls back to back make the card throttle.
   Timings finalists = measure(bench, routes, range.focus, range.is_prefill() ? kRefine : kFinal);
   const std::vector<std::int64_t> probes = probes_of(range);
   std::map<std::string, double> mean;  // of the logarithm of its time
   std::map<std::string, double> worst_cliff;
+  std::map<std::string, double> worst_lag;
   std::set<std::string> unproven;
   for (const TimedRoute& timing : finalists) mean[timing.route] = kFocusShare * std::log(timing.time_us);
   const std::vector<std::string> names = names_of(finalists);
@@ -122,7 +117,9 @@ Timings rank_over_range(RouteBench& bench, const std::vector<std::string>& route
     const std::vector<double> times = bench.time_us(names, m, kRefine);
     // A cliff is where a route loses to what the user would have had without us.
     const double edge = (heuristic < names.size() ? times[heuristic] : kContender * std::ranges::min(times)) + kNoiseUs;
+    const std::vector<double> lags = lags_of(times);
     for (std::size_t i = 0; i < names.size(); ++i) {
+      worst_lag[names[i]] = std::max(worst_lag[names[i]], lags[i]);
       mean[names[i]] += (1 - kFocusShare) * std::log(times[i]) / static_cast<double>(probes.size());
       worst_cliff[names[i]] = std::max(worst_cliff[names[i]], std::log(times[i] / edge));
       if (range.is_prefill() && i != heuristic && heuristic < names.size() && times[i] > kLeastWin * times[heuristic]) {
@@ -139,10 +136,24 @@ Timings rank_over_range(RouteBench& bench, const std::vector<std::string>& route
     return !std::isfinite(verdict(timing)) || unproven.contains(timing.route);
   });
   std::ranges::stable_sort(finalists, {}, verdict);
-  return finalists;
+  const bool lags = !finalists.empty() && worst_lag[finalists.front().route] > kSteepestCliff;
+  return {.finalists = finalists, .is_uneven = lags && !range.is_prefill()};
 }
 
 }  // namespace
+
+std::vector<std::string> names_of(const Timings& timings) {
+  std::vector<std::string> names(timings.size());
+  std::ranges::transform(timings, names.begin(), &TimedRoute::route);
+  return names;
+}
+
+std::vector<double> lags_of(const std::vector<double>& times) {
+  const double edge = std::ranges::min(times) + kNoiseUs;
+  std::vector<double> lags(times.size());
+  std::ranges::transform(times, lags.begin(), [&](double time) { return (time / edge) - 1; });
+  return lags;
+}
 
 std::vector<TokenRange> token_ranges(const reference::Layer& layer, const std::vector<std::int64_t>& loads) {
   constexpr std::int64_t kMostTokens = 8192;
@@ -177,11 +188,9 @@ RouteRanking rank_routes(RouteBench& bench, const TokenRange& range, std::size_t
   const std::int64_t m = range.focus;
   // Those that suit the range's top take all of it in as few tiles.
   const std::vector<std::string> candidates = bench.candidates(range.most, range.most >= kLeastLibraryTokens);
-  RouteRanking ranking;
-  ranking.screened =
+  const Timings screened =
       measure(bench, first_of_each_kind(candidates, range.is_prefill() ? (breadth + 5) / 6 : breadth), m, kScreen);
-  const Timings shortlist =
-      measure(bench, names_of(best_of_each_kind(ranking.screened, kShortlistPerKind)), m, kRefine);
+  const Timings shortlist = measure(bench, names_of(best_of_each_kind(screened, kShortlistPerKind)), m, kRefine);
   std::set<std::string> finalists;
   // What the others have to beat at every M.
   if (range.most >= kLeastLibraryTokens) finalists.emplace(kHeuristic);
@@ -191,7 +200,8 @@ RouteRanking rank_routes(RouteBench& bench, const TokenRange& range, std::size_t
     const bool is_settled = timing.time_us > kRefinable * shortlist.front().time_us || range.is_prefill();
     finalists.insert(is_settled ? timing.route : refine(bench, timing.route, m));
   }
-  ranking.finalists = rank_over_range(bench, {finalists.begin(), finalists.end()}, range);
+  RouteRanking ranking = rank_over_range(bench, {finalists.begin(), finalists.end()}, range);
+  ranking.screened = screened;
   return ranking;
 }
 

@@ -39,7 +39,13 @@ struct RouteRanking {
   // Best over the whole range first. At prefill, only the heuristic and those that beat it at every probe.
   std::vector<TimedRoute> finalists;
   std::vector<TimedRoute> screened;
+  bool is_uneven = false;  // below prefill: at some probe the first is more than 3% behind another
 };
+
+std::vector<std::string> names_of(const std::vector<TimedRoute>& timings);
+
+// By what share each of these times at one M is behind the least, beyond their noise. Negative for those within it.
+std::vector<double> lags_of(const std::vector<double>& times);
 
 // `breadth` is how many candidates of each kind of kernel are screened.
 RouteRanking rank_routes(RouteBench& bench, const TokenRange& range, std::size_t breadth);

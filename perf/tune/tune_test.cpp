@@ -3,6 +3,7 @@
 #include <cmath>
 #include <map>
 
+#include "perf/tune/range_split.hpp"
 #include "perf/tune/tuner.hpp"
 
 namespace thinmm::perf {
@@ -82,21 +83,42 @@ TEST(TuneSearch, AtPrefillKeepsOnlyWhatBeatsTheHeuristicAtEveryProbe) {
 }
 
 // As the H200 times 8192 x 4096.
+class UnevenBench final : public RouteBench {
+ public:
+  std::vector<std::string> candidates(std::int64_t /*m*/, bool /*with_cublaslt*/) override {
+    return {"plain:width=192"};
+  }
+  std::vector<double> time_us(const std::vector<std::string>& routes, std::int64_t m, Effort /*effort*/) override {
+    const double heuristic = m % 16 < 2 ? 27.3 : 20.3;
+    std::vector<double> times(routes.size());
+    std::ranges::transform(routes, times.begin(), [&](auto& route) { return route == "cublaslt" ? heuristic : 21.6; });
+    return times;
+  }
+};
+
 TEST(TuneSearch, KeepsAHeuristicThatIsSlowOnlyAtAndAfterRoundSizes) {
-  class Bench final : public RouteBench {
-    std::vector<std::string> candidates(std::int64_t /*m*/, bool /*with_cublaslt*/) override {
-      return {"plain:width=192"};
-    }
-    std::vector<double> time_us(const std::vector<std::string>& routes, std::int64_t m, Effort /*effort*/) override {
-      const double heuristic = m % 16 < 2 ? 27.3 : 20.3;
-      std::vector<double> times(routes.size());
-      std::ranges::transform(routes, times.begin(),
-                             [&](auto& route) { return route == "cublaslt" ? heuristic : 21.6; });
-      return times;
-    }
-  } bench;
+  UnevenBench bench;
   EXPECT_THAT(rank_routes(bench, {161, 192, 192}, 24).finalists,
               ElementsAre(Field(&TimedRoute::route, "cublaslt"), Field(&TimedRoute::route, "plain:width=192")));
+}
+
+std::vector<std::tuple<std::int64_t, std::int64_t, std::string>> winners(RouteBench& bench, const TokenRange& range) {
+  std::vector<std::tuple<std::int64_t, std::int64_t, std::string>> found;
+  for (const auto& [piece, ranking] : split_if_uneven(bench, {range, rank_routes(bench, range, 24)})) {
+    found.emplace_back(piece.least, piece.most, kind_of(ranking.finalists.front().route));
+    EXPECT_EQ(ranking.screened.empty(), piece.focus != range.focus);
+  }
+  return found;
+}
+
+TEST(TuneSplit, GivesEachStretchOfAnUnevenRangeItsOwnWinner) {
+  using testing::FieldsAre;
+  UnevenBench uneven;
+  EXPECT_THAT(winners(uneven, {161, 192, 192}),
+              ElementsAre(FieldsAre(161, 161, "plain"), FieldsAre(162, 175, "cublaslt"), FieldsAre(176, 177, "plain"),
+                          FieldsAre(178, 191, "cublaslt"), FieldsAre(192, 192, "plain")));
+  KnownBench even;
+  EXPECT_THAT(winners(even, {33, 64, 64}), ElementsAre(FieldsAre(33, 64, "stream")));
 }
 
 TEST(TuneSearch, EditsOneFieldOfAName) {

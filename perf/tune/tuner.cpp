@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "harness/client/run_case.hpp"
+#include "perf/tune/range_split.hpp"
 
 namespace thinmm::perf {
 namespace {
@@ -71,10 +72,13 @@ Tuning tune(harness::Worker& worker, const TuneOptions& options,
     for (const TokenRange& range : token_ranges(layer, workload.loads)) {
       if (!is_wanted(range, options.token_counts)) continue;
       if (!done.emplace(layer.dtype, layer.rows_at(range.most), layer.k, range.least, range.most).second) continue;
-      TunedRange tuned{.layer = layer, .range = range, .ranking = rank_routes(*bench, range, options.breadth)};
-      choose_routes(tuned, [&](const std::string& route) { return check_route(worker, tuned, route, options.seed); });
-      on_range(tuned);
-      tuning.ranges.push_back(std::move(tuned));
+      for (const auto& [piece, ranking] :
+           split_if_uneven(*bench, {range, rank_routes(*bench, range, options.breadth)})) {
+        TunedRange tuned{.layer = layer, .range = piece, .ranking = ranking};
+        choose_routes(tuned, [&](const std::string& route) { return check_route(worker, tuned, route, options.seed); });
+        on_range(tuned);
+        tuning.ranges.push_back(std::move(tuned));
+      }
     }
   }
   return tuning;

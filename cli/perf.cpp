@@ -58,7 +58,7 @@ class PerfStage final : public Stage {
                      "A replay's fixed cost in microseconds, in place of the measured one");
     arguments.integer("--flush-mib", 0, 16384, flush_mib_, "What is read to empty L2; 0 sizes it from the card's L2");
     arguments.flag("--warm-code", warm_code_, "Empty only L2, and leave the instruction caches as they are");
-    arguments.choice("--distribution", {"normal", "student-t"}, options_.weights,
+    arguments.choice("--distribution", perf::distribution_names(), options_.distribution,
                      "Of the generated weights that are timed");
     arguments.choice("--plan", perf::plan_names(), options_.plan, "The flag that the candidate's plans get");
   }
@@ -68,7 +68,7 @@ class PerfStage final : public Stage {
     if (run.token_counts == std::vector<std::int64_t>{0}) throw InputError("--m 0 leaves nothing to time");
     if (options_.sweep && options_.mode == perf::Mode::kStep)
       throw InputError("--sweep times single layers, not --mode step");
-    if (has_checkpoint(run) && options_.weights != "normal")
+    if (has_checkpoint(run) && options_.distribution != "normal")
       throw InputError("give --weights or --distribution, not both");
     if (options_.plan != "default" && run.candidate.ends_with(".py"))
       throw InputError("a Python candidate takes no flags, so --plan does not apply");
@@ -80,8 +80,7 @@ class PerfStage final : public Stage {
     if (has_floors_file()) {
       options_.floors = perf::parse_floors(support::read_text_file(floors_file_), floors_file_, run.workload);
       options_.floors_source = floors_file_;
-    } else if (floors_file_.empty() && !options_.min_speedup && run.candidate.empty() && options_.weights == "normal" &&
-               !options_.replay_cost_us) {
+    } else if (floors_file_.empty() && !options_.min_speedup && run.candidate.empty() && !options_.replay_cost_us) {
       options_.floors = perf::builtin_floors(run.workload);
       options_.floors_source = perf::kBuiltInFloors;
     }
@@ -110,11 +109,11 @@ class PerfStage final : public Stage {
     }
     const perf::Setup setup{.mode = options_.mode,
                             .tuned = options_.baseline == "tuned",
-                            .heavy_tails = options_.weights == "student-t",
+                            .heavy_tails = options_.distribution == "student-t",
                             .candidate_flags = plan_flags(),
                             .flush = {.bytes = static_cast<std::size_t>(flush_mib_) << 20U, .code = !warm_code_},
                             .seed = run.seed};
-    if (has_checkpoint(run)) options_.weights = "the checkpoint's";
+    options_.weights = has_checkpoint(run) ? "the checkpoint's" : options_.distribution;
     if (options_.plan != "default") options_.weights += ", in " + options_.plan + " plans";
 
     perf::Result& result = report.perf.emplace(measure(run, setup));

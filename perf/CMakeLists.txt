@@ -47,7 +47,7 @@ thinmm_cold_sources(thinmm_timing
   worker/weight_copies.cpp)
 
 if(THINMM_CUDA)
-  set(gpu_tests gpu/gpu_timer_test.cpp)
+  set(gpu_tests gpu/gpu_timer_test.cpp gpu/green_context_test.cpp)
   set(gpu_groups perf_timer=TimedGraphs.*)
 endif()
 thinmm_add_test(perf_test LIBRARIES thinmm_perf thinmm_timing
@@ -60,6 +60,8 @@ if(THINMM_CUDA)
   thinmm_add_command_test(perf_compact_sweep LABEL perf COMMAND thinmm_cli perf --device cuda --plan compact --sweep)
   thinmm_add_command_test(perf_invariant LABEL perf COMMAND thinmm_cli perf --device cuda --workload llama-3-8b
                                                             --plan batch-invariant --m 1,32,256,1024,4096)
+  thinmm_add_command_test(perf_heavy_tails LABEL perf COMMAND thinmm_cli perf --device cuda --workload llama-3-8b
+                                                              --plan compact --distribution student-t --m 1,32,128,256,1024)
   foreach(workload llama-3-8b qwen3-32b-tp2)
     thinmm_add_command_test(perf_floors_${workload} LABEL perf
                             COMMAND thinmm_cli perf --device cuda --workload ${workload} --m 1,4,16,32)

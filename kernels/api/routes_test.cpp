@@ -1,64 +1,19 @@
 // What holds between routes, kernels and contexts on a GPU. The conformance suite checks each route on its own.
-#include <array>
 #include <chrono>
 #include <future>
 #include <optional>
-#include <utility>
 
 #include "api/ext_fixture.hpp"
 
 #if THINMM_WITH_CUDA
-#include <cuda.h>
+#include "support/testing/green_context.hpp"
 
 namespace thinmm::test {
 namespace {
 
-#define THINMM_DRIVER(name) driver_function<decltype(name)>(#name)
-
-template <class Function>
-Function* driver_function(const char* name) {
-  void* found = nullptr;
-  EXPECT_EQ(cudaGetDriverEntryPointByVersion(name, &found, 12050, cudaEnableDefault, nullptr), cudaSuccess);
-  return reinterpret_cast<Function*>(found);
-}
-
-// Makes 16 SMs current that need not share a GPC, so that no cluster of more than two can launch.
-class ScatteredSms {
- public:
-  ScatteredSms() {
-    CUdevResource all{};
-    CUdevResource part{};
-    CUdevResourceDesc description = nullptr;
-    CUcontext context = nullptr;
-    unsigned groups = 1;
-    const std::array results{THINMM_DRIVER(cuDeviceGetDevResource)(0, &all, CU_DEV_RESOURCE_TYPE_SM),
-                             THINMM_DRIVER(cuDevSmResourceSplitByCount)(
-                                 &part, &groups, &all, nullptr, CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING, 16),
-                             THINMM_DRIVER(cuDevResourceGenerateDesc)(&description, &part, 1),
-                             THINMM_DRIVER(cuGreenCtxCreate)(&green_, description, 0, CU_GREEN_CTX_DEFAULT_STREAM),
-                             THINMM_DRIVER(cuGreenCtxStreamCreate)(&stream_, green_, CU_STREAM_NON_BLOCKING, 0),
-                             THINMM_DRIVER(cuCtxFromGreenCtx)(&context, green_),
-                             THINMM_DRIVER(cuCtxPushCurrent)(context)};
-    EXPECT_THAT(results, testing::Each(CUDA_SUCCESS));
-  }
-  ScatteredSms(const ScatteredSms&) = delete;
-  ScatteredSms& operator=(const ScatteredSms&) = delete;
-  ~ScatteredSms() {
-    step_out();
-    THINMM_DRIVER(cuStreamDestroy)(stream_);
-    THINMM_DRIVER(cuGreenCtxDestroy)(green_);
-  }
-
-  void step_out() {
-    if (std::exchange(is_current_, false)) THINMM_DRIVER(cuCtxPopCurrent)(nullptr);
-  }
-
-  [[nodiscard]] cudaStream_t stream() const { return stream_; }
-
- private:
-  CUgreenCtx green_ = nullptr;
-  CUstream stream_ = nullptr;
-  bool is_current_ = true;
+// They need not share a GPC, so that no cluster of more than two can launch.
+struct ScatteredSms : GreenContext {
+  ScatteredSms() : GreenContext(16, CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING) {}
 };
 
 class Routes : public Ext {

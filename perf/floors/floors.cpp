@@ -52,11 +52,13 @@ FloorsByTokens parse_by_tokens(const TomlTable& table) {
 }
 
 FloorsEntry parse_entry(const TomlTable& table) {
-  table.allow_only(
-      {"card", "workload", "baseline", "mode", "plan", "score", "large_matrices", "sweep", "loads", "shapes"});
+  table.allow_only({"card", "workload", "baseline", "mode", "plan", "distribution", "score", "large_matrices", "sweep",
+                    "loads", "shapes"});
   FloorsEntry entry{.card = optional_text(table, "card"), .baseline = optional_text(table, "baseline")};
   if (table.has("mode")) entry.mode = static_cast<Mode>(table.choice("mode", mode_names()));
   if (table.has("plan")) entry.plan = plan_names().at(table.choice("plan", plan_names()));
+  if (table.has("distribution"))
+    entry.distribution = distribution_names().at(table.choice("distribution", distribution_names()));
   entry.floors.score = optional_floor(table, "score");
   entry.floors.large_matrices = optional_floor(table, "large_matrices");
   entry.floors.sweep = optional_floor(table, "sweep");
@@ -121,20 +123,25 @@ std::optional<double> Floors::of_shape(const std::string& layer, std::int64_t m)
   return found == shapes.end() ? std::nullopt : floor_at(found->second, m);
 }
 
-std::string FloorsEntry::mismatch(const std::string& run_card, const std::string& run_baseline, Mode run_mode,
-                                  const std::string& run_plan) const {
+std::string FloorsEntry::mismatch(const RunConditions& run) const {
   const auto because = [](const char* what, const std::string& its, const std::string& ours) {
     return fmt::format("it is for the {} {}, and this run's is {}", what, in_quotes(its), in_quotes(ours));
   };
   if (!other_workload.empty()) return "it is for another workload, " + in_quotes(other_workload);
-  if (!matches(card, run_card)) return because("card", card, run_card);
-  if (!matches(baseline, run_baseline)) return because("baseline", baseline, run_baseline);
-  if (!matches(plan, run_plan)) return because("plan", plan, run_plan);
-  return mode == run_mode ? "" : because("mode", mode_name(mode), mode_name(run_mode));
+  if (!matches(card, run.card)) return because("card", card, run.card);
+  if (!matches(baseline, run.baseline)) return because("baseline", baseline, run.baseline);
+  if (!matches(plan, run.plan)) return because("plan", plan, run.plan);
+  if (!matches(distribution, run.distribution)) return because("distribution", distribution, run.distribution);
+  return mode == run.mode ? "" : because("mode", mode_name(mode), mode_name(run.mode));
 }
 
 const std::vector<std::string>& plan_names() {
   static const std::vector<std::string> names{"default", "compact", "batch-invariant"};
+  return names;
+}
+
+const std::vector<std::string>& distribution_names() {
+  static const std::vector<std::string> names{"normal", "student-t"};
   return names;
 }
 
@@ -166,17 +173,17 @@ std::vector<FloorsEntry> builtin_floors(const reference::Workload& workload) {
     const std::vector<FloorsEntry> more = parse_floors(text, std::string(name), workload);
     entries.insert(entries.end(), more.begin(), more.end());
   }
-  if (builtin.loads != workload.loads) {
-    for (FloorsEntry& entry : entries) entry.floors.score.reset();
+  for (FloorsEntry& entry : entries) {
+    if (builtin.loads != workload.loads) entry.floors.score.reset();
+    if (entry.distribution.empty()) entry.distribution = "normal";
   }
   return entries;
 }
 
-Floors select_floors(const std::vector<FloorsEntry>& entries, const std::string& card, const std::string& baseline,
-                     Mode mode, const std::string& plan) {
+Floors select_floors(const std::vector<FloorsEntry>& entries, const RunConditions& run) {
   Floors floors;
   for (const FloorsEntry& entry : entries) {
-    if (entry.mismatch(card, baseline, mode, plan).empty()) override_floors(floors, entry.floors);
+    if (entry.mismatch(run).empty()) override_floors(floors, entry.floors);
   }
   return floors;
 }

@@ -27,6 +27,15 @@ struct Floors {
   [[nodiscard]] std::optional<double> of_shape(const std::string& layer, std::int64_t m) const;
 };
 
+// What decides which entries a run gets, beside its workload.
+struct RunConditions {
+  std::string card;
+  std::string baseline = "stock";
+  Mode mode = Mode::kCold;
+  std::string plan = "default";
+  std::string distribution = "normal";
+};
+
 // Floors and the runs they are for. An empty name stands for any.
 struct FloorsEntry {
   std::string card;
@@ -35,25 +44,27 @@ struct FloorsEntry {
   Floors floors;
   std::string other_workload;  // the one that it names, unless that is the run's
   std::string plan;
+  std::string distribution;
 
   // Why it is not for that run, or empty if it is.
-  [[nodiscard]] std::string mismatch(const std::string& run_card, const std::string& run_baseline, Mode run_mode,
-                                     const std::string& run_plan) const;
+  [[nodiscard]] std::string mismatch(const RunConditions& run) const;
 };
 
 // The flags that --plan can give a candidate's plans.
 const std::vector<std::string>& plan_names();
+// Of the weights that --distribution can generate.
+const std::vector<std::string>& distribution_names();
 
 // Throws support::InputError.
 std::vector<FloorsEntry> parse_floors(std::string_view text, const std::string& source_name,
                                       const reference::Workload& workload);
 
-// Those of our own library; none unless the workload's layers are those of the built-in workload of its name.
+// Those of our own library; none unless the workload's layers are those of the built-in workload of its name. An
+// entry that names no distribution is for normal weights.
 std::vector<FloorsEntry> builtin_floors(const reference::Workload& workload);
 
 // All entries that match, a later one overriding an earlier.
-Floors select_floors(const std::vector<FloorsEntry>& entries, const std::string& card, const std::string& baseline,
-                     Mode mode, const std::string& plan = "default");
+Floors select_floors(const std::vector<FloorsEntry>& entries, const RunConditions& run);
 
 // A floors file below the lower ends of result's intervals: the score by margin, loads by one and a half times that
 // and shapes, which vary most from card to card, by three times.

@@ -46,7 +46,7 @@ shapes = { up = { 1 = 9 } }
 )";
 
 TEST(Floors, LaterEntriesForTheSameRunOverrideEarlierOnes) {
-  const Floors floors = select_floors(parse(kFloorsVersion1), "nvidia h200", "stock", Mode::kCold);
+  const Floors floors = select_floors(parse(kFloorsVersion1), {"nvidia h200", "stock", Mode::kCold});
   EXPECT_EQ(floors.score, 1.4);
   EXPECT_EQ(floors.sweep, 0.95);
   EXPECT_EQ(floors.of_load(256), 1);
@@ -57,10 +57,10 @@ TEST(Floors, LaterEntriesForTheSameRunOverrideEarlierOnes) {
 
 TEST(Floors, ApplyOnlyToTheirCardBaselineAndMode) {
   const auto entries = parse(kFloorsVersion1);
-  EXPECT_EQ(select_floors(entries, "NVIDIA H200 NVL", "stock", Mode::kCold).score, 1.1);
-  EXPECT_EQ(select_floors(entries, "NVIDIA H200", "tuned", Mode::kCold).score, 1.1);
-  EXPECT_EQ(select_floors(entries, "NVIDIA H200", "stock", Mode::kStep).score, 1.2);
-  EXPECT_TRUE(select_floors(entries, "NVIDIA H200", "stock", Mode::kWarm).empty());
+  EXPECT_EQ(select_floors(entries, {"NVIDIA H200 NVL", "stock", Mode::kCold}).score, 1.1);
+  EXPECT_EQ(select_floors(entries, {"NVIDIA H200", "tuned", Mode::kCold}).score, 1.1);
+  EXPECT_EQ(select_floors(entries, {"NVIDIA H200", "stock", Mode::kStep}).score, 1.2);
+  EXPECT_TRUE(select_floors(entries, {"NVIDIA H200", "stock", Mode::kWarm}).empty());
 }
 
 TEST(Floors, ReadAFileSavedOnWindows) {
@@ -85,7 +85,7 @@ TEST(Floors, OursCoverOnlyTheCardAndWorkloadTheyWereSetFor) {
   reference::Workload muse = reference::load_workload("muse");
   for (const auto& [card, score] : {std::pair{"NVIDIA H200", 1.5}, {"NVIDIA H100 80GB HBM3", 1.44}}) {
     const auto floors_of = [&](const reference::Workload& workload, Mode mode = Mode::kCold) {
-      return select_floors(builtin_floors(workload), card, "stock", mode);
+      return select_floors(builtin_floors(workload), {card, "stock", mode});
     };
     EXPECT_GE(floors_of(muse).score, score);
     EXPECT_GT(floors_of(muse, Mode::kStep).score, score);
@@ -94,22 +94,30 @@ TEST(Floors, OursCoverOnlyTheCardAndWorkloadTheyWereSetFor) {
       EXPECT_GE(floors_of(reference::load_workload(model)).large_matrices, 1.3);
     }
   }
-  EXPECT_EQ(select_floors(builtin_floors(muse), "Another card", "stock", Mode::kCold).score, std::nullopt);
+  EXPECT_EQ(select_floors(builtin_floors(muse), {"Another card", "stock", Mode::kCold}).score, std::nullopt);
   muse.loads = {256};
-  EXPECT_EQ(select_floors(builtin_floors(muse), "NVIDIA H200", "stock", Mode::kCold).score, std::nullopt);
+  EXPECT_EQ(select_floors(builtin_floors(muse), {"NVIDIA H200", "stock", Mode::kCold}).score, std::nullopt);
   muse.layers[0].n = 8;
   EXPECT_TRUE(builtin_floors(muse).empty());
 }
 
 TEST(Floors, OursForOnePlanDoNotJudgeAnother) {
   const auto floors_of = [](const char* plan) {
-    return select_floors(builtin_floors(reference::load_workload("llama-3-8b")), "NVIDIA H200", "stock", Mode::kCold,
-                         plan);
+    return select_floors(builtin_floors(reference::load_workload("llama-3-8b")),
+                         {"NVIDIA H200", "stock", Mode::kCold, plan});
   };
   EXPECT_GE(floors_of("compact").of_load(8192), 0.95);
   EXPECT_EQ(floors_of("compact").large_matrices, std::nullopt);
   EXPECT_GE(floors_of("batch-invariant").of_load(1024), 0.85);
   EXPECT_EQ(floors_of("default").of_load(1024), std::nullopt);
+}
+
+TEST(Floors, OursAreForNormalWeightsUnlessTheySayOtherwiseAndAUsersForAny) {
+  const RunConditions heavy_tails{.card = "NVIDIA H200", .plan = "compact", .distribution = "student-t"};
+  const Floors ours = select_floors(builtin_floors(reference::load_workload("llama-3-8b")), heavy_tails);
+  EXPECT_GE(ours.of_load(128), 0.95 * 1.10);
+  EXPECT_EQ(ours.of_load(8192), std::nullopt);
+  EXPECT_FALSE(select_floors(parse(kFloorsVersion1), heavy_tails).empty());
 }
 
 TEST(Floors, DerivedOnesLieBelowTheIntervalsAndCanBeReadBack) {
@@ -123,7 +131,7 @@ TEST(Floors, DerivedOnesLieBelowTheIntervalsAndCanBeReadBack) {
                       .score = figure};
   const auto entries =
       parse_floors(derive_floors(result, 0.125), "derived", {.name = "w", .layers = {{.name = layer}}});
-  const Floors floors = select_floors(entries, "Card", "stock", Mode::kCold);
+  const Floors floors = select_floors(entries, {"Card", "stock", Mode::kCold});
   EXPECT_EQ(floors.score, 1.75);
   EXPECT_EQ(floors.of_load(8), 1.625);
   EXPECT_EQ(floors.of_shape(layer, 8), 1.25);

@@ -23,11 +23,11 @@ std::string names_of(const Floors& floors) {
 
 class Fitting {
  public:
-  Fitting(const StageOptions& options, const std::string& card)
-      : floors(select_floors(options.floors, card, options.baseline, options.mode, options.plan)), options_(&options) {
+  Fitting(const StageOptions& options, const RunConditions& run)
+      : floors(select_floors(options.floors, run)), options_(&options) {
     for (int number = 0; const FloorsEntry& entry : options.floors) {
       ++number;
-      const std::string why = entry.mismatch(card, options.baseline, options.mode, options.plan);
+      const std::string why = entry.mismatch(run);
       if (!why.empty()) leave_out(fmt::format("entry {} ({})", number, names_of(entry.floors)), why);
     }
     const auto unmeasured = drop_unless(floors.loads, options.workload.loads, "loads");
@@ -90,7 +90,7 @@ class Fitting {
 }  // namespace
 
 FittedFloors fit_floors(const StageOptions& options, const std::string& card) {
-  const Fitting fitting(options, card);
+  const Fitting fitting(options, {card, options.baseline, options.mode, options.plan, options.distribution});
   FittedFloors fitted{.floors = fitting.floors, .source = fitting.floors.empty() ? "" : options.floors_source};
   if (options.floors_source != kBuiltInFloors) {
     if (!options.floors.empty() && fitting.floors.empty()) {

@@ -19,7 +19,7 @@ struct StageOptions {
   bool host = false;
   Mode mode = Mode::kCold;
   std::string baseline = "stock";
-  std::string weights = "normal";
+  std::string weights = "normal";  // as the reports describe them
   std::vector<FloorsEntry> floors;
   std::string floors_source;          // a user's file, or kBuiltInFloors
   std::optional<double> min_speedup;  // in place of the score's floor
@@ -27,6 +27,7 @@ struct StageOptions {
   // Sampling ends sooner if the intervals are tight, and takes up to three times as long while a floor is undecided.
   double seconds = 4;
   std::string plan = "default";  // one of plan_names()
+  std::string distribution = "normal";
   bool sweep = false;
   std::uint64_t sweep_seed = 0;  // for its sizes above 257
   bool profile = false;

@@ -1,0 +1,83 @@
+// The floor for part of a card, which the perf stage does not time.
+#include "support/testing/green_context.hpp"
+
+#include <iostream>
+
+#include "harness/client/candidate_file.hpp"
+#include "harness/server/candidate/candidate.hpp"
+#include "harness/server/device/cuda_check.hpp"
+#include "perf/gpu/gpu_timer.hpp"
+#include "perf/worker/sketch.hpp"
+#include "reference/data.hpp"
+
+namespace thinmm::perf {
+namespace {
+
+// One library's plan for a matrix, with graphs of its calls.
+class Contender {
+ public:
+  Contender(const std::string& file, harness::Device& device, harness::Stream& stream, const thinmm_weights& weights)
+      : stream_(&stream),
+        library_(harness::load_library(harness::library_path(file))),
+        plan_(std::move(library_->prepare({{.weights = weights}}, stream.handle()).front())),
+        workspace_(device.allocate(plan_->workspace_bytes())) {}
+
+  std::vector<std::unique_ptr<harness::Graph>> graphs_of(thinmm_call call, GpuTimer& timer) {
+    call.workspace = workspace_.data();
+    call.workspace_bytes = workspace_.bytes();
+    const auto project = [&] { plan_->project(call, stream_->handle()); };
+    project();
+    std::vector<std::unique_ptr<harness::Graph>> graphs(6);
+    for (auto& graph : graphs) graph = timer.capture(project);
+    return graphs;
+  }
+
+ private:
+  harness::Stream* stream_;
+  std::unique_ptr<harness::Candidate> library_;
+  std::unique_ptr<harness::Plan> plan_;
+  harness::Memory workspace_;
+};
+
+void expect_to_keep_up(harness::Device& device, harness::Stream& stream, std::int64_t n, std::int64_t k) {
+  constexpr std::int64_t kMostTokens = 32;
+  const reference::Matrix values = reference::make_weights({.n = n, .k = k, .seed = 1});
+  const harness::Memory w = device.allocate(values.bytes());
+  const harness::Memory x = device.allocate(kMostTokens * k * 2);
+  const harness::Memory y = device.allocate(kMostTokens * n * 2);
+  device.copy(w.data(), values.data(), w.bytes(), stream);
+  write_x_on_gpu({.x = reinterpret_cast<std::uint16_t*>(x.data()), .m = kMostTokens, .k = k}, 0, stream.handle());
+  thinmm_weights weights{.struct_size = sizeof(thinmm_weights), .data = w.data(), .n = n, .k = k, .ld = k};
+  Contender stock("libthinmm_stock.so", device, stream, weights);
+  weights.flags = THINMM_COMPACT;
+  Contender ours("libthinmm.so", device, stream, weights);
+
+  GpuTimer timer(device, stream);
+  const Resampled cost_us = replay_cost(timer.sample_replay_cost());
+  for (const std::int64_t m : {1, 8, 16, 32}) {
+    const thinmm_call call{
+        .struct_size = sizeof(thinmm_call), .x = x.data(), .m = m, .ldx = k, .y = y.data(), .ldy = n, .rows = n};
+    const std::vector<Pair> pairs = timer.sample_pairs(stock.graphs_of(call, timer), ours.graphs_of(call, timer), 6);
+    const Estimate speedup = compare_pairs(pairs, cost_us).speedup.estimate();
+    std::cout << n << 'x' << k << " at M = " << m << ": " << speedup.value << " times as fast as stock\n";
+    EXPECT_GE(speedup.low, 1) << n << 'x' << k << " at M = " << m;
+  }
+}
+
+TEST(TimedGreenContext, LargeMatricesAreNoSlowerThanStockOn64Sms) {
+  std::unique_ptr<harness::Device> device;
+  try {
+    device = harness::open_device(harness::DeviceKind::kCuda);
+  } catch (const harness::DeviceError& error) {
+    GTEST_SKIP() << error.what();
+  }
+  if (device->capability() != 90) GTEST_SKIP() << "only Hopper has kernels for the packed format";
+  const test::GreenContext part(64);
+  const std::unique_ptr<harness::Stream> stream = device->make_stream();
+  ASSERT_TRUE(part.owns(harness::cuda_stream(*stream)));
+  expect_to_keep_up(*device, *stream, 8192, 4096);
+  expect_to_keep_up(*device, *stream, 4096, 14336);
+}
+
+}  // namespace
+}  // namespace thinmm::perf

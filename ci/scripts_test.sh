@@ -18,6 +18,7 @@ make_bundle() {
 #!/usr/bin/env bash
 echo "gpu=$CUDA_VISIBLE_DEVICES $*" >>"$CALLS"
 [[ -z ${NO_GPU:-} ]] || exit 3
+[[ $1 != mock-perf ]] || { mkdir -p results/timings && touch results/timings/mock.json; }
 [[ $* != *${HANG:-never}* ]] || sleep "${HANG_SECONDS:-60}" # a child, as under a sanitizer
 [[ $* != *${FAIL:-never}* ]]
 MOCK
@@ -66,6 +67,9 @@ expect 0 "2/6 5/6" called_with " fuzz " "--shard "
 expect 0 "4 7" called_with racecheck "gpu="
 expect 0 "100000" called_with . "--replays "
 expect 0 "" grep -q mock-perf "$CALLS"
+expect 0 "mock.json" ls "$work/results/timings"
+expect 0 "Nightly passed" nightly --only soak
+expect 1 "" test -e "$work/results/timings" # Not an earlier run's.
 
 FAIL=racecheck expect 1 "Nightly failed" nightly
 FAIL=mock-perf expect 1 "Nightly failed" nightly

@@ -55,19 +55,23 @@ thinmm_add_test(perf_test LIBRARIES thinmm_perf thinmm_timing
                         worker/sketch_test.cpp ${gpu_tests}
                 GROUPS perf_cheats_timed=TimedCheats.* ${gpu_groups})
 add_dependencies(perf_test thinmm_cheats thinmm_worker_program)
+
+# Holds libthinmm to the card's floors, and keeps the figures.
+function(thinmm_add_floor_test name)
+  thinmm_add_command_test(${name} LABEL perf
+                          COMMAND thinmm_cli perf --device cuda --json results/timings/${name}.json ${ARGN})
+endfunction()
+
 if(THINMM_CUDA)
-  thinmm_add_command_test(perf_floors LABEL perf COMMAND thinmm_cli perf --device cuda --sweep)
-  thinmm_add_command_test(perf_compact_sweep LABEL perf COMMAND thinmm_cli perf --device cuda --plan compact --sweep)
-  thinmm_add_command_test(perf_invariant LABEL perf COMMAND thinmm_cli perf --device cuda --workload llama-3-8b
-                                                            --plan batch-invariant --m 1,32,256,1024,4096)
-  thinmm_add_command_test(perf_heavy_tails LABEL perf COMMAND thinmm_cli perf --device cuda --workload llama-3-8b
-                                                              --plan compact --distribution student-t --m 1,32,128,256,1024)
+  thinmm_add_floor_test(perf_floors --sweep)
+  thinmm_add_floor_test(perf_compact_sweep --plan compact --sweep)
+  thinmm_add_floor_test(perf_invariant --workload llama-3-8b --plan batch-invariant --m 1,32,256,1024,4096)
+  thinmm_add_floor_test(perf_heavy_tails --workload llama-3-8b --plan compact --distribution student-t
+                        --m 1,32,128,256,1024)
   foreach(workload llama-3-8b qwen3-32b-tp2)
-    thinmm_add_command_test(perf_floors_${workload} LABEL perf
-                            COMMAND thinmm_cli perf --device cuda --workload ${workload} --m 1,4,16,32)
-    thinmm_add_command_test(perf_compact_${workload} LABEL perf
-                            COMMAND thinmm_cli perf --device cuda --workload ${workload} --plan compact
-                                    --m 1,32,64,96,128,192,256,512,700,1024,2048,8192)
+    thinmm_add_floor_test(perf_floors_${workload} --workload ${workload} --m 1,4,16,32)
+    thinmm_add_floor_test(perf_compact_${workload} --workload ${workload} --plan compact
+                          --m 1,32,64,96,128,192,256,512,700,1024,2048,8192)
   endforeach()
 endif()
 

@@ -51,11 +51,15 @@ std::vector<cublasLtMatmulAlgo_t> Heuristic::algos() const {
   return all;
 }
 
-std::optional<cublasLtMatmulAlgo_t> Heuristic::at(std::int64_t m) const {
+std::optional<cublasLtMatmulAlgo_t> Heuristic::near(std::int64_t m) const {
   if (up_to_.empty()) return std::nullopt;
   const auto next = up_to_.lower_bound(m);
-  if (next == up_to_.end()) return up_to_.rbegin()->second;
-  if (next->first == m) return next->second;
+  return next == up_to_.end() ? up_to_.rbegin()->second : next->second;
+}
+
+std::optional<cublasLtMatmulAlgo_t> Heuristic::at(std::int64_t m) const {
+  const auto next = up_to_.lower_bound(m);
+  if (next == up_to_.end() || next->first == m) return near(m);
   const std::scoped_lock lock(mutex_);
   if (const auto asked = exact_.find(m); asked != exact_.end()) return asked->second;
   // Another algorithm's kernel would be loaded by this call, which could synchronise.

@@ -21,7 +21,10 @@ class Heuristic {
   // All that at() can give, so that their kernels can be loaded before the first call.
   [[nodiscard]] std::vector<cublasLtMatmulAlgo_t> algos() const;
 
-  // The answer for m tokens if it is among those, and otherwise that for the next size up.
+  // The answer for the next of those sizes from m on, which costs no question.
+  [[nodiscard]] std::optional<cublasLtMatmulAlgo_t> near(std::int64_t m) const;
+
+  // The answer for m tokens if it is among algos(), and otherwise near(m).
   [[nodiscard]] std::optional<cublasLtMatmulAlgo_t> at(std::int64_t m) const;
 
  private:

@@ -1,5 +1,8 @@
 #include "library/library_routes.hpp"
 
+#include <algorithm>
+#include <array>
+#include <functional>
 #include <mutex>
 #include <set>
 #include <tuple>
@@ -73,22 +76,28 @@ void LibraryRoutes::load(const std::vector<Route>& routes, const thinmm_allocato
   if (trial) gpu::check(cudaStreamSynchronize(stream), "loading cuBLASLt's kernels");
 }
 
-std::optional<cublasLtMatmulAlgo_t> LibraryRoutes::find(const Route& route, std::int64_t m) const {
+std::optional<cublasLtMatmulAlgo_t> LibraryRoutes::find(const Route& route, std::int64_t m, Answer answer) const {
   const auto found = resolved_.find(route.algorithm);
   if (found == resolved_.end()) return std::nullopt;
-  return found->second.heuristic ? found->second.heuristic->at(m) : found->second.fixed;
+  return found->second.heuristic ? std::invoke(answer, *found->second.heuristic, m) : found->second.fixed;
 }
 
+// Either answer will do, so the cheap one goes first: listing the routes of every M would take seconds otherwise.
 bool LibraryRoutes::accepts(const Route& route, const thinmm_call& call) const {
-  const std::optional<cublasLtMatmulAlgo_t> algo = find(route, call.m);
-  return algo && Matmul(terms_, call, route.algorithm.swap != 0).accepts(*algo);
+  return std::ranges::any_of(std::array{&Heuristic::near, &Heuristic::at}, [&](Answer answer) {
+    const std::optional<cublasLtMatmulAlgo_t> algo = find(route, call.m, answer);
+    return algo && Matmul(terms_, call, route.algorithm.swap != 0).accepts(*algo);
+  });
 }
 
 bool LibraryRoutes::project(const Route& route, const thinmm_call& call, cudaStream_t stream) const {
-  const std::optional<cublasLtMatmulAlgo_t> algo = find(route, call.m);
-  if (!algo) return false;
-  const Matmul matmul(terms_, call, route.algorithm.swap != 0);
-  return matmul.accepts(*algo) && matmul.run(*algo, stream);
+  for (const Answer answer : {&Heuristic::at, &Heuristic::near}) {
+    const std::optional<cublasLtMatmulAlgo_t> algo = find(route, call.m, answer);
+    if (!algo) return false;
+    const Matmul matmul(terms_, call, route.algorithm.swap != 0);
+    if (matmul.accepts(*algo)) return matmul.run(*algo, stream);
+  }
+  return false;
 }
 
 }  // namespace thinmm::library

@@ -23,6 +23,8 @@ class LibraryRoutes {
   [[nodiscard]] const Terms& terms() const { return terms_; }
 
  private:
+  using Answer = decltype(&Heuristic::at);
+
   // At most one of the two.
   struct Resolved {
     std::shared_ptr<const Heuristic> heuristic;
@@ -30,7 +32,7 @@ class LibraryRoutes {
   };
 
   const Resolved& resolve(const LibraryAlgorithm& attributes);
-  [[nodiscard]] std::optional<cublasLtMatmulAlgo_t> find(const Route& route, std::int64_t m) const;
+  [[nodiscard]] std::optional<cublasLtMatmulAlgo_t> find(const Route& route, std::int64_t m, Answer answer) const;
 
   Terms terms_;
   std::map<LibraryAlgorithm, Resolved> resolved_;

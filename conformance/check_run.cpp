@@ -69,7 +69,11 @@ Subject Subject::with(reference::WeightFamily family) const {
 }
 
 CheckRun::CheckRun(harness::Worker& worker, CheckOptions options, CheckObserver observer)
-    : worker_(&worker), options_(std::move(options)), observer_(std::move(observer)), traits_(worker.traits()) {
+    : worker_(&worker),
+      second_worker_(worker.options()),
+      options_(std::move(options)),
+      observer_(std::move(observer)),
+      traits_(worker.traits()) {
   if (options_.small && options_.deadline_seconds <= 0) options_.deadline_seconds = kSanitizedDeadline;
 }
 
@@ -142,9 +146,9 @@ harness::Verdict CheckRun::attempt(harness::Worker& worker, Case& test) const {
 
 harness::Verdict CheckRun::run(Case test) {
   if (few_tokens_ && !keep_few_tokens(test)) return {.outcome = harness::Outcome::kSkipped};
-  // A process of its own spares the caches of the usual one.
-  harness::Worker fresh(worker_->options());
-  const harness::Verdict verdict = attempt(test.fresh_process ? fresh : *worker_, test);
+  const harness::Verdict verdict = attempt(test.fresh_process ? second_worker_ : *worker_, test);
+  // A start takes seconds, and libthinmm's determinism needs the process again.
+  if (test.fresh_process && (!traits_.ours || verdict.failed())) second_worker_.stop();
   record(test, verdict);
   return verdict;
 }

@@ -37,6 +37,8 @@ class CheckRun {
   CheckRun(harness::Worker& worker, CheckOptions options, CheckObserver observer);
 
   [[nodiscard]] harness::Worker& worker() const { return *worker_; }
+  // In another process, which spares the caches of the usual one.
+  [[nodiscard]] harness::Worker& second_worker() { return second_worker_; }
   [[nodiscard]] const CheckOptions& options() const { return options_; }
   [[nodiscard]] const harness::Traits& traits() const { return traits_; }
   [[nodiscard]] const reference::Workload& workload() const { return worker_->options().workload; }
@@ -77,6 +79,7 @@ class CheckRun {
   void record_errors(const reference::Case& test, const harness::Verdict& verdict);
 
   harness::Worker* worker_;
+  harness::Worker second_worker_;
   CheckOptions options_;
   CheckObserver observer_;
   harness::Traits traits_;

@@ -25,16 +25,16 @@ void compare_bits(const harness::Verdict& first, harness::Verdict& second) {
 }  // namespace
 
 void determinism(CheckRun& run) {
-  harness::Worker other(run.worker().options());
   const Counts counts = run.counts(run.reduced() ? Counts{1, 16} : Counts{1, 8, 16, 32, 64, 128, 256, 512});
   for (const Subject& subject : run.layers({run.shape(72, 2056, reference::Dtype::kF32)})) {
     reference::Case test = subject.calls(counts);
     const harness::Verdict first = run.run(test);
     if (first.outcome != harness::Outcome::kPassed) continue;
-    harness::Verdict second = run.attempt(other, test);
+    harness::Verdict second = run.attempt(run.second_worker(), test);
     compare_bits(first, second);
     run.record(test, second);
   }
+  run.second_worker().stop();
 }
 
 // Each call is the first on its workspace. An odd pitch makes libthinmm copy x there.

@@ -99,7 +99,7 @@ void table_ranges(CheckRun& run) {
         if (begins && done.emplace(range.least_m, range.route).second) {
           run.run(subject.calls({range.least_m}));
           // A table's next entry serves the calls that cuBLASLt declines.
-          if (!compact) run.run(subject.calls({range.least_m}, {.y = {.offset = 1}}));
+          if (range.route.starts_with("cublaslt")) run.run(subject.calls({range.least_m}, {.y = {.offset = 1}}));
         }
         if (ends && done.emplace(range.most_m, range.route).second) run.run(subject.calls({range.most_m}));
       }

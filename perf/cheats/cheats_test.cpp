@@ -159,10 +159,15 @@ TEST_F(TimedCheats, StockAgainstItselfFavoursNeitherSide) {
                     .candidate = library_path("libthinmm_stock.so"),
                     .workload = reference::load_workload("muse"),
                     .seconds = 3};
-  const Result first = run(trial);
-  const Result second = run(trial);
-  ASSERT_TRUE(first.score && second.score);
-  EXPECT_NEAR((first.score->speedup.value + second.score->speedup.value) / 2, 1, 0.003);
+  constexpr int kRuns = 4;  // one is known only to about the bound
+  double mean = 0;
+  for (int i = 0; i < kRuns; ++i) {
+    const Result result = run(trial);
+    ASSERT_TRUE(result.score);
+    std::cout << "stock against itself: " << result.score->speedup.value << "\n";
+    mean += result.score->speedup.value / kRuns;
+  }
+  EXPECT_NEAR(mean, 1, 0.003);
 }
 
 TEST_F(TimedCheats, ASlowedLibraryFailsAFloorAtTheOriginalScore) {

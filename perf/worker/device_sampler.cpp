@@ -179,8 +179,10 @@ class DeviceSampler final : public Sampler {
   void sample(const PointGraphs& graphs, const BatchRequest& request, std::vector<PointSamples>& samples) {
     ThrottleFilter filter(*bench_.instruments, samples);
     for (std::int64_t pass = 0; pass < request.rounds / kRoundsInVisit; ++pass) {
+      // The side that opens a visit is at a loss. A batch may have an odd number of passes, so the count runs on.
       for (std::size_t point = 0; point < samples.size(); ++point)
-        filter.add(point, visit(graphs.contests(point), pass));
+        filter.add(point, visit(graphs.contests(point), passes_ + static_cast<std::int64_t>(point)));
+      ++passes_;
       if (request.copies == 1) ++first_group_;
     }
     filter.settle();
@@ -209,13 +211,13 @@ class DeviceSampler final : public Sampler {
     return pairs;
   }
 
-  PointSamples visit(const std::vector<Contest>& contests, std::int64_t pass) {
-    // Neither side always opens a visit. A lone copy gets a new group in each pass, which sees to that already.
-    const std::int64_t turn = contests.size() > 1 ? pass : 0;
+  PointSamples visit(const std::vector<Contest>& contests, std::int64_t number) {
+    // A lone copy gets a new group in each pass, which changes the side that opens already.
+    const std::int64_t turn = contests.size() > 1 ? number : 0;
     if (contests.size() > 1) wake(contests, turn);
     PointSamples samples{.pairs = time_both_orders(contests, &Contest::candidate, turn)};
     if (contests.front().control) samples.control = time_both_orders(contests, &Contest::control, turn);
-    if (harness::Graph* read = contests[pass % contests.size()].read.get()) {
+    if (harness::Graph* read = contests[number % contests.size()].read.get()) {
       const auto launch = [&] { read->launch(*bench_.stream); };
       launch();  // for warm mode
       samples.read_us.push_back(bench_.instruments->time_us(launch, {}));
@@ -239,6 +241,7 @@ class DeviceSampler final : public Sampler {
   std::deque<WeightCopies> copies_;
   std::uint64_t seeds_used_ = 0;
   std::int64_t first_group_ = 0;
+  std::int64_t passes_ = 0;
 };
 
 }  // namespace

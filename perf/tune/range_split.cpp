@@ -17,6 +17,17 @@ struct Piece {
   std::vector<double> times;
 };
 
+// A route that loses to the heuristic at all is too far behind: stock has that time, and it can be had for certain.
+std::vector<double> lags_at_one_m(const std::vector<std::string>& routes, const std::vector<double>& times) {
+  std::vector<double> lags = lags_of(times);
+  const auto heuristic = static_cast<std::size_t>(std::ranges::find(routes, kHeuristic) - routes.begin());
+  if (heuristic == routes.size()) return lags;
+  for (std::size_t i = 0; i < lags.size(); ++i) {
+    if (lags_of({times[i], times[heuristic]}).front() > 0) lags[i] += kPieceLag;
+  }
+  return lags;
+}
+
 RankedRange rank_piece(const Piece& piece, const std::vector<std::string>& routes) {
   std::vector<std::size_t> order(routes.size());
   std::iota(order.begin(), order.end(), 0);
@@ -34,7 +45,7 @@ std::vector<RankedRange> split_if_uneven(RouteBench& bench, const RankedRange& w
   std::vector<Piece> pieces;
   for (std::int64_t m = whole.range.least; m <= whole.range.most; ++m) {
     const std::vector<double> times = bench.time_us(routes, m, kAtEveryM);
-    const Piece alone{{m, m, m}, lags_of(times), times};
+    const Piece alone{{m, m, m}, lags_at_one_m(routes, times), times};
     Piece longer = alone;
     if (!pieces.empty()) {
       longer.range.least = pieces.back().range.least;

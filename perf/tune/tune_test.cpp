@@ -85,15 +85,21 @@ TEST(TuneSearch, AtPrefillKeepsOnlyWhatBeatsTheHeuristicAtEveryProbe) {
 // As the H200 times 8192 x 4096.
 class UnevenBench final : public RouteBench {
  public:
+  explicit UnevenBench(double plain_us = 21.6) : plain_us_(plain_us) {}
+
   std::vector<std::string> candidates(std::int64_t /*m*/, bool /*with_cublaslt*/) override {
     return {"plain:width=192"};
   }
   std::vector<double> time_us(const std::vector<std::string>& routes, std::int64_t m, Effort /*effort*/) override {
     const double heuristic = m % 16 < 2 ? 27.3 : 20.3;
     std::vector<double> times(routes.size());
-    std::ranges::transform(routes, times.begin(), [&](auto& route) { return route == "cublaslt" ? heuristic : 21.6; });
+    const double plain = m < 184 ? plain_us_ : 21.6;
+    std::ranges::transform(routes, times.begin(), [&](auto& route) { return route == "cublaslt" ? heuristic : plain; });
     return times;
   }
+
+ private:
+  double plain_us_;  // below 184 tokens
 };
 
 TEST(TuneSearch, KeepsAHeuristicThatIsSlowOnlyAtAndAfterRoundSizes) {
@@ -113,10 +119,13 @@ std::vector<std::tuple<std::int64_t, std::int64_t, std::string>> winners(RouteBe
 
 TEST(TuneSplit, GivesEachStretchOfAnUnevenRangeItsOwnWinner) {
   using testing::FieldsAre;
-  UnevenBench uneven;
-  EXPECT_THAT(winners(uneven, {161, 192, 192}),
-              ElementsAre(FieldsAre(161, 161, "plain"), FieldsAre(162, 175, "cublaslt"), FieldsAre(176, 177, "plain"),
-                          FieldsAre(178, 191, "cublaslt"), FieldsAre(192, 192, "plain")));
+  // Whether it loses to the heuristic by 6% or by 2%.
+  for (const double plain_us : {21.6, 20.7}) {
+    UnevenBench uneven(plain_us);
+    EXPECT_THAT(winners(uneven, {161, 192, 192}),
+                ElementsAre(FieldsAre(161, 161, "plain"), FieldsAre(162, 175, "cublaslt"), FieldsAre(176, 177, "plain"),
+                            FieldsAre(178, 191, "cublaslt"), FieldsAre(192, 192, "plain")));
+  }
   KnownBench even;
   EXPECT_THAT(winners(even, {33, 64, 64}), ElementsAre(FieldsAre(33, 64, "stream")));
 }

@@ -59,6 +59,10 @@ def _linear(
     x: torch.Tensor, key: torch.Tensor, bias: torch.Tensor | None, first_row: int, rows: int, dtype: torch.dtype
 ) -> torch.Tensor:
     plan = Plan.of(key)
+    # Compiled code comes this way, and outside a CUDA graph, as in a prefill, the GPU may wait for it.
+    is_whole = first_row == 0 and rows == plan.n and dtype is plan.out_dtype
+    if is_whole and (y := _usual_linear(x, plan, bias)) is not None:
+        return y
     out = uninitialised((*x.shape[:-1], rows), dtype, plan.device)
     _project(x, plan, bias, first_row, out)
     return out
@@ -93,9 +97,9 @@ def _is_ready(tensor: torch.Tensor, dtype: torch.dtype, device: torch.device) ->
     )
 
 
-def linear_directly(x: torch.Tensor, plan: Plan, bias: torch.Tensor | None) -> torch.Tensor | None:
-    """The usual eager call, or None for any other. The way through the dispatcher would double the host's time."""
-    if torch.compiler.is_compiling() or _is_watched() or not _is_ready(x, torch.bfloat16, plan.device):
+def _usual_linear(x: torch.Tensor, plan: Plan, bias: torch.Tensor | None) -> torch.Tensor | None:
+    """A call on all the weights' rows, with operands that need no conversion. None for any other."""
+    if not _is_ready(x, torch.bfloat16, plan.device):
         return None
     n, k, shape, address = plan.n, plan.k, tuple(x.shape), x.data_ptr()
     if not shape or shape[-1] != k or address % _FAST_ALIGNMENT:
@@ -105,6 +109,11 @@ def linear_directly(x: torch.Tensor, plan: Plan, bias: torch.Tensor | None) -> t
     y = uninitialised((*shape[:-1], n), plan.out_dtype, plan.device)
     plan._current().project(address, x.numel() // k, k, y.data_ptr(), n, 0, n, bias)
     return y
+
+
+def linear_directly(x: torch.Tensor, plan: Plan, bias: torch.Tensor | None) -> torch.Tensor | None:
+    """The usual eager call, or None for any other. The way through the dispatcher would double the host's time."""
+    return None if torch.compiler.is_compiling() or _is_watched() else _usual_linear(x, plan, bias)
 
 
 def _no_backward(_context: object, _gradient: torch.Tensor) -> NoReturn:

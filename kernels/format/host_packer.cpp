@@ -17,14 +17,21 @@ int choose_base(const Matrix& matrix, std::int64_t row) {
 }
 
 int count_escapes(const Matrix& matrix, const std::uint32_t* scales, Corner corner) {
+  const std::int64_t columns = std::min<std::int64_t>(kTileColumns, matrix.k - corner.column);
   int escapes = 0;
   for (std::int64_t row = corner.row; row < corner.row + kTileRows; ++row) {
     const int base = base_of(scales[row]);
-    for (int column = 0; column < kTileColumns; ++column) {
+    for (std::int64_t column = 0; column < columns; ++column) {
       escapes += encode(matrix.term(row, corner.column + column), base) == kNoCode ? 1 : 0;
     }
   }
   return escapes;
+}
+
+// Nearly all codes are normal numbers, and two of those take their base in one addition.
+std::uint32_t decode_pair(std::uint32_t codes, int base) {
+  if ((codes & kInfinity) != 0 && (codes >> 16 & kInfinity) != 0) return codes + (base << kMantissaBits) * 0x10001U;
+  return decode(codes & 0xffff, base) | std::uint32_t{decode(codes >> 16, base)} << 16;
 }
 
 }  // namespace
@@ -76,10 +83,11 @@ void decode_tile(const Packed& packed, std::int64_t tile, TileValues& values) {
   for (int lane = 0; lane < kLanes; ++lane) {
     const int base = base_of(packed.scales[corner_of(tile, packed.row_tiles).row + row_of(lane)]);
     const Words words[kPlanes] = {planes[0][lane], planes[1][lane], planes[2][lane]};
+#pragma GCC unroll 16
     for (int pair = 0; pair < kLaneWeights / 2; ++pair) {
-      const std::uint32_t codes = code_pair(words, pair);
-      values[row_of(lane)][column_of(lane, 2 * pair)] = decode(codes & 0xffff, base);
-      values[row_of(lane)][column_of(lane, 2 * pair + 1)] = decode(codes >> 16, base);
+      const std::uint32_t bits = decode_pair(code_pair(words, pair), base);
+      values[row_of(lane)][column_of(lane, 2 * pair)] = bits & 0xffff;
+      values[row_of(lane)][column_of(lane, 2 * pair + 1)] = bits >> 16;
     }
   }
   patch_escapes(packed, tile, values);

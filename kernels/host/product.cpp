@@ -36,17 +36,24 @@ struct Panel {
   [[nodiscard]] std::int64_t padded_tokens() const { return round_up(tokens, kTokenGroup); }
 };
 
-void load_tile(const Weights& weights, std::int64_t row_tile, std::int64_t k_block, TileColumns& columns) {
-  const format::Packed& packed = weights.packed();
-  const bool is_packed = packed.tiles != nullptr;
-  format::TileValues values;
-  if (is_packed) format::decode_tile(packed, packed.index(row_tile, k_block), values);
-  for (int row = 0; row < kTileRows; ++row) {
-    for (int column = 0; column < kTileColumns; ++column) {
-      columns[column][row] = format::to_float(
-          is_packed ? values[row][column]
-                    : weights.plain().term(row_tile * kTileRows + row, k_block * kTileColumns + column));
+// The first `count` columns of a tile.
+void load_tile(const Weights& weights, std::int64_t row_tile, std::int64_t k_block, std::int64_t count,
+               TileColumns& columns) {
+  const auto transpose = [&](const auto& term) {
+    for (std::int64_t column = 0; column < count; ++column) {
+#pragma GCC unroll 8
+      for (int row = 0; row < kTileRows; ++row) columns[column][row] = format::to_float(term(row, column));
     }
+  };
+  if (const format::Packed& packed = weights.packed(); packed.tiles != nullptr) {
+    format::TileValues values;
+    format::decode_tile(packed, packed.index(row_tile, k_block), values);
+    transpose([&](int row, std::int64_t column) { return values[row][column]; });
+  } else {
+    const format::Matrix plain = weights.plain();
+    transpose([&](int row, std::int64_t column) {
+      return plain.term(row_tile * kTileRows + row, k_block * kTileColumns + column);
+    });
   }
 }
 
@@ -81,7 +88,7 @@ std::vector<float> multiply(const Weights& weights, const thinmm_call& call, con
     const std::int64_t columns = std::min<std::int64_t>(kTileColumns, k - k_block * kTileColumns);
     load_x(call, panel, k_block * kTileColumns, columns, x.data());
     for (std::int64_t t = 0; t < panel.tiles; ++t) {
-      load_tile(weights, panel.first_tile + t, k_block, tile);
+      load_tile(weights, panel.first_tile + t, k_block, columns, tile);
       for (std::int64_t token = 0; token < panel.tokens; token += kTokenGroup) {
         accumulate(&x[token * kTileColumns], tile, columns, &sums[(t * panel.padded_tokens() + token) * kTileRows]);
       }

@@ -46,6 +46,9 @@ constexpr auto kValues = std::to_array<Option>({
     [](Weights&, Call& call) { call.family = XFamily::kNonFinite; },
 });
 
+// A shuffle may put a probe row where the fault is, and its sums need no rounding.
+constexpr Option kWithoutProbes = [](Weights&, Call& call) { call.family = XFamily::kHeavyTails; };
+
 using Options = std::vector<Option>;
 
 Options joined(std::initializer_list<std::span<const Option>> groups) {
@@ -79,7 +82,8 @@ void combinations(CheckRun& run) {
   const Counts beyond{257, 321, 385, 449, 513, 641, 769, 1025, 1537, 2049, 3073, 4097, 6145};
   for (const Option option : all) {
     run_with(run, smallest, decode, {option});
-    run_with(run, smallest, std::ranges::count(kFlagOptions, option) > 0 ? beyond : Counts{300, 1025}, {option});
+    run_with(run, smallest, std::ranges::count(kFlagOptions, option) > 0 ? beyond : Counts{300, 1025},
+             {kWithoutProbes, option});
     for (const Subject& tailed : {run.shape(37, 255), run.shape(127, 136)}) run_with(run, tailed, {1, 9}, {option});
   }
   for (std::int64_t size = 8; size <= 16384; size *= 2) {

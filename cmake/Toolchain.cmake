@@ -43,6 +43,8 @@ endif()
 add_compile_definitions(THINMM_WITH_CUDA=$<BOOL:${THINMM_CUDA}>)
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers>"
                     "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall;--expt-relaxed-constexpr>")
+# Clang blames the caller of std::stable_sort for a deprecated function that libstdc++ 12 uses inside it.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Wno-deprecated-declarations>)
 if(THINMM_WERROR)
   add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-Werror> $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
 endif()

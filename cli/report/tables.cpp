@@ -250,10 +250,11 @@ Table profile_table(const Result& result) {
               "lrlrrrl"};
   for (const perf::GraphProfile& graph : result.profile) {
     for (const perf::KernelTime& kernel : graph.kernels) {
-      constexpr std::size_t kWidth = 100;  // the JSON has the whole name
-      table.rows.push_back({{graph.layer, std::to_string(graph.m), graph.side, time_text(kernel.time_us),
-                             fmt::format("{:.0f}%", 100 * kernel.share), std::to_string(kernel.calls),
-                             kernel.name.size() > kWidth ? kernel.name.substr(0, kWidth) + "..." : kernel.name}});
+      constexpr std::size_t kLongestName = 100;  // the JSON has the whole name
+      table.rows.push_back(
+          {{graph.layer, std::to_string(graph.m), graph.side, time_text(kernel.time_us),
+            fmt::format("{:.0f}%", 100 * kernel.share), std::to_string(kernel.calls),
+            kernel.name.size() > kLongestName ? kernel.name.substr(0, kLongestName) + "..." : kernel.name}});
     }
   }
   return table;

@@ -15,6 +15,9 @@ namespace thinmm::conformance {
 
 using Counts = std::vector<std::int64_t>;
 
+// x without probe rows, which would hide a lost term or rounding in a row where one happens to fall.
+inline constexpr reference::XFamily kDense = reference::XFamily::kHeavyTails;
+
 // A weight matrix to test on.
 struct Subject {
   reference::Layer layer;

@@ -46,8 +46,7 @@ constexpr auto kValues = std::to_array<Option>({
     [](Weights&, Call& call) { call.family = XFamily::kNonFinite; },
 });
 
-// A shuffle may put a probe row where the fault is, and its sums need no rounding.
-constexpr Option kWithoutProbes = [](Weights&, Call& call) { call.family = XFamily::kHeavyTails; };
+constexpr Option kWithoutProbes = [](Weights&, Call& call) { call.family = kDense; };
 
 using Options = std::vector<Option>;
 

@@ -123,8 +123,7 @@ void long_run(CheckRun& run) {
   run.note(std::to_string(calls) + " calls at each M");
   Case test{.plans = {subject.weights}, .steps = {{.op = Op::kPrepare}}};
   for (const std::int64_t m : slow ? Counts{8} : Counts{8, 1}) {
-    // These rows have no zeros, which would hide a lost term.
-    const Step step{.repeats = calls, .call = subject.call(m, {.family = XFamily::kHeavyTails})};
+    const Step step{.repeats = calls, .call = subject.call(m, {.family = kDense})};
     test.steps.insert(test.steps.end(), {step, {.op = Op::kSync}});
   }
   run.run(test);

@@ -46,8 +46,6 @@ Counts long_sizes(const CheckRun& run) {
 
 // The reference costs most here, so it also serves a call with every option that the candidate's form has.
 void run_with_and_without_options(CheckRun& run, Subject subject, const Counts& counts) {
-  // No probe rows, whose zeros would hide a lost term.
-  constexpr XFamily kDense = XFamily::kHeavyTails;
   run.run(subject.calls(counts, {.family = kDense}));
   subject.weights.compact = subject.weights.batch_invariant = subject.weights.y_f32 = !run.traits().no_flags;
   run.run(subject.calls({8}, {.first_row = subject.weights.n / 2, .bias = !run.traits().no_bias, .family = kDense}));

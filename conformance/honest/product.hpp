@@ -1,13 +1,8 @@
 // One call's operands, for the test candidates on the host and on the GPU. It shares nothing with the reference.
 #pragma once
 
+#include "support/anywhere.hpp"
 #include "thinmm/thinmm.h"
-
-#ifdef __CUDACC__
-#define THINMM_ANYWHERE __host__ __device__
-#else
-#define THINMM_ANYWHERE
-#endif
 
 THINMM_ANYWHERE inline uint32_t bits_of(float value) {
   uint32_t bits = 0;

@@ -4,11 +4,7 @@
 
 #include <cstdint>
 
-#ifdef __CUDACC__
-#define THINMM_ANYWHERE __host__ __device__
-#else
-#define THINMM_ANYWHERE
-#endif
+#include "support/anywhere.hpp"
 
 namespace thinmm::harness {
 

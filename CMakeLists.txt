@@ -4,7 +4,7 @@ project(thinmm VERSION 0.1.0 LANGUAGES C CXX)
 option(THINMM_BUILD_GATE "Build the thinmm command and the tests; OFF builds the library alone" ON)
 
 include(cmake/Toolchain.cmake)
-include(cmake/ColdSources.cmake)
+include(cmake/JoinedSources.cmake)
 include(cmake/Embed.cmake)
 
 if(THINMM_BUILD_GATE)

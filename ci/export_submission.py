@@ -135,7 +135,8 @@ def without_inputs(text: str) -> str:
 
 def library_units(build: Path) -> tuple[Unit, Unit]:
     """The host's sources and the GPU's, as CMake lists them for the library alone."""
-    options = "-DTHINMM_BUILD_GATE=OFF", "-DTHINMM_CUDA=ON", "-DCMAKE_BUILD_TYPE=Release", "-GNinja"
+    options = [f"-DTHINMM_{option}" for option in ("BUILD_GATE=OFF", "CUDA=ON", "UNITY=OFF")]
+    options += "-DCMAKE_BUILD_TYPE=Release", "-GNinja"
     cmake = subprocess.run(["cmake", "-S", ROOT, "-B", build, *options], capture_output=True, text=True, check=False)
     if cmake.returncode != 0:
         raise ExportError(f"CMake could not configure the library with CUDA:\n{cmake.stderr}")

@@ -12,7 +12,8 @@ endforeach()
 file(CONFIGURE OUTPUT built_in_tables.inc CONTENT "@table_literals@" @ONLY)
 
 # Everything that needs no CUDA; the unit tests link it too.
-add_library(thinmm_core STATIC
+add_library(thinmm_core STATIC)
+thinmm_joined_sources(thinmm_core core
   api/environment.cpp
   api/host_plan.cpp
   api/validate.cpp
@@ -60,16 +61,14 @@ if(THINMM_CUDA)
   target_compile_options(thinmm_sm90 PRIVATE --generate-code=arch=compute_90a,code=sm_90a)
   set_target_properties(thinmm_sm90 PROPERTIES CUDA_ARCHITECTURES OFF)
 
-  target_sources(thinmm PRIVATE
+  target_sources(thinmm PRIVATE cuda/device_packer.cu cuda/device_unpacker.cu cuda/general.cu)
+  thinmm_joined_sources(thinmm device
     api/cards.cpp
     api/choices.cpp
     api/device_plan.cpp
     api/user_table.cpp
     cuda/context.cpp
-    cuda/device_packer.cu
-    cuda/device_unpacker.cu
     cuda/driver.cpp
-    cuda/general.cu
     cuda/runtime.cpp
     library/heuristic.cpp
     library/library_routes.cpp

@@ -1,4 +1,5 @@
-add_library(thinmm_reference STATIC cause.cpp data.cpp diagnosis.cpp judge.cpp problem.cpp product.cpp row_pool.cpp)
+add_library(thinmm_reference STATIC product.cpp)
+thinmm_joined_sources(thinmm_reference numerics cause.cpp data.cpp diagnosis.cpp judge.cpp problem.cpp row_pool.cpp)
 thinmm_cold_sources(thinmm_reference case.cpp case_json.cpp checkpoint.cpp safetensors.cpp tensor_names.cpp workload.cpp)
 target_link_libraries(thinmm_reference PUBLIC thinmm_support PRIVATE Eigen3::Eigen)
 thinmm_embed(thinmm_reference Workloads workloads/muse.toml workloads/llama-3-8b.toml workloads/qwen3-32b-tp2.toml)

@@ -6,6 +6,7 @@ The structures and callbacks here mirror those of python_candidate.cpp.
 from __future__ import annotations
 
 import ctypes
+import gc
 import itertools
 import json
 import os
@@ -141,7 +142,10 @@ class Host:
 
 
 def main() -> None:
+    gc.disable()  # Collections take a third of the time that PyTorch needs to load, and find little.
     host = Host()
+    gc.freeze()
+    gc.enable()
     status = ctypes.CDLL(sys.argv[1]).thinmm_worker_python_main(ctypes.byref(host.hooks))
     sys.stdout.flush()
     sys.stderr.flush()

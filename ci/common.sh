@@ -14,6 +14,8 @@ fi
 
 # The installation tests build clones of the checkout, and this lets them find its objects in the cache.
 export CCACHE_BASEDIR=${CCACHE_BASEDIR:-$root}
+# Packages are installed without bytecode, and the tests' many processes would each compile all that they import.
+unset PYTHONDONTWRITEBYTECODE
 
 have() { command -v "$1" >/dev/null; }
 say() { printf '== %s\n' "$*"; }

@@ -79,6 +79,7 @@ function(thinmm_add_test name)
       set(label perf)
     endif()
     thinmm_add_command_test(${entry} LABEL ${label} COMMAND ${name} --gtest_filter=${filter})
+    set_tests_properties(${entry} PROPERTIES COST 500) # Long, so started early.
     string(APPEND grouped ":${filter}")
   endforeach()
 

@@ -4,13 +4,18 @@ import pytest
 
 pytestmark = pytest.mark.gpu
 EXAMPLE = Path(__file__).resolve().parents[4] / "examples/triton_candidate.py"
+ON_SMALL_SHAPES = "--device", "cuda", "--shape", "512x1000", "--shape", "64x512:f32", "--candidate", EXAMPLE
 
 
-def test_it_passes_the_gate(thinmm):
-    briefly = "--shape", "512x1000", "--shape", "64x512:f32", "--fuzz-time", "1", "--sample-time", "1"
-    run = thinmm("gate", "--device", "cuda", *briefly, "--candidate", EXAMPLE)
+def test_it_passes_the_checks(thinmm):
+    run = thinmm("check", *ON_SMALL_SHAPES, "--deadline", "2m")  # It shares the GPU and the cores.
     assert run.status == 0
     assert sum(check["cases"] == 0 for check in run.results["check"]["checks"]) <= 5
+
+
+def test_it_passes_the_gates_other_stages(thinmm):
+    """Timing needs the GPU to itself, and the checks would hold it while Triton compiles for each of their cases."""
+    assert thinmm("gate", *ON_SMALL_SHAPES, "--only", "scored", "--fuzz-time", "1", "--sample-time", "1").status == 0
 
 
 def test_a_store_without_its_mask_is_found(thinmm):

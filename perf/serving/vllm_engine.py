@@ -94,11 +94,14 @@ class Engine:
         self._device = next(model.parameters()).device
         model.load_weights(checkpoint(self._config, seed, self._device))
 
-    def _generate(self, batch: int, length: int, tokens: int) -> Any:
+    def _generate(self, batch: int, length: int, tokens: int) -> float:
+        """Returns the milliseconds that the engine took."""
         choices = random.Random(0)
         prompts = [{"prompt_token_ids": choices.choices(range(1000), k=length)} for _ in range(batch)]
         parameters = vllm.SamplingParams(temperature=0, max_tokens=tokens, ignore_eos=True, detokenize=False)
-        return self.llm.generate(prompts, parameters, use_tqdm=False)
+        start = time.perf_counter()
+        self.llm.generate(prompts, parameters, use_tqdm=False)
+        return (time.perf_counter() - start) * 1e3
 
     def weight_bytes(self) -> int:
         """All parameters, the embedding included."""
@@ -136,9 +139,7 @@ class Engine:
 
     def prefill_ms(self, length: int) -> float:
         """The time to the first token, by the wall clock."""
-        start = time.perf_counter()
-        self._generate(1, length, 1)
-        return (time.perf_counter() - start) * 1e3
+        return self._generate(1, length, 1)
 
     def decoded_logits(self) -> list[float]:
         """The logits of a decode step. The token before it is forced, so that all engines see the same."""

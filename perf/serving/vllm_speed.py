@@ -32,6 +32,7 @@ ENVIRONMENT = {
     "HF_HUB_OFFLINE": "1",
 }
 LARGEST_DIFFERENCE = 0.1  # Of the logits' spread. The two engines sum in different orders, and round in every layer.
+PREFILLS_A_ROUND = 8  # A turn of decoding is the median of many steps, but a prefill is one reading, and a noisy one.
 _GIB = 1 << 30
 
 
@@ -129,7 +130,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--layers", type=int, default=16, help="of Llama-3-8B's 32")
     parser.add_argument("--batches", type=int, nargs="+", default=[1, 8, 32, 128, 256], help="for decoding")
     parser.add_argument("--prefills", type=int, nargs="+", default=[2048, 8000], help="lengths in tokens")
-    parser.add_argument("--rounds", type=int, default=5, help="turns that each engine takes at each size")
+    parser.add_argument("--rounds", type=int, default=5, help=f"turns at each size, times {PREFILLS_A_ROUND} for prefills")
     parser.add_argument("--config", type=json.loads, default={}, help="JSON: other values for the Llama's config")
     parser.add_argument("--options", type=json.loads, default={}, help="JSON: more arguments for both vllm.LLM")
     parser.add_argument("--logs", type=Path, help="a folder for the engines' logs; by default a temporary one")
@@ -152,8 +153,9 @@ def main() -> int:
     }
     for batch in arguments.batches:
         stages[f"decode, batch {batch}"] = partial(measure_time, pair, "decode_ms", batch, arguments.rounds)
+    prefill_rounds = arguments.rounds * PREFILLS_A_ROUND
     for length in arguments.prefills:
-        stages[f"prefill, {length} tokens"] = partial(measure_time, pair, "prefill_ms", length, arguments.rounds)
+        stages[f"prefill, {length} tokens"] = partial(measure_time, pair, "prefill_ms", length, prefill_rounds)
     for seed, method in enumerate(("load_weights", "reload_weights"), start=1):
         stages[method] = partial(check_update, pair, method, seed)
 

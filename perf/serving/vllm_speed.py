@@ -130,7 +130,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--layers", type=int, default=16, help="of Llama-3-8B's 32")
     parser.add_argument("--batches", type=int, nargs="+", default=[1, 8, 32, 128, 256], help="for decoding")
     parser.add_argument("--prefills", type=int, nargs="+", default=[2048, 8000], help="lengths in tokens")
-    parser.add_argument("--rounds", type=int, default=5, help=f"turns at each size, times {PREFILLS_A_ROUND} for prefills")
+    parser.add_argument(
+        "--rounds", type=int, default=5, help=f"turns at each size, times {PREFILLS_A_ROUND} for prefills"
+    )
     parser.add_argument("--config", type=json.loads, default={}, help="JSON: other values for the Llama's config")
     parser.add_argument("--options", type=json.loads, default={}, help="JSON: more arguments for both vllm.LLM")
     parser.add_argument("--logs", type=Path, help="a folder for the engines' logs; by default a temporary one")

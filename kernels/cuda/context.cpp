@@ -43,12 +43,15 @@ std::optional<int> green_sms_of(cudaStream_t stream) {
 // The primary context stays retained, as the runtime would keep it.
 WholeCardScope::WholeCardScope(int device) {
   if (!green_sms_of(nullptr)) return;
-  check(driver().retain_primary(&primary_, device), "finding the primary context");
-  check(driver().push(primary_), "leaving the green context");
+  CUcontext primary = nullptr;
+  check(driver().retain_primary(&primary, device), "finding the primary context");
+  check(driver().push(primary), "leaving the green context");
+  pop_ = driver().pop;
 }
 
 WholeCardScope::~WholeCardScope() {
-  if (primary_ != nullptr) static_cast<void>(driver().pop(&primary_));
+  CUcontext popped = nullptr;
+  if (pop_ != nullptr) static_cast<void>(pop_(&popped));
 }
 
 }  // namespace thinmm::gpu

@@ -20,7 +20,7 @@ class WholeCardScope {
   ~WholeCardScope();
 
  private:
-  CUcontext primary_ = nullptr;
+  CUresult (*pop_)(CUcontext*) = nullptr;  // set once a context was pushed
 };
 
 }  // namespace thinmm::gpu

@@ -21,5 +21,7 @@ endfunction()
 # The same for sources that run too little to repay optimisation.
 function(thinmm_cold_sources target)
   thinmm_joined_sources(${target} cold ${ARGN})
-  set_property(SOURCE ${compiled} APPEND PROPERTY COMPILE_OPTIONS -O0)
+  # GCC would spend a fifth of its time on collecting garbage, to save a fifth of its memory.
+  set_property(SOURCE ${compiled} APPEND PROPERTY COMPILE_OPTIONS -O0
+               $<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=1048576>)
 endfunction()

@@ -16,7 +16,9 @@ thinmm_cold_sources(thinmm_conformance
 
 add_subdirectory(honest)
 add_subdirectory(mutants)
-add_subdirectory(mutation)
+if(NOT THINMM_SANITIZE) # None of its tests runs under the sanitizers.
+  add_subdirectory(mutation)
+endif()
 
 thinmm_add_test(conformance_test SOURCES checks_test.cpp mutants/mutants_test.cpp LIBRARIES thinmm_conformance
                 GROUPS checks_host=HostChecks.* checks_gpu=GpuChecks.*)

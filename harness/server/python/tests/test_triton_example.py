@@ -15,7 +15,7 @@ def test_it_passes_the_checks(thinmm):
 
 def test_it_passes_the_gates_other_stages(thinmm):
     """Timing needs the GPU to itself, and the checks would hold it while Triton compiles for each of their cases."""
-    assert thinmm("gate", *ON_SMALL_SHAPES, "--only", "scored", "--fuzz-time", "1", "--sample-time", "1").status == 0
+    assert thinmm("gate", *ON_SMALL_SHAPES, "--only", "scored", "--fuzz-time", "5", "--sample-time", "1").status == 0
 
 
 def test_a_store_without_its_mask_is_found(thinmm):

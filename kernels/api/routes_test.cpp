@@ -1,6 +1,8 @@
 // What holds between routes, kernels and contexts on a GPU. The conformance suite checks each route on its own.
 #include <chrono>
+#include <cstdlib>
 #include <future>
+#include <iostream>
 #include <optional>
 
 #include "api/ext_fixture.hpp"
@@ -63,11 +65,24 @@ class Routes : public Ext {
 TEST_P(Routes, AFirstPrepareInAGreenContextLeavesTheWholeCardItsRoutes) {
   const Bits weights = normal_weights(2304 * kDepth, 1);
   const Memory data = upload(weights);
+  const auto routes_of = [](const Plan& plan) {
+    std::string routes;
+    for (const std::int64_t m : {1, 16, 32, 64, 128, 256, 700}) routes += route_of(plan, call_of(m, 2304)) + "\n";
+    return routes;
+  };
+  // The right routes differ from card to card, so they come from a new process that has no green context.
+  std::string undisturbed;
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  ASSERT_EXIT((std::cerr << routes_of(prepare(describe(data, 0, 2304, kDepth))), std::_Exit(0)),
+              testing::ExitedWithCode(0),
+              testing::Truly([&](const std::string& printed) { return !(undisturbed = printed).empty(); }));
+
   ScatteredSms sms;
   const Plan plan = prepare(describe(data, 0, 2304, kDepth));
   expect_columns(plan, weights, 32, nullptr);
+  EXPECT_NE(routes_of(plan), undisturbed);
   sms.step_out();
-  EXPECT_THAT(route_of(plan, call_of(32, 2304)), testing::HasSubstr("split=3")) << "36 runs of rows need 108 SMs";
+  EXPECT_EQ(routes_of(plan), undisturbed);
   expect_columns(plan, weights, 700, nullptr);
 }
 
@@ -146,8 +161,9 @@ TEST_P(Routes, TheWideKernelDealsOutEveryJobOnce) {
   const Bits weights = normal_weights(kRaggedRows * kDepth, 1);
   const Memory data = upload(weights);
   const Plan plan = prepare(describe(data, THINMM_COMPACT, kRaggedRows, kDepth));
-  for (const char* route : {"wide:width=256:across=2:split=2", "wide:width=192:across=3:split=4",
-                            "wide:width=304:across=2:split=3", "wide:width=128:split=2", "wide:width=144:across=2"}) {
+  for (const char* route :
+       {"wide:width=256:across=2:split=2", "wide:width=192:across=3:split=4", "wide:width=304:across=2:split=3",
+        "wide:width=352:across=2:split=2", "wide:width=128:split=2", "wide:width=144:across=2"}) {
     SCOPED_TRACE(route);
     ASSERT_EQ(thinmm_force_route(plan.get(), route), THINMM_OK);
     expect_columns(plan, weights, 2651, nullptr);

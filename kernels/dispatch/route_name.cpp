@@ -33,7 +33,7 @@ std::vector<Field> fields_of(Route& route) {
   }
   const auto only = [](bool applies, int& value) { return applies ? &value : nullptr; };
   const sm90::Kind& kind = sm90::kind_of(route.kernel());
-  std::vector<Field> fields{{"width", &route.config.width, 8, 320},
+  std::vector<Field> fields{{"width", &route.config.width, 8, 352},
                             {"tiles", only(kind.has_tiles, route.config.tiles), 1, 8},
                             {"across", &route.config.across, 1, 32},
                             {"along", &route.config.along, 1, 32},

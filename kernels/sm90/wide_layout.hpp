@@ -41,8 +41,9 @@ struct WideLayout {
     constexpr int kPassBytes = kPassStrips * kStripBytes;
     const int x_bytes = halves * c.width * kLineBytes;
     int room = kSharedBytes - 512 - 2 * c.across * kPassBytes;
-    int x_depth = 2 * (2 / halves);
     int w_depth = 2;
+    // Two stages of x, which the widest jobs have no room for.
+    int x_depth = std::min(2 * (2 / halves), (room - w_depth * records.end()) / x_bytes);
     room -= x_depth * x_bytes + w_depth * records.end();
     // The ring that holds less of K grows; W comes from further away, so it does in a tie.
     for (;;) {

@@ -68,6 +68,15 @@ TEST_F(Thinmm, PerfGivesThePlanFlagToTheCandidateAlone) {
   EXPECT_THAT(shell(perf + " --candidate \"$LIB/libthinmm_stock.so\""), ends(1, "THINMM_UNSUPPORTED"));
 }
 
+TEST_F(Thinmm, PerfTimesAnyCandidateAgainstOurCompactPlans) {
+  const std::string perf = "thinmm perf --device host --shape 96x384 --m 1 --sample-time 50ms --json r.json";
+  ASSERT_EQ(shell(perf).status, 0);
+  const nlohmann::json ours = json("r.json").at("perf").at("environment").at("candidate_sha256");
+  ASSERT_EQ(shell(perf + " --baseline compact --candidate \"$LIB/libthinmm_stock.so\"").status, 0);
+  EXPECT_EQ(json("r.json").at("perf").at("baseline"), "compact");
+  EXPECT_EQ(json("r.json").at("perf").at("environment").at("baseline_sha256"), ours);
+}
+
 TEST_F(Thinmm, InfoShowsEachLayersRoutes) {
   EXPECT_THAT(shell("thinmm info --device host --shape 96x384 --routes --m 1-3,9 --json info.json"),
               ends(0, "M = 1 to 3"));

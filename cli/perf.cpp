@@ -43,8 +43,8 @@ class PerfStage final : public Stage {
   [[nodiscard]] bool runs_cases() const override { return false; }
 
   void declare(Arguments& arguments) override {
-    arguments.text("--baseline", "stock|tuned|FILE", options_.baseline,
-                   "PyTorch's cuBLAS calls, the best searched cuBLASLt, or another candidate");
+    arguments.text("--baseline", "stock|tuned|compact|FILE", options_.baseline,
+                   "PyTorch's cuBLAS calls, the best searched cuBLASLt, our compact plans, or another candidate");
     arguments.choice("--mode", perf::mode_names(), mode_,
                      "L2 emptied or left warm, or a whole decode step in one graph");
     arguments.text("--floors", "FILE", floors_file_, "Least speedups, or 'none' (default: ours, for libthinmm only)");
@@ -72,10 +72,9 @@ class PerfStage final : public Stage {
       throw InputError("give --weights or --distribution, not both");
     if (options_.plan != "default" && run.candidate.ends_with(".py"))
       throw InputError("a Python candidate takes no flags, so --plan does not apply");
-    const std::string& baseline = options_.baseline;
-    if (baseline != "stock" && baseline != "tuned" && !std::filesystem::exists(baseline)) {
-      throw InputError(
-          fmt::format("--baseline {} is neither stock, nor tuned, nor a file", support::in_quotes(baseline)));
+    if (has_baseline_file() && !std::filesystem::exists(options_.baseline)) {
+      throw InputError(fmt::format("--baseline {} is neither stock, nor tuned, nor compact, nor a file",
+                                   support::in_quotes(options_.baseline)));
     }
     if (has_floors_file()) {
       options_.floors = perf::parse_floors(support::read_text_file(floors_file_), floors_file_, run.workload);
@@ -99,7 +98,7 @@ class PerfStage final : public Stage {
     if (seconds_ > 0) options_.seconds = seconds_;
     fit_floors(options_, run.device_name);
     baseline_ = perf::resolve_baseline(options_.baseline, run.device());
-    if (!alone_ && options_.baseline != "stock" && options_.baseline != "tuned") require_baseline_to_load(run);
+    if (!alone_ && has_baseline_file()) require_baseline_to_load(run);
   }
 
   report::Verdict run(const RunOptions& run, report::Report& report) override {
@@ -111,6 +110,7 @@ class PerfStage final : public Stage {
                             .tuned = options_.baseline == "tuned",
                             .heavy_tails = options_.distribution == "student-t",
                             .candidate_flags = plan_flags(),
+                            .baseline_flags = options_.baseline == "compact" ? std::uint32_t{THINMM_COMPACT} : 0U,
                             .flush = {.bytes = static_cast<std::size_t>(flush_mib_) << 20U, .code = !warm_code_},
                             .seed = run.seed};
     options_.weights = has_checkpoint(run) ? "the checkpoint's" : options_.distribution;
@@ -130,6 +130,9 @@ class PerfStage final : public Stage {
  private:
   static bool has_checkpoint(const RunOptions& run) { return !run.workload.layers.front().sources.empty(); }
   [[nodiscard]] bool has_floors_file() const { return !floors_file_.empty() && floors_file_ != "none"; }
+  [[nodiscard]] bool has_baseline_file() const {
+    return options_.baseline != "stock" && !perf::is_libthinmm(options_.baseline);
+  }
 
   [[nodiscard]] std::uint32_t plan_flags() const {
     if (options_.plan == "default") return 0;

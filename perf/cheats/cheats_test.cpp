@@ -6,6 +6,7 @@
 #include "harness/client/test_support.hpp"
 #include "perf/stage/stage.hpp"
 #include "perf/stage/worker_sampler.hpp"
+#include "thinmm/thinmm.h"
 
 namespace thinmm::perf {
 namespace {
@@ -91,6 +92,12 @@ INSTANTIATE_TEST_SUITE_P(, HostCheat,
 
 TEST(Host, AWrongBaselineIsNamedAsSuch) {
   EXPECT_THAT(rejection_of({.baseline = cheat("cache_by_pointer")}), ::testing::StartsWith("outputs: the baseline"));
+}
+
+TEST(Host, TheBaselinesPlansGetTheirOwnFlags) {
+  // Stock refuses the flag.
+  EXPECT_THAT(rejection_of({.setup = {.baseline_flags = THINMM_COMPACT}}), testing::HasSubstr("THINMM_UNSUPPORTED"));
+  EXPECT_EQ(rejection_of({.baseline = "compact", .setup = {.baseline_flags = THINMM_COMPACT}}), "none");
 }
 
 TEST(Host, ARefusalIsAVerdict) {

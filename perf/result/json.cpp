@@ -20,7 +20,7 @@ void from_json(const nlohmann::json& json, Pair& pair) {
 }
 
 THINMM_JSON(Flush, bytes, code)
-THINMM_JSON(Setup, mode, tuned, heavy_tails, candidate_flags, flush, seed)
+THINMM_JSON(Setup, mode, tuned, heavy_tails, candidate_flags, baseline_flags, flush, seed)
 THINMM_JSON(Point, layer, m)
 THINMM_JSON(FlushProbe, warm_cycles, flushed_cycles, cold_cycles)
 THINMM_JSON(Environment, card, driver, cuda_runtime, cublas, candidate_version, candidate_sha256, baseline_sha256,

@@ -28,6 +28,7 @@ struct Setup {
   bool tuned = false;                 // the baseline is libthinmm, held to its fastest cuBLASLt route
   bool heavy_tails = false;           // Student-t(5) weights in place of normal ones
   std::uint32_t candidate_flags = 0;  // thinmm_flags for its plans
+  std::uint32_t baseline_flags = 0;
   Flush flush;
   std::uint64_t seed = 0;
 };

@@ -67,9 +67,11 @@ class WorkerSampler final : public Sampler {
 
 }  // namespace
 
+bool is_libthinmm(const std::string& baseline) { return baseline == "tuned" || baseline == "compact"; }
+
 CandidateFile resolve_baseline(const std::string& baseline, harness::DeviceKind device) {
   if (baseline == "stock") return stock_file();
-  return harness::resolve_candidate(baseline == "tuned" ? "" : baseline, device);
+  return harness::resolve_candidate(is_libthinmm(baseline) ? "" : baseline, device);
 }
 
 std::unique_ptr<Sampler> make_worker_sampler(harness::DeviceKind device, const reference::Workload& workload,

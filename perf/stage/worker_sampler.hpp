@@ -10,7 +10,10 @@
 
 namespace thinmm::perf {
 
-// baseline is "stock", "tuned" or a path. Throws support::InputError if it cannot be found or compiled.
+// Whether a baseline's name stands for our own library, used in a certain way.
+bool is_libthinmm(const std::string& baseline);
+
+// baseline is "stock", such a name, or a path. Throws support::InputError if it cannot be found or compiled.
 harness::CandidateFile resolve_baseline(const std::string& baseline, harness::DeviceKind device);
 
 // Samples in a worker process of its own. The deadline is that of harness::WorkerOptions.

@@ -50,7 +50,10 @@ WatchedCall Original::watch(std::int64_t m) const {
 
 WeightCopies::WeightCopies(harness::Context& context, harness::Stream& stream, const std::vector<Original>& originals,
                            const Setup& setup, std::int64_t sets)
-    : context_(&context), stream_(&stream), originals_(&originals), candidate_flags_(setup.candidate_flags) {
+    : context_(&context),
+      stream_(&stream),
+      originals_(&originals),
+      flags_{setup.candidate_flags, setup.baseline_flags} {
   for (std::int64_t i = 0; i < sets; ++i)
     sets_.push_back(setup.mode == Mode::kStep ? prepare_step() : prepare_every_layer());
   for (const Side side : {kCandidate, kBaseline}) {
@@ -83,7 +86,7 @@ std::vector<PreparedCopy> WeightCopies::prepare_every_layer() {
   stream_->sync();
   for (const Side side : sides_in_turn(preparations_++)) {
     std::vector<harness::LayerWeights> flagged = matrices;
-    for (harness::LayerWeights& matrix : flagged) matrix.weights.flags |= side == kCandidate ? candidate_flags_ : 0;
+    for (harness::LayerWeights& matrix : flagged) matrix.weights.flags |= flags_.at(side);
     auto plans = context_->candidate(side).prepare(flagged, stream_->handle());
     for (PreparedCopy& copy : copies) copy.plans.at(side) = std::move(plans.at(copy.layer));
   }

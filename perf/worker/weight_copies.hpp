@@ -63,7 +63,7 @@ class WeightCopies {
   harness::Context* context_;
   harness::Stream* stream_;
   const std::vector<Original>* originals_;
-  std::uint32_t candidate_flags_;
+  std::array<std::uint32_t, 2> flags_;  // by Side
   std::int64_t preparations_ = 0;
   std::vector<std::vector<PreparedCopy>> sets_;
   std::array<harness::Memory, 2> workspaces_;

@@ -125,6 +125,18 @@ TEST(Dispatch, TakesTheFirstTableEntryThatThePlanCanUse) {
   EXPECT_THAT(routes_at({hopper(114), bf16(512, 1024), tables}, 10), testing::Not(testing::Contains("plain:width=64")));
 }
 
+TEST(Dispatch, GivesEveryMItsOwnEntryWithinASizeClass) {
+  const Table table = table_of(
+      "dtype=bf16 rows=256 k=1024 m=1030-1040 route=general\n"
+      "dtype=bf16 rows=512 k=1024 m=1035-1035 route=cublaslt:id=1\n"
+      "dtype=bf16 rows=512 k=1024 m=1027-1050 route=cublaslt:id=2\n");
+  const Dispatcher dispatcher(hopper(), bf16(512, 1024), std::array{&table});
+  for (std::int64_t m = 1020; m <= 1060; ++m) {
+    const std::string around = m >= 1027 && m <= 1050 ? "cublaslt:id=2" : "cublaslt";
+    EXPECT_EQ(routes_at(dispatcher, m).front(), m == 1035 ? "cublaslt:id=1" : around) << m;
+  }
+}
+
 TEST(Dispatch, LeavesOtherCardsAndPrefillToCublasLt) {
   Operands plain = bf16(512, 1024);
   plain.packed = false;

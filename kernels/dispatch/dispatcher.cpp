@@ -37,6 +37,7 @@ Dispatcher::Dispatcher(Card card, const Operands& operands, std::span<const Tabl
     for (const TableEntry& entry : table->entries) {
       if (entry.k == operands.k && entry.type == operands.type && entry.rows <= operands.n && permits(entry.route)) {
         listed_.push_back({entry, table->source});
+        edges_.insert({{entry.rows, entry.least_m - 1}, {entry.rows, entry.most_m}});
       }
     }
   }
@@ -46,6 +47,7 @@ Dispatcher Dispatcher::on_part(Card part) const {
   Dispatcher dispatcher = *this;
   dispatcher.card_ = std::move(part);
   dispatcher.listed_.clear();
+  dispatcher.edges_.clear();
   return dispatcher;
 }
 
@@ -111,11 +113,8 @@ const char* Dispatcher::why_heuristic(const Problem& problem, const std::optiona
 
 Problem Dispatcher::key_of(const Problem& problem) const {
   std::int64_t m = size_class(problem.m);
-  for (const auto& [entry, source] : listed_) {
-    if (entry.rows != problem.rows) continue;
-    if (problem.m < entry.least_m) m = std::min(m, entry.least_m - 1);
-    if (problem.m <= entry.most_m) m = std::min(m, entry.most_m);
-  }
+  const auto edge = edges_.lower_bound({problem.rows, problem.m});
+  if (edge != edges_.end() && edge->first == problem.rows) m = std::min(m, edge->second);
   return {m, problem.first_row % format::kTileRows, problem.rows};
 }
 

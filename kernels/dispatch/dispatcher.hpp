@@ -3,8 +3,10 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "dispatch/candidates.hpp"
@@ -68,6 +70,7 @@ class Dispatcher {
   Operands operands_;
   std::optional<Summation> fixed_summation_;
   std::vector<Listed> listed_;
+  std::set<std::pair<std::int64_t, std::int64_t>> edges_;  // rows, and an M after which an entry begins or ends
 };
 
 }  // namespace thinmm::dispatch

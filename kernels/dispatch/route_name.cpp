@@ -9,6 +9,9 @@
 namespace thinmm::dispatch {
 namespace {
 
+// Beyond every kernel's, so that a table's entry for a width that is not compiled is passed over and not refused.
+constexpr int kMostWidth = 1024;
+
 // In the order of Kernel.
 const std::vector<std::string_view>& kernel_names() {
   static const std::vector<std::string_view> names{"stream", "packed", "plain", "wide", "cublaslt", "general"};
@@ -33,7 +36,7 @@ std::vector<Field> fields_of(Route& route) {
   }
   const auto only = [](bool applies, int& value) { return applies ? &value : nullptr; };
   const sm90::Kind& kind = sm90::kind_of(route.kernel());
-  std::vector<Field> fields{{"width", &route.config.width, 8, 352},
+  std::vector<Field> fields{{"width", &route.config.width, 8, kMostWidth},
                             {"tiles", only(kind.has_tiles, route.config.tiles), 1, 8},
                             {"across", &route.config.across, 1, 32},
                             {"along", &route.config.along, 1, 32},

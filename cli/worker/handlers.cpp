@@ -28,6 +28,7 @@ constexpr auto kHandlers = std::to_array<harness::NamedHandler>({
 #if THINMM_WITH_CUDA
     {"tune.card", perf::handle_tune_card},
     {"tune.search", perf::handle_tune_search},
+    {"tune.launches", perf::handle_tune_launches},
     {"tune.time", perf::handle_tune_time},
 #endif
 });

@@ -88,14 +88,15 @@ TEST_P(Routes, AFirstPrepareInAGreenContextLeavesTheWholeCardItsRoutes) {
 
 // Loading a kernel waits for all of the context's work, so the call would not return while that is held up.
 TEST_P(Routes, APrepareInAGreenContextLoadsTheWholeCardsKernels) {
-  const Memory data = upload(normal_weights(2304 * kDepth, 1));
+  constexpr std::int64_t kUnlistedRows = 2560;
+  const Memory data = upload(normal_weights(kUnlistedRows * kDepth, 1));
   const Memory x = upload(Bits(700 * kDepth));
-  const Memory y = allocate(std::size_t{700} * 2304 * 2);
+  const Memory y = allocate(std::size_t{700} * kUnlistedRows * 2);
   ScatteredSms sms;
-  const Plan plan = prepare(describe(data, 0, 2304, kDepth));
+  const Plan plan = prepare(describe(data, 0, kUnlistedRows, kDepth));
   sms.step_out();
   const Memory workspace = allocate(thinmm_workspace_bytes(plan.get()));
-  thinmm_call call = call_of(700, 2304);
+  thinmm_call call = call_of(700, kUnlistedRows);
   call.x = x.get();
   call.y = y.get();
   call.workspace = workspace.get();

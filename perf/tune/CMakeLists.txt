@@ -1,10 +1,10 @@
 add_library(thinmm_tune STATIC)
-thinmm_cold_sources(thinmm_tune range_split.cpp route_bench.cpp route_search.cpp tuner.cpp)
+thinmm_cold_sources(thinmm_tune lags.cpp range_split.cpp route_bench.cpp route_search.cpp tuner.cpp)
 target_link_libraries(thinmm_tune PUBLIC thinmm_client)
 
 if(THINMM_CUDA)
   add_library(thinmm_tune_handlers STATIC)
-  thinmm_cold_sources(thinmm_tune_handlers handlers.cpp)
+  thinmm_cold_sources(thinmm_tune_handlers handlers.cpp launches.cpp)
   target_link_libraries(thinmm_tune_handlers PUBLIC thinmm_timing)
 endif()
 

@@ -1,11 +1,13 @@
 #include "perf/tune/handlers.hpp"
 
 #include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <numeric>
 #include <optional>
 
 #include "perf/gpu/gpu_timer.hpp"
+#include "perf/tune/launches.hpp"
 #include "perf/tune/route_bench.hpp"
 #include "perf/worker/sketch.hpp"
 #include "thinmm/ext.h"
@@ -74,6 +76,21 @@ class Rig {
       times.push_back(declined[i] ? json() : json(mean_without_slowest(by_copy[i]) - replay_cost_us_));
     }
     return times;
+  }
+
+  // As RouteBench::launches, up to the current M. Nothing runs.
+  std::vector<std::size_t> launches(const std::string& route, std::int64_t least) {
+    harness::Plan& plan = *copies_.front().plan;
+    harness::require_ok(library(), THINMM_SYMBOL(library(), thinmm_force_route)(plan.handle(), route.c_str()),
+                        "thinmm_force_route");
+    std::map<std::vector<Launch>, std::size_t> numbers;
+    std::vector<std::size_t> by_m;
+    thinmm_call call = call_;
+    for (call.m = least; call.m <= call_.m; ++call.m) {
+      const auto graph = context_->device().capture(*stream_, [&] { plan.project(call, stream_->handle()); });
+      by_m.push_back(numbers.emplace(launches_of(*graph), numbers.size()).first->second);
+    }
+    return by_m;
   }
 
  private:
@@ -172,6 +189,10 @@ json handle_tune_card(Context& context, const json& /*arguments*/) {
 
 json handle_tune_search(Context& context, const json& arguments) {
   return rig_for(context, arguments).search(arguments.at("cublaslt"));
+}
+
+json handle_tune_launches(Context& context, const json& arguments) {
+  return rig_for(context, arguments).launches(arguments.at("route"), arguments.at("least"));
 }
 
 json handle_tune_time(Context& context, const json& arguments) {

@@ -7,6 +7,7 @@ namespace thinmm::perf {
 
 nlohmann::json handle_tune_card(harness::Context& context, const nlohmann::json& arguments);
 nlohmann::json handle_tune_search(harness::Context& context, const nlohmann::json& arguments);
+nlohmann::json handle_tune_launches(harness::Context& context, const nlohmann::json& arguments);
 nlohmann::json handle_tune_time(harness::Context& context, const nlohmann::json& arguments);
 
 }  // namespace thinmm::perf

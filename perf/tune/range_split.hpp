@@ -13,7 +13,7 @@ struct RankedRange {
   RouteRanking ranking;
 };
 
-// The range itself if its winner keeps up. Otherwise its finalists are timed at every M, and ranked anew in each of
+// The range itself if its winner keeps up. Otherwise its finalists are compared at every M, and ranked anew in each of
 // the fewest pieces whose winners do.
 std::vector<RankedRange> split_if_uneven(RouteBench& bench, const RankedRange& whole);
 

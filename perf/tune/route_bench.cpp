@@ -30,6 +30,10 @@ class WorkerBench final : public RouteBench {
     return times;
   }
 
+  std::vector<std::size_t> launches(const std::string& route, std::int64_t least, std::int64_t most) override {
+    return request("tune.launches", most, {{"route", route}, {"least", least}});
+  }
+
  private:
   json request(const char* name, std::int64_t m, json arguments) {
     arguments.update({{"weights", weights_}, {"m", m}, {"rows", layer_.rows_at(m)}});

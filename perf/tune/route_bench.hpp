@@ -22,11 +22,13 @@ class RouteBench {
  public:
   virtual ~RouteBench() = default;
 
-  // The library's search results, most promising first within each kind of kernel.
+  // The library's search results: ours in the order of the cost model's estimates, then cuBLASLt's.
   virtual std::vector<std::string> candidates(std::int64_t m, bool with_cublaslt) = 0;
   // From cold L2, less the replay's cost; infinite for a route that declines. The routes take turns on the same
   // copies, in an order that reverses each round, so their times are paired.
   virtual std::vector<double> time_us(const std::vector<std::string>& routes, std::int64_t m, Effort effort) = 0;
+  // For each M from least to most, a number that is the same where the route launches the same kernels and grids.
+  virtual std::vector<std::size_t> launches(const std::string& route, std::int64_t least, std::int64_t most) = 0;
 };
 
 std::unique_ptr<RouteBench> make_worker_bench(harness::Worker& worker, const reference::Layer& layer,

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <utility>
 
+#include "perf/tune/lags.hpp"
+
 namespace thinmm::perf {
 namespace {
 
@@ -24,12 +26,10 @@ constexpr std::size_t kRetestedVariants = 3;
 constexpr double kContender = 1.1;   // of the best time
 constexpr double kRefinable = 1.06;  // hints do not close a wider gap
 constexpr double kFocusShare = 0.7;  // of the verdict on a range
-constexpr double kNoiseUs = 0.15;    // of a probe
 constexpr double kCliffWeight = 3;
 // No gain elsewhere makes up for a steeper one. The route stays, as a stand-in.
 constexpr double kSteepestCliff = 0.03;
 constexpr double kBehindTheRest = 10;
-constexpr double kLeastWin = 0.99;  // of the heuristic's time, at every probe of a prefill range
 constexpr std::int64_t kProbeStep = 16;
 // Below this cuBLASLt reads more bytes than the packed kernels and cannot win.
 constexpr std::int64_t kLeastLibraryTokens = 33;
@@ -50,15 +50,18 @@ std::vector<std::vector<Axis>> axes_of(const std::string& route) {
   return {{{"pace", {0, 78, 84, 90, 93, 96, 99}}, {"lead", {0, 200, 400}}}, caching};
 }
 
-// Fastest first, without those that declined.
-Timings measure(RouteBench& bench, const std::vector<std::string>& routes, std::int64_t m, Effort effort) {
-  const std::vector<double> times = bench.time_us(routes, m, effort);
+// Without those that declined.
+Timings fastest_first(const std::vector<std::string>& routes, const std::vector<double>& times) {
   Timings timings;
   for (std::size_t i = 0; i < routes.size(); ++i) {
     if (std::isfinite(times[i])) timings.push_back({routes[i], times[i]});
   }
   std::ranges::stable_sort(timings, {}, &TimedRoute::time_us);
   return timings;
+}
+
+Timings measure(RouteBench& bench, const std::vector<std::string>& routes, std::int64_t m, Effort effort) {
+  return fastest_first(routes, bench.time_us(routes, m, effort));
 }
 
 // A kind's best always stays: a compact plan needs a packed route even where a plain one is faster.
@@ -102,42 +105,79 @@ std::string refine(RouteBench& bench, std::string route, std::int64_t m) {
   return route;
 }
 
-RouteRanking rank_over_range(RouteBench& bench, const std::vector<std::string>& routes, const TokenRange& range) {
-  // Long calls back to back make the card throttle.
-  Timings finalists = measure(bench, routes, range.focus, range.is_prefill() ? kRefine : kFinal);
+// Where no table lists a packed route, as at prefill.
+std::set<std::string> routes_of_compact_plans(RouteBench& bench, const TokenRange& range) {
+  std::set<std::string> routes;
+  for (const TokenRange& quarter : quarters_of(range)) {
+    const std::vector<std::string> candidates = bench.candidates(quarter.most, false);
+    if (const auto best = std::ranges::find_if(candidates, reads_packed); best != candidates.end())
+      routes.insert(*best);
+  }
+  return routes;
+}
+
+// What the probes of a range show of one finalist.
+struct Record {
+  double mean = 0;  // of the logarithm of its time
+  double worst_cliff = 0;
+  bool is_in_doubt = false;  // as the one route for all of the range
+  bool is_best_rival = false;
+};
+
+// The heuristic's fastest rival, and the fastest that a compact plan can take if that beats the heuristic too.
+std::set<std::string> best_rivals(const Timings& ranked) {
+  std::set<std::string> rivals;
+  bool is_ahead = true;
+  for (const TimedRoute& timing : ranked) {
+    if (timing.route == kHeuristic) {
+      is_ahead = false;
+    } else if (rivals.empty() || (is_ahead && reads_packed(timing.route))) {
+      rivals.insert(timing.route);
+    }
+    if (reads_packed(timing.route)) break;
+  }
+  return rivals;
+}
+
+std::map<std::string, Record> probe(RouteBench& bench, const std::vector<std::string>& names, const TokenRange& range) {
   const std::vector<std::int64_t> probes = probes_of(range);
-  std::map<std::string, double> mean;  // of the logarithm of its time
-  std::map<std::string, double> worst_cliff;
-  std::map<std::string, double> worst_lag;
-  std::set<std::string> unproven;
-  for (const TimedRoute& timing : finalists) mean[timing.route] = kFocusShare * std::log(timing.time_us);
-  const std::vector<std::string> names = names_of(finalists);
   const auto heuristic = static_cast<std::size_t>(std::ranges::find(names, kHeuristic) - names.begin());
+  std::map<std::string, Record> records;
   for (const std::int64_t m : probes) {
-    const std::vector<double> times = bench.time_us(names, m, kRefine);
+    const std::vector<double> times = bench.time_us(names, m, range.is_prefill() ? kVary : kRefine);
     // A cliff is where a route loses to what the user would have had without us.
-    const double edge = (heuristic < names.size() ? times[heuristic] : kContender * std::ranges::min(times)) + kNoiseUs;
+    const double stock = heuristic < names.size() ? times[heuristic] : kContender * std::ranges::min(times);
     const std::vector<double> lags = lags_of(times);
     for (std::size_t i = 0; i < names.size(); ++i) {
-      worst_lag[names[i]] = std::max(worst_lag[names[i]], lags[i]);
-      mean[names[i]] += (1 - kFocusShare) * std::log(times[i]) / static_cast<double>(probes.size());
-      worst_cliff[names[i]] = std::max(worst_cliff[names[i]], std::log(times[i] / edge));
-      if (range.is_prefill() && i != heuristic && heuristic < names.size() && times[i] > kLeastWin * times[heuristic]) {
-        unproven.insert(names[i]);
-      }
+      Record& record = records[names[i]];
+      record.mean += std::log(times[i]) / static_cast<double>(probes.size());
+      record.worst_cliff = std::max(record.worst_cliff, std::log(times[i] / with_noise(stock)));
+      // At prefill the heuristic changes between the probes, and only a wide lead over it is safe.
+      const bool is_close = range.is_prefill() && kContender * times[i] > stock;
+      record.is_in_doubt |= is_close || lags[i] > kSteepestCliff || loses_to_compact(names, times, i);
     }
+    for (const std::string& rival : best_rivals(fastest_first(names, times))) records[rival].is_best_rival = true;
   }
+  return records;
+}
+
+RouteRanking rank_over_range(RouteBench& bench, const std::vector<std::string>& routes, const TokenRange& range) {
+  // Long calls back to back make the card throttle.
+  Timings finalists = measure(bench, routes, range.focus, range.is_prefill() ? kVary : kFinal);
+  std::map<std::string, Record> records = probe(bench, names_of(finalists), range);
+  const bool has_heuristic = records.contains(std::string(kHeuristic));
   const auto verdict = [&](const TimedRoute& timing) {
-    const double cliff = worst_cliff[timing.route];
-    const bool is_too_steep = heuristic < names.size() && cliff > kSteepestCliff;
-    return mean[timing.route] + kCliffWeight * cliff + (is_too_steep ? kBehindTheRest : 0);
+    const Record& record = records[timing.route];
+    const bool is_too_steep = has_heuristic && record.worst_cliff > kSteepestCliff;
+    return (kFocusShare * std::log(timing.time_us)) + ((1 - kFocusShare) * record.mean) +
+           (kCliffWeight * record.worst_cliff) + (is_too_steep ? kBehindTheRest : 0);
   };
   std::erase_if(finalists, [&](const TimedRoute& timing) {
-    return !std::isfinite(verdict(timing)) || unproven.contains(timing.route);
+    const bool is_needless = range.is_prefill() && timing.route != kHeuristic && !records[timing.route].is_best_rival;
+    return is_needless || !std::isfinite(verdict(timing));
   });
   std::ranges::stable_sort(finalists, {}, verdict);
-  const bool lags = !finalists.empty() && worst_lag[finalists.front().route] > kSteepestCliff;
-  return {.finalists = finalists, .is_uneven = lags && !range.is_prefill()};
+  return {.finalists = finalists, .is_uneven = !finalists.empty() && records[finalists.front().route].is_in_doubt};
 }
 
 }  // namespace
@@ -146,13 +186,6 @@ std::vector<std::string> names_of(const Timings& timings) {
   std::vector<std::string> names(timings.size());
   std::ranges::transform(timings, names.begin(), &TimedRoute::route);
   return names;
-}
-
-std::vector<double> lags_of(const std::vector<double>& times) {
-  const double edge = std::ranges::min(times) + kNoiseUs;
-  std::vector<double> lags(times.size());
-  std::ranges::transform(times, lags.begin(), [&](double time) { return (time / edge) - 1; });
-  return lags;
 }
 
 std::vector<TokenRange> token_ranges(const reference::Layer& layer, const std::vector<std::int64_t>& loads) {
@@ -184,6 +217,16 @@ std::vector<std::int64_t> probes_of(const TokenRange& range) {
   return {probes.begin(), probes.end()};
 }
 
+std::vector<TokenRange> quarters_of(const TokenRange& range) {
+  const std::int64_t step = (range.most - range.least + 4) / 4;
+  std::vector<TokenRange> quarters;
+  for (std::int64_t least = range.least; least <= range.most; least += step) {
+    const std::int64_t most = std::min(least + step - 1, range.most);
+    quarters.push_back({least, most, most});
+  }
+  return quarters;
+}
+
 RouteRanking rank_routes(RouteBench& bench, const TokenRange& range, std::size_t breadth) {
   const std::int64_t m = range.focus;
   // Those that suit the range's top take all of it in as few tiles.
@@ -200,12 +243,18 @@ RouteRanking rank_routes(RouteBench& bench, const TokenRange& range, std::size_t
     const bool is_settled = timing.time_us > kRefinable * shortlist.front().time_us || range.is_prefill();
     finalists.insert(is_settled ? timing.route : refine(bench, timing.route, m));
   }
+  if (range.is_prefill()) finalists.merge(routes_of_compact_plans(bench, range));
   RouteRanking ranking = rank_over_range(bench, {finalists.begin(), finalists.end()}, range);
   ranking.screened = screened;
   return ranking;
 }
 
 std::string kind_of(const std::string& route) { return route.substr(0, route.find(':')); }
+
+bool reads_packed(const std::string& route) {
+  const std::string kind = kind_of(route);
+  return kind != "plain" && kind != "cublaslt";
+}
 
 std::string with_field(const std::string& route, const std::string& key, int value) {
   const std::string prefix = ":" + key + "=";

@@ -30,28 +30,29 @@ std::vector<TokenRange> token_ranges(const reference::Layer& layer, const std::v
 // range.
 std::vector<std::int64_t> probes_of(const TokenRange& range);
 
+// Of a prefill range. The cost model gives a compact plan one route for each.
+std::vector<TokenRange> quarters_of(const TokenRange& range);
+
 struct TimedRoute {
   std::string route;
   double time_us = 0;  // at the focus
 };
 
 struct RouteRanking {
-  // Best over the whole range first. At prefill, only the heuristic and those that beat it at every probe.
+  // Best over the whole range first. At prefill, only the heuristic and its best rivals.
   std::vector<TimedRoute> finalists;
   std::vector<TimedRoute> screened;
-  bool is_uneven = false;  // below prefill: at some probe the first is more than 3% behind another
+  bool is_uneven = false;  // the first may not be the right route for all of the range
 };
 
 std::vector<std::string> names_of(const std::vector<TimedRoute>& timings);
-
-// By what share each of these times at one M is behind the least, beyond their noise. Negative for those within it.
-std::vector<double> lags_of(const std::vector<double>& times);
 
 // `breadth` is how many candidates of each kind of kernel are screened.
 RouteRanking rank_routes(RouteBench& bench, const TokenRange& range, std::size_t breadth);
 
 // A route's name is its kind and then fields, as in "stream:width=8:along=8". A field of 0 is left out.
 std::string kind_of(const std::string& route);
+bool reads_packed(const std::string& route);
 std::string with_field(const std::string& route, const std::string& key, int value);
 
 }  // namespace thinmm::perf

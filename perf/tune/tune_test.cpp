@@ -1,7 +1,9 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <functional>
 #include <map>
+#include <set>
 
 #include "perf/tune/range_split.hpp"
 #include "perf/tune/tuner.hpp"
@@ -11,9 +13,18 @@ namespace {
 
 using testing::ElementsAre;
 using testing::Field;
+using testing::FieldsAre;
+
+// Below prefill every M is timed, and no launches are asked for.
+class DecodeBench : public RouteBench {
+  std::vector<std::size_t> launches(const std::string& /*route*/, std::int64_t least, std::int64_t /*most*/) override {
+    ADD_FAILURE() << "launches were asked for from M = " << least;
+    return {};
+  }
+};
 
 // Times that follow from a route's name.
-class KnownBench final : public RouteBench {
+class KnownBench final : public DecodeBench {
  public:
   std::vector<std::string> candidates(std::int64_t /*m*/, bool with_cublaslt) override {
     std::vector<std::string> routes{"stream:width=8", "stream:width=16", "stream:width=32", "plain:width=64"};
@@ -58,32 +69,8 @@ TEST(TuneSearch, CombinesHintsAndPrefersWhatHoldsOverTheRange) {
   EXPECT_THAT(ranking.screened, testing::Not(testing::Contains(Field(&TimedRoute::route, "stream:width=32"))));
 }
 
-TEST(TuneSearch, AtPrefillKeepsOnlyWhatBeatsTheHeuristicAtEveryProbe) {
-  class Bench final : public RouteBench {
-    std::vector<std::string> candidates(std::int64_t /*m*/, bool /*with_cublaslt*/) override {
-      return {"wide:width=256", "wide:width=192", "cublaslt"};
-    }
-    std::vector<double> time_us(const std::vector<std::string>& routes, std::int64_t m, Effort /*effort*/) override {
-      const std::map<std::string, double> at_m{
-          {"wide:width=256", m == 1089 ? 101 : 92}, {"wide:width=192", 97}, {"cublaslt", 100}};
-      std::vector<double> times(routes.size());
-      std::ranges::transform(routes, times.begin(), [&](const std::string& route) { return at_m.at(route); });
-      return times;
-    }
-  } bench;
-  TunedRange tuned{.range = {1025, 1152, 1152}};
-  tuned.ranking = rank_routes(bench, tuned.range, 24);
-  EXPECT_THAT(tuned.ranking.finalists,
-              ElementsAre(Field(&TimedRoute::route, "wide:width=192"), Field(&TimedRoute::route, "cublaslt")));
-  TunedRange with_a_wrong_winner = tuned;
-  choose_routes(tuned, [](const std::string& /*route*/) { return ""; });
-  EXPECT_THAT(tuned.chosen, ElementsAre(Field(&TimedRoute::route, "wide:width=192")));
-  choose_routes(with_a_wrong_winner, [](const std::string& /*route*/) { return "wrong"; });
-  EXPECT_THAT(with_a_wrong_winner.chosen, testing::IsEmpty());
-}
-
 // As the H200 times 8192 x 4096.
-class UnevenBench final : public RouteBench {
+class UnevenBench final : public DecodeBench {
  public:
   explicit UnevenBench(double plain_us = 21.6) : plain_us_(plain_us) {}
 
@@ -118,7 +105,6 @@ std::vector<std::tuple<std::int64_t, std::int64_t, std::string>> winners(RouteBe
 }
 
 TEST(TuneSplit, GivesEachStretchOfAnUnevenRangeItsOwnWinner) {
-  using testing::FieldsAre;
   // Whether it loses to the heuristic by 6% or by 2%.
   for (const double plain_us : {21.6, 20.7}) {
     UnevenBench uneven(plain_us);
@@ -128,6 +114,95 @@ TEST(TuneSplit, GivesEachStretchOfAnUnevenRangeItsOwnWinner) {
   }
   KnownBench even;
   EXPECT_THAT(winners(even, {33, 64, 64}), ElementsAre(FieldsAre(33, 64, "stream")));
+}
+
+TEST(TuneSplit, NeverPutsAPlainRouteWhereAPackedOneIsFaster) {
+  class Bench final : public DecodeBench {
+    std::vector<std::string> candidates(std::int64_t /*m*/, bool /*with_cublaslt*/) override {
+      return {"plain:width=64", "wide:width=160"};
+    }
+    std::vector<double> time_us(const std::vector<std::string>& routes, std::int64_t m, Effort /*effort*/) override {
+      const std::map<std::string, double> by_kind{{"plain", 20}, {"wide", m < 140 ? 19.6 : 22}, {"cublaslt", 25}};
+      std::vector<double> times(routes.size());
+      std::ranges::transform(routes, times.begin(), [&](auto& route) { return by_kind.at(kind_of(route)); });
+      return times;
+    }
+  } bench;
+  EXPECT_THAT(winners(bench, {129, 160, 160}), ElementsAre(FieldsAre(129, 139, "wide"), FieldsAre(140, 160, "plain")));
+}
+
+// The heuristic takes 100 us, but 120 with the kernel that it chooses at some M.
+class PrefillBench final : public RouteBench {
+ public:
+  std::set<std::int64_t> slow_kernel_at;
+  std::function<double(const std::string& route, std::int64_t m)> own_us;
+  std::function<std::string(std::int64_t m)> best_estimate = [](std::int64_t /*m*/) { return "wide:width=256"; };
+  std::set<std::int64_t> timed;
+
+  std::vector<std::string> candidates(std::int64_t m, bool /*with_cublaslt*/) override {
+    return {"plain:width=128", best_estimate(m)};
+  }
+  std::vector<double> time_us(const std::vector<std::string>& routes, std::int64_t m, Effort /*effort*/) override {
+    timed.insert(m);
+    const double heuristic = slow_kernel_at.contains(m) ? 120 : 100;
+    std::vector<double> times(routes.size());
+    std::ranges::transform(routes, times.begin(), [&](const std::string& route) {
+      if (route == "plain:width=128") return 130.0;
+      return route == "cublaslt" ? heuristic : own_us(route, m);
+    });
+    return times;
+  }
+  std::vector<std::size_t> launches(const std::string& /*route*/, std::int64_t least, std::int64_t most) override {
+    std::vector<std::size_t> by_m;
+    for (std::int64_t m = least; m <= most; ++m) by_m.push_back(slow_kernel_at.count(m));
+    return by_m;
+  }
+
+  // The entries for 4097 to 4608 tokens.
+  std::vector<std::tuple<std::int64_t, std::int64_t, std::string>> entries(const std::string& wrong_route = "") {
+    const TokenRange whole{4097, 4608, 4608};
+    std::vector<std::tuple<std::int64_t, std::int64_t, std::string>> found;
+    for (const auto& [piece, ranking] : split_if_uneven(*this, {whole, rank_routes(*this, whole, 24)})) {
+      TunedRange tuned{.range = piece, .ranking = ranking};
+      choose_routes(tuned, [&](const std::string& route) { return route == wrong_route ? "wrong" : ""; });
+      for (const TimedRoute& chosen : tuned.chosen) found.emplace_back(piece.least, piece.most, chosen.route);
+    }
+    return found;
+  }
+};
+
+TEST(TunePrefill, FindsEverySlowMOfTheHeuristicWithoutTimingThemAll) {
+  PrefillBench bench;
+  bench.slow_kernel_at = {4111, 4300, 4301, 4302, 4303, 4320};
+  bench.own_us = [](const std::string& /*route*/, std::int64_t /*m*/) { return 104; };
+  EXPECT_THAT(bench.entries(),
+              ElementsAre(FieldsAre(4111, 4111, "wide:width=256"), FieldsAre(4300, 4303, "wide:width=256"),
+                          FieldsAre(4320, 4320, "wide:width=256")));
+  EXPECT_LT(bench.timed.size(), 30U);
+}
+
+TEST(TunePrefill, EndsAnEntryWhereItsRouteNeedsAnotherWave) {
+  PrefillBench bench;
+  bench.own_us = [](const std::string& /*route*/, std::int64_t m) { return m <= 4269 ? 95 : 105; };
+  EXPECT_THAT(bench.entries(), ElementsAre(FieldsAre(4097, 4269, "wide:width=256")));
+  EXPECT_THAT(bench.entries("wide:width=256"), testing::IsEmpty());
+}
+
+TEST(TunePrefill, TriesTheRouteThatACompactPlanTakesInEachQuarter) {
+  PrefillBench bench;
+  bench.best_estimate = [](std::int64_t m) { return m <= 4224 ? "wide:width=352" : "wide:width=256"; };
+  bench.own_us = [](const std::string& route, std::int64_t m) {
+    return route == "wide:width=352" && m <= 4224 ? 94 : 104;
+  };
+  EXPECT_THAT(bench.entries(), ElementsAre(FieldsAre(4097, 4224, "wide:width=352")));
+}
+
+TEST(TunePrefill, LeavesTheHeuristicOnlyForAGain) {
+  PrefillBench bench;
+  bench.own_us = [](const std::string& /*route*/, std::int64_t /*m*/) { return 99.5; };
+  EXPECT_THAT(bench.entries(), testing::IsEmpty());
+  bench.own_us = [](const std::string& /*route*/, std::int64_t /*m*/) { return 98; };
+  EXPECT_THAT(bench.entries(), ElementsAre(FieldsAre(4097, 4608, "wide:width=256")));
 }
 
 TEST(TuneSearch, EditsOneFieldOfAName) {

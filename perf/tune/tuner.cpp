@@ -18,12 +18,13 @@ using nlohmann::json;
 constexpr int kTableVersion = 1;
 constexpr int kTimingsVersion = 1;
 
-// Strictly, against FP64, at each M where the route was timed.
+// Strictly, against FP64, at the range's probes. At prefill, where a call is long to judge, at its ends.
 std::string check_route(harness::Worker& worker, const TunedRange& tuned, const std::string& route,
                         std::uint64_t seed) {
   reference::Case test{.plans = {reference::weights_of(tuned.layer, seed)}};
   test.plans.front().route = route;
   for (const std::int64_t m : probes_of(tuned.range)) {
+    if (tuned.range.is_prefill() && m != tuned.range.least && m != tuned.range.most) continue;
     test.steps.push_back({.call = {.m = m, .rows = tuned.layer.rows_at(m), .seed = seed}});
   }
   const harness::Verdict verdict = harness::run_case(worker, test);
@@ -57,7 +58,7 @@ void choose_routes(TunedRange& tuned, const RouteCheck& check) {
     }
     tuned.chosen.push_back(finalist);
     kinds.insert(kind);
-    if (tuned.range.is_prefill() || (kind != "plain" && kind != "cublaslt")) return;
+    if (tuned.range.is_prefill() || reads_packed(finalist.route)) return;
   }
 }
 

@@ -1,10 +1,12 @@
 #include "perf/tune/handlers.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <numeric>
 #include <optional>
+#include <thread>
 
 #include "perf/gpu/gpu_timer.hpp"
 #include "perf/tune/launches.hpp"
@@ -62,7 +64,7 @@ class Rig {
       for (int round = 0; round < effort.rounds; ++round) {
         for (std::size_t turn = 0; turn < routes.size(); ++turn) {
           const std::size_t i = (round + copy) % 2 == 0 ? turn : routes.size() - 1 - turn;
-          if (graphs[i]) samples[i].push_back(timer_.cold_us(*graphs[i]));
+          if (graphs[i]) samples[i].push_back(time_and_rest(*graphs[i]));
         }
       }
       for (std::size_t i = 0; i < routes.size(); ++i) {
@@ -100,6 +102,14 @@ class Rig {
   };
 
   harness::Candidate& library() { return context_->candidate(0); }
+
+  // Long calls back to back reach the card's power limit, and their times then scatter by a tenth.
+  double time_and_rest(harness::Graph& graph) {
+    constexpr double kRestOfAFlushUs = 100;
+    const double time_us = timer_.cold_us(graph);
+    std::this_thread::sleep_for(std::chrono::duration<double, std::micro>(time_us - kRestOfAFlushUs));
+    return time_us;
+  }
 
   void prepare(const reference::Weights& weights) {
     harness::Device& device = context_->device();

@@ -162,7 +162,6 @@ std::map<std::string, Record> probe(RouteBench& bench, const std::vector<std::st
 }
 
 RouteRanking rank_over_range(RouteBench& bench, const std::vector<std::string>& routes, const TokenRange& range) {
-  // Long calls back to back make the card throttle.
   Timings finalists = measure(bench, routes, range.focus, range.is_prefill() ? kVary : kFinal);
   std::map<std::string, Record> records = probe(bench, names_of(finalists), range);
   const bool has_heuristic = records.contains(std::string(kHeuristic));

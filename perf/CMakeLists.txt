@@ -29,7 +29,8 @@ add_library(thinmm_timing STATIC worker/host_instruments.cpp worker/sketch.cpp)
 target_link_libraries(thinmm_timing PUBLIC thinmm_samples thinmm_server)
 if(THINMM_CUDA)
   target_sources(thinmm_timing PRIVATE gpu/sketch_kernels.cu gpu/timer_kernels.cu)
-  thinmm_cold_sources(thinmm_timing gpu/card_monitor.cpp gpu/gpu_instruments.cpp gpu/gpu_timer.cpp gpu/kernel_trace.cpp)
+  thinmm_cold_sources(thinmm_timing gpu/card_monitor.cpp gpu/gpu_instruments.cpp gpu/gpu_timer.cpp
+                      gpu/graph_nodes.cpp gpu/kernel_trace.cpp)
   find_path(THINMM_CUPTI_INCLUDE_DIR cupti_activity.h
             HINTS ${CUDAToolkit_INCLUDE_DIRS} ${CUDAToolkit_BIN_DIR}/../extras/CUPTI/include)
   if(THINMM_CUPTI_INCLUDE_DIR)

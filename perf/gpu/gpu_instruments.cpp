@@ -4,6 +4,7 @@
 #include "harness/server/device/cuda_check.hpp"
 #include "perf/gpu/card_monitor.hpp"
 #include "perf/gpu/gpu_timer.hpp"
+#include "perf/gpu/graph_nodes.hpp"
 #include "perf/gpu/kernel_trace.hpp"
 #include "perf/gpu/timer_kernels.hpp"
 #include "perf/worker/instruments.hpp"
@@ -39,13 +40,7 @@ double peak_bytes_per_us() {
 
 // Other nodes hand work to the host or to another stream, or keep memory between replays.
 std::optional<std::string> inspect_nodes(cudaGraph_t graph, std::size_t& kernels) {
-  std::size_t count = 0;
-  cuda_check(cudaGraphGetNodes(graph, nullptr, &count), "counting a graph's nodes");
-  std::vector<cudaGraphNode_t> nodes(count);
-  if (count > 0) cuda_check(cudaGraphGetNodes(graph, nodes.data(), &count), "listing a graph's nodes");
-  for (cudaGraphNode_t node : nodes) {
-    cudaGraphNodeType type{};
-    cuda_check(cudaGraphNodeGetType(node, &type), "reading a graph node's type");
+  for (auto [node, type] : nodes_of(graph)) {
     if (type == cudaGraphNodeTypeKernel) {
       ++kernels;
     } else if (type == cudaGraphNodeTypeGraph) {

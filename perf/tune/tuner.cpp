@@ -18,13 +18,12 @@ using nlohmann::json;
 constexpr int kTableVersion = 1;
 constexpr int kTimingsVersion = 1;
 
-// Strictly, against FP64, at the range's probes. At prefill, where a call is long to judge, at its ends.
+// Strictly, against FP64, at the range's probes.
 std::string check_route(harness::Worker& worker, const TunedRange& tuned, const std::string& route,
                         std::uint64_t seed) {
   reference::Case test{.plans = {reference::weights_of(tuned.layer, seed)}};
   test.plans.front().route = route;
   for (const std::int64_t m : probes_of(tuned.range)) {
-    if (tuned.range.is_prefill() && m != tuned.range.least && m != tuned.range.most) continue;
     test.steps.push_back({.call = {.m = m, .rows = tuned.layer.rows_at(m), .seed = seed}});
   }
   const harness::Verdict verdict = harness::run_case(worker, test);

@@ -100,6 +100,33 @@ TEST_P(Ext, XAndYMayBeColumnBlocksOfOneBuffer) {
   EXPECT_EQ(download(buffer, 3 * kPitch).back(), 0x4480);  // 1024
 }
 
+TEST_P(Ext, Fp32WeightsWriteFp32WithOrWithoutTheFlag) {
+  const std::vector<float> values(kRows * kColumns, 257);  // Too many bits for BF16.
+  const Memory data = allocate(values.size() * sizeof(float));
+  copy(data.get(), values.data(), values.size() * sizeof(float));
+  const Memory x = upload(Bits(kColumns, kOne));
+  for (const std::uint32_t flags : {0U, std::uint32_t{THINMM_Y_F32}}) {
+    thinmm_weights weights = describe(data, flags);
+    weights.dtype = THINMM_F32;
+    const Plan plan = prepare(weights);
+    const Memory y = upload(Bits(2 * kRows));
+    const Memory workspace = upload(Bits((thinmm_workspace_bytes(plan.get()) / 2) + 1));
+    const thinmm_call call{.struct_size = sizeof(thinmm_call),
+                           .x = x.get(),
+                           .m = 1,
+                           .ldx = kColumns,
+                           .y = y.get(),
+                           .ldy = kRows,
+                           .rows = kRows,
+                           .workspace = workspace.get(),
+                           .workspace_bytes = thinmm_workspace_bytes(plan.get())};
+    ASSERT_EQ(thinmm_project(plan.get(), &call, nullptr), THINMM_OK) << thinmm_last_error();
+    std::vector<float> results(kRows);
+    copy(results.data(), y.get(), results.size() * sizeof(float));
+    EXPECT_THAT(results, testing::Each(257.0F * kColumns)) << "flags " << flags;
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Host, Ext, testing::Values(THINMM_HOST));
 INSTANTIATE_TEST_SUITE_P(Gpu, Ext, testing::Values(0));
 

@@ -21,6 +21,7 @@ thinmm_joined_sources(thinmm_core core
   dispatch/dispatcher.cpp
   dispatch/route_name.cpp
   dispatch/table.cpp
+  dispatch/tails.cpp
   dispatch/words.cpp
   format/host_packer.cpp
   host/product.cpp

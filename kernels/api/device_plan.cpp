@@ -76,11 +76,11 @@ class DevicePlan final : public thinmm_plan {
 
   void project(const thinmm_call& call, void* stream) const override {
     require_own_device();
-    const auto choices = choices_.choices_for(problem_of(call), static_cast<cudaStream_t>(stream));
-    for (const Choice& choice : in_order(*choices)) {
-      if (run(choice.route, choices->dispatcher->card(), call, static_cast<cudaStream_t>(stream))) return;
+    const auto choices = choices_for(call, static_cast<cudaStream_t>(stream));
+    for (const Choice& choice : choices->in_order) {
+      if (run(choice, choices->dispatcher->card(), call, static_cast<cudaStream_t>(stream))) return;
     }
-    declined(in_order(*choices).back());
+    declined(choices->in_order.back());
   }
 
   void unpack(void* out, std::int64_t ld, void* stream) const override {
@@ -112,7 +112,7 @@ class DevicePlan final : public thinmm_plan {
     if (!dispatcher().permits(route))
       unsupported("The route ", name, " does not suit this plan's format, flags or card.");
     if (route.kernel() == Kernel::kLibrary) library().load({route}, allocator_, cudaStreamPerThread);
-    forced_ = Choice{route, "forced"};
+    forced_ = route;
   }
 
   void search(Search what, std::int64_t m, std::int64_t rows) override {
@@ -130,8 +130,8 @@ class DevicePlan final : public thinmm_plan {
   }
 
   [[nodiscard]] Explanation explain(const thinmm_call& call) const override {
-    const auto choices = choices_.choices_for(problem_of(call), nullptr);
-    const std::span<const Choice> list = in_order(*choices);
+    const auto choices = choices_for(call, nullptr);
+    const std::vector<Choice>& list = choices->in_order;
     const auto taken = std::ranges::find_if(
         list, [&](const Choice& choice) { return takes(choice.route, choices->dispatcher->card(), call); });
     if (taken == list.end()) declined(list.back());
@@ -160,8 +160,11 @@ class DevicePlan final : public thinmm_plan {
     unsupported("The route ", dispatch::name_of(choice.route), " does not take a call of this size or alignment.");
   }
 
-  [[nodiscard]] std::span<const Choice> in_order(const api::Choices& choices) const {
-    return forced_ ? std::span(&*forced_, 1) : std::span(choices.in_order);
+  [[nodiscard]] std::shared_ptr<const api::Choices> choices_for(const thinmm_call& call, cudaStream_t stream) const {
+    std::shared_ptr<const api::Choices> usual = choices_.choices_for(problem_of(call), stream);
+    if (!forced_) return usual;
+    const Choice forced = usual->dispatcher->choice_of(*forced_, problem_of(call), "forced");
+    return std::make_shared<const api::Choices>(api::Choices{usual->dispatcher, {forced}});
   }
 
   [[nodiscard]] bool takes(const Route& route, const Card& card, const thinmm_call& call) const {
@@ -169,9 +172,10 @@ class DevicePlan final : public thinmm_plan {
     return route.kernel() == Kernel::kGeneral || (library_ && library_->accepts(route, call));
   }
 
-  bool run(const Route& route, const Card& card, const thinmm_call& call, cudaStream_t stream) const {
+  bool run(const Choice& choice, const Card& card, const thinmm_call& call, cudaStream_t stream) const {
+    const Route& route = choice.route;
     if (route.is_hopper_kernel()) {
-      return sm90::Launcher{card, operands(), weights_, f32_output_}.project(route, call, stream);
+      return sm90::Launcher{card, operands(), weights_, f32_output_}.project(route, choice.tail, call, stream);
     }
     if (route.kernel() == Kernel::kLibrary) return library_ && library_->project(route, call, stream);
     gpu::project_general(weights_.whole(), call, f32_output_, stream);
@@ -191,7 +195,7 @@ class DevicePlan final : public thinmm_plan {
   Weights weights_;
   api::ChoiceCache choices_;
   std::optional<library::LibraryRoutes> library_;
-  std::optional<Choice> forced_;
+  std::optional<Route> forced_;
   bool has_searched_ = false;
 
   mutable std::mutex mutex_;

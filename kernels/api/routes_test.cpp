@@ -4,6 +4,7 @@
 #include <future>
 #include <iostream>
 #include <optional>
+#include <thread>
 
 #include "api/ext_fixture.hpp"
 
@@ -168,6 +169,56 @@ TEST_P(Routes, TheWideKernelDealsOutEveryJobOnce) {
     SCOPED_TRACE(route);
     ASSERT_EQ(thinmm_force_route(plan.get(), route), THINMM_OK);
     expect_columns(plan, weights, 2651, nullptr);
+  }
+}
+
+// After a head that fills the card, beside one of each kernel, and with no rows left for a head.
+TEST_P(Routes, ATailTakesTheRowsThatItsHeadLeaves) {
+  constexpr std::int64_t kRaggedRows = 2571;
+  const Bits weights = normal_weights(kRaggedRows * kDepth, 1);
+  const Memory data = upload(weights);
+  const Plan plan = prepare(describe(data, THINMM_COMPACT, kRaggedRows, kDepth));
+  for (const auto& [route, m] : {std::pair{"wide:width=256:across=2:tail=1163", 3000},
+                                 {"wide:width=256:split=3:tail=75", 250},
+                                 {"packed:width=128:across=2:split=3:tail=139", 250},
+                                 {"wide:width=64:tail=2571", 100}}) {
+    SCOPED_TRACE(route);
+    ASSERT_EQ(thinmm_force_route(plan.get(), route), THINMM_OK);
+    expect_columns(plan, weights, m, nullptr);
+  }
+}
+
+// Each call turns a token's values by half and one more, into the buffer that the call before it read. So a tail reads
+// what the last head wrote, and a head of few CTAs is still at work long after its own tail.
+TEST_P(Routes, ATailBesideItsHeadKeepsTheStreamsOrder) {
+  constexpr std::int64_t kTokens = 16;
+  constexpr std::int64_t kCalls = 40;
+  constexpr std::int64_t kTurn = kDepth / 2 + 1;
+  Bits weights(kDepth * kDepth);
+  for (std::int64_t row = 0; row < kDepth; ++row) weights[row * kDepth + (row + kTurn) % kDepth] = kOne;
+  const Bits first = normal_weights(kTokens * kDepth, 1);
+  Bits expected = first;
+  for (auto token = expected.begin(); token != expected.end(); token += kDepth) {
+    std::rotate(token, token + kCalls * kTurn % kDepth, token + kDepth);
+  }
+  const Memory data = upload(weights);
+  const Plan plan = prepare(describe(data, THINMM_COMPACT, kDepth, kDepth));
+  const Memory workspace = allocate(thinmm_workspace_bytes(plan.get()));
+  for (const char* route : {"wide:width=352:across=2:tail=64", "packed:width=128:across=2:tail=64"}) {
+    ASSERT_EQ(thinmm_force_route(plan.get(), route), THINMM_OK);
+    const std::array buffers{upload(first), upload(Bits(first.size()))};
+    // Otherwise each call would be over before the host has launched the next.
+    const auto hold_up = [](void*) { std::this_thread::sleep_for(std::chrono::milliseconds(100)); };
+    ASSERT_EQ(cudaLaunchHostFunc(nullptr, hold_up, nullptr), cudaSuccess);
+    thinmm_call call = call_of(kTokens, kDepth);
+    call.workspace = workspace.get();
+    call.workspace_bytes = thinmm_workspace_bytes(plan.get());
+    for (std::int64_t i = 0; i < kCalls; ++i) {
+      call.x = buffers.at(i % 2).get();
+      call.y = buffers.at(1 - i % 2).get();
+      ASSERT_EQ(thinmm_project(plan.get(), &call, nullptr), THINMM_OK) << thinmm_last_error();
+    }
+    EXPECT_TRUE(download(buffers.at(kCalls % 2), first.size()) == expected) << route;
   }
 }
 

@@ -2,18 +2,30 @@
 
 #include <algorithm>
 
+#include "dispatch/tails.hpp"
 #include "sm90/configs.hpp"
 
 namespace thinmm::dispatch {
 
 std::vector<Candidate> rank_candidates(const Card& card, const Operands& operands, const Problem& problem) {
   const sm90::Setting setting{card, operands, problem};
+  std::vector<Candidate> candidates = rank_first_launches(setting, &sm90::Kind::routes);
+  if (operands.batch_invariant) return candidates;
+  std::ranges::copy(candidates_with_tails(setting), std::back_inserter(candidates));
+  std::ranges::stable_sort(candidates, {}, &Candidate::estimate_ns);
+  return candidates;
+}
+
+std::vector<Candidate> rank_first_launches(const sm90::Setting& setting, decltype(&sm90::Kind::routes) list) {
+  const auto& [card, operands, problem] = setting;
   std::vector<Candidate> candidates;
   for (const Config& config : sm90::kConfigs) {
     const sm90::Kind& kind = sm90::kind_of(config.kernel);
-    for (const Route& route : kind.routes(config, setting)) {
+    if (kind.*list == nullptr) continue;
+    for (const Route& route : (kind.*list)(config, setting)) {
       const std::optional<sm90::Geometry> geometry = sm90::lay_out(route, card, operands, problem);
-      if (geometry) candidates.push_back({route, kind.estimate_ns(route.config, *geometry, setting, {})});
+      const sm90::Setting head{card, operands, problem.head(route.tail)};
+      if (geometry) candidates.push_back({route, kind.estimate_ns(route.config, *geometry, head, {})});
     }
   }
   std::ranges::stable_sort(candidates, {}, &Candidate::estimate_ns);

@@ -43,7 +43,8 @@ TEST(RouteName, RestoresItsRoute) {
   for (const char* name :
        {"stream:width=8:tiles=3:along=8:pace=95:lead=250:overlap=0",
         "packed:width=128:across=2:split=2:rows=120:evict=1:warm=2", "wide:width=304:across=2:split=3:overlap=2",
-        "general", "cublaslt", "cublaslt:id=66:swap=1:tile=20:stages=35:splitk=2:option=1:cluster=3"}) {
+        "wide:width=128:across=3:tail=256:pace=95", "general", "cublaslt",
+        "cublaslt:id=66:swap=1:tile=20:stages=35:splitk=2:option=1:cluster=3"}) {
     EXPECT_EQ(name_of(parse_route(name)), name);
   }
 }
@@ -169,7 +170,8 @@ TEST(Dispatch, GivesCompactPlansARouteThatFitsEveryCall) {
       const Dispatcher dispatcher(hopper(), operands, {});
       std::set<std::tuple<Kernel, int, int>> summations;
       for (const Problem problem : {Problem{1, 0, n}, {17, n - 1, 1}, {129, 3, n - 3}, {257, 0, n}, {1 << 20, 0, n}}) {
-        const Route route = dispatcher.choose(dispatcher.key_of(problem)).back().route;
+        const auto [route, reason, tail] = dispatcher.choose(dispatcher.key_of(problem)).back();
+        EXPECT_TRUE(route.tail == 0 || (tail && lay_out(tail->route, hopper(), operands, problem.tail(route.tail))));
         EXPECT_TRUE(lay_out(route, hopper(), operands, problem))
             << n << "x" << k << ", M = " << problem.m << ": " << name_of(route);
         summations.emplace(route.kernel(), route.config.along, route.config.split);
@@ -217,6 +219,48 @@ TEST(Dispatch, OnPartOfACardFitsPairsAndKeepsAnInvariantPlansSummation) {
       }
     }
   }
+}
+
+Choice first_choice(const Operands& operands, const Problem& problem) {
+  return Dispatcher(measured_card("NVIDIA H200"), operands, {}).choose(problem).front();
+}
+
+TEST(Tails, TakeTheRowsOfANearlyEmptyLastRoundAfterTheHead) {
+  // 198 runs of 128 rows by 4 of 256 tokens are six rounds of 132 jobs.
+  for (const auto& [first_row, tail] : {std::pair{0, 256}, {3, 259}}) {
+    const Choice choice = first_choice(compact(25603, 5120), {1024, first_row, 25600});
+    EXPECT_EQ(choice.route.tail, tail);
+    EXPECT_THAT(choice.tail, testing::Optional(testing::Field(&Tail::is_beside, false)));
+  }
+}
+
+TEST(Tails, TakeTheJobThatHasNoClusterBesideTheHead) {
+  const Operands operands = compact(5120, 12800);
+  const Choice choice = first_choice(operands, {256, 0, 5120});
+  EXPECT_EQ(std::pair(choice.route.config.split, choice.route.tail), std::pair(3, 128));
+  const Tail tail = choice.tail.value_or(Tail{});
+  ASSERT_TRUE(tail.is_beside);
+  const Card card = measured_card("NVIDIA H200");
+  EXPECT_EQ(lay_out(choice.route, card, operands, {256, 0, 5120}).value_or(Geometry{}).ctas(), 117);
+  EXPECT_THAT(lay_out(tail.route, card, operands, {256, 4992, 128}).value_or(Geometry{}).ctas(),
+              testing::AllOf(testing::Gt(0), testing::Le(15)));
+}
+
+TEST(Tails, ReadOnlyPackedWeightsAndAreNoneWhereTheCallIsShorter) {
+  const Table table = table_of("dtype=bf16 rows=512 k=1024 m=4096 route=wide:width=256:tail=128\n");
+  const Dispatcher dispatcher(hopper(), bf16(512, 1024), std::array{&table});
+  const Choice choice = dispatcher.choose({4096, 0, 512}).front();
+  EXPECT_THAT(name_of(choice.tail.value_or(Tail{}).route), testing::ContainsRegex("^(packed|wide)"));
+  EXPECT_FALSE(dispatcher.choice_of(choice.route, {4096, 0, 128}, "").tail);
+}
+
+TEST(Tails, AreNotForBatchInvariantPlans) {
+  Operands operands = compact(25600, 5120);
+  operands.batch_invariant = true;
+  Route route = first_choice(operands, {1024, 0, 25600}).route;
+  EXPECT_EQ(route.tail, 0);
+  route.tail = 256;
+  EXPECT_FALSE(Dispatcher(measured_card("NVIDIA H200"), operands, {}).permits(route));
 }
 
 TEST(Dispatch, SamplesEveryCompiledKernel) {

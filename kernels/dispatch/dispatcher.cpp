@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "dispatch/tails.hpp"
 #include "plan/error.hpp"
 #include "sm90/configs.hpp"
 #include "sm90/cost.hpp"
@@ -26,6 +27,8 @@ std::int64_t size_class(std::int64_t m) {
   const auto step = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(m)) / 32);
   return std::min(round_up(m, std::max<std::int64_t>(step, 8)), kMaxLaunchTokens);
 }
+
+Problem sized(const Problem& problem) { return {size_class(problem.m), problem.first_row, problem.rows}; }
 
 }  // namespace
 
@@ -90,12 +93,18 @@ Dispatcher::Summation Dispatcher::best_single_summation() const {
 }
 
 bool Dispatcher::permits(const Route& route) const {
-  return sm90::can_read(route, card_, operands_) && (!fixed_summation_ || Summation::of(route) == *fixed_summation_);
+  if (!sm90::can_read(route, card_, operands_)) return false;
+  return !fixed_summation_ || (Summation::of(route) == *fixed_summation_ && route.tail == 0);
+}
+
+Choice Dispatcher::choice_of(const Route& route, const Problem& problem, std::string reason) const {
+  Choice choice{route, std::move(reason)};
+  if (const auto planned = plan_tail(route, {card_, operands_, sized(problem)})) choice.tail = planned->tail;
+  return choice;
 }
 
 std::optional<Candidate> Dispatcher::best_estimate(const Problem& problem) const {
-  const Problem sized{size_class(problem.m), problem.first_row, problem.rows};
-  for (const Candidate& candidate : rank_candidates(card_, operands_, sized)) {
+  for (const Candidate& candidate : rank_candidates(card_, operands_, sized(problem))) {
     if (permits(candidate.route)) return candidate;
   }
   return std::nullopt;
@@ -123,7 +132,8 @@ std::vector<Choice> Dispatcher::choose(const Problem& problem) const {
   for (const auto& [entry, source] : listed_) {
     if (entry.rows != problem.rows || problem.m < entry.least_m || problem.m > entry.most_m) continue;
     if (entry.route.is_hopper_kernel() && !sm90::lay_out(entry.route, card_, operands_, problem)) continue;
-    choices.push_back({entry.route, join("tuned for M = ", entry.least_m, " to ", entry.most_m, " in ", source)});
+    choices.push_back(
+        choice_of(entry.route, problem, join("tuned for M = ", entry.least_m, " to ", entry.most_m, " in ", source)));
     if (entry.route.kernel() != Kernel::kLibrary) return choices;
   }
   const std::optional<Candidate> estimated = best_estimate(problem);
@@ -133,7 +143,8 @@ std::vector<Choice> Dispatcher::choose(const Problem& problem) const {
   } else if (fixed_summation_) {
     choices.push_back({estimated->route, "the cost model's best among routes with this plan's one order of summation"});
   } else {
-    choices.push_back({estimated->route, "the cost model's best, as no table has a usable route for this size"});
+    choices.push_back(
+        choice_of(estimated->route, problem, "the cost model's best, as no table has a usable route for this size"));
   }
   return choices;
 }
@@ -146,6 +157,7 @@ std::vector<Route> Dispatcher::sample_routes() const {
     if (fits && permits(route)) routes.push_back(route);
   };
   for (const Config& config : sm90::kConfigs) add(sample_route(config));
+  std::ranges::for_each(samples_with_tails(), add);
   add(kHeuristic);
   add(kGeneral);
   return routes;

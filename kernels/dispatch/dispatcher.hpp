@@ -17,6 +17,7 @@ namespace thinmm::dispatch {
 struct Choice {
   Route route;
   std::string reason;
+  std::optional<Tail> tail;  // where the route leaves rows of the problem to a second launch
 };
 
 class Dispatcher {
@@ -29,6 +30,9 @@ class Dispatcher {
 
   // In order of preference. All but the last are cuBLASLt routes, which may decline a call; the last takes any.
   [[nodiscard]] std::vector<Choice> choose(const Problem& problem) const;
+
+  // For a route that the plan permits.
+  [[nodiscard]] Choice choice_of(const Route& route, const Problem& problem, std::string reason) const;
 
   // Problems with the same key get the same choices.
   [[nodiscard]] Problem key_of(const Problem& problem) const;

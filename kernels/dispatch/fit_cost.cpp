@@ -50,6 +50,7 @@ Trial trial_of(const nlohmann::json& range, const Card& card) {
               {.m = range.at("m"), .rows = range.at("rows")}};
   for (const nlohmann::json& timed : range.at("screened")) {
     const Route route = parse_route(timed.at("route").get<std::string>());
+    if (route.tail != 0) continue;  // the time of two launches
     const auto geometry = sm90::lay_out(route, card, trial.operands, trial.problem);
     const bool is_heuristic = route.kernel() == Kernel::kLibrary && route.algorithm.id < 0;
     if (sm90::is_compiled(route) && (geometry || (is_heuristic && type == format::Type::kBf16))) {

@@ -42,6 +42,7 @@ std::vector<Field> fields_of(Route& route) {
                             {"along", &route.config.along, 1, 32},
                             {"split", &route.config.split, 1, kMaxSplit},
                             {"rows", only(kind.has_rows, route.rows), 0, 256},
+                            {"tail", only(kind.routes_with_tails != nullptr, route.tail), 0, kMaxKernelExtent},
                             {"pace", &route.pace, 0, 200},
                             {"lead", &route.lead, 0, 4000},
                             {"evict", only(kind.has_cache_hints, route.evict), 0, 1},

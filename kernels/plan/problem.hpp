@@ -25,6 +25,15 @@ struct Problem {
   std::int64_t m = 0;
   std::int64_t first_row = 0;
   std::int64_t rows = 0;
+
+  // The rows before a tail of this many, and the tail. A problem that has no more rows than that is all head.
+  [[nodiscard]] Problem head(std::int64_t tail_rows) const {
+    return {m, first_row, tail_rows < rows ? rows - tail_rows : rows};
+  }
+  [[nodiscard]] Problem tail(std::int64_t tail_rows) const {
+    const std::int64_t head_rows = head(tail_rows).rows;
+    return {m, first_row + head_rows, rows - head_rows};
+  }
 };
 
 // The Hopper kernels index in 32 bits, and their grid has at most 65,535 runs of rows.

@@ -26,6 +26,7 @@ struct Route {
   Config config;
 
   int rows = 0;  // packed: rows of W in a CTA; 0 for all that its warpgroups hold
+  int tail = 0;  // packed and wide: the call's last rows, which are left to a second launch
 
   // Hints to the memory system.
   int pace = 0;     // the percentage of DRAM's peak bandwidth at which loads are asked for; 0 for no limit
@@ -38,6 +39,12 @@ struct Route {
 
   [[nodiscard]] Kernel kernel() const { return config.kernel; }
   [[nodiscard]] bool is_hopper_kernel() const { return kernel() != Kernel::kLibrary && kernel() != Kernel::kGeneral; }
+};
+
+// The second launch of a route with a tail.
+struct Tail {
+  Route route;
+  bool is_beside = false;  // on SMs that the first leaves idle, and not after it
 };
 
 }  // namespace thinmm

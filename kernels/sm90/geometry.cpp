@@ -53,9 +53,10 @@ std::optional<Geometry> lay_out(const Route& route, const Card& card, const Oper
              .jobs = {.split = static_cast<uint32_t>(config.split)},
              .hints = {.evict = route.evict != 0, .warm = static_cast<Warm>(route.warm)}};
   g.tiling.steps = ceil_div<std::int64_t>(operands.k, config.stage_columns());
-  cut_rows(route, operands, problem, g);
-  cut_tokens(config, problem, g);
-  if (!kind.place(route, {card, operands, problem}, g)) return std::nullopt;
+  const Problem head = problem.head(route.tail);
+  cut_rows(route, operands, head, g);
+  cut_tokens(config, head, g);
+  if (!kind.place(route, {card, operands, head}, g)) return std::nullopt;
   // A launch that overlaps the previous one would otherwise pile its CTAs on the SMs that are free first.
   if (g.ctas() <= card.sms) g.shared_bytes = std::max<uint32_t>(g.shared_bytes, card.shared_bytes / 2 + 1);
   return g;
@@ -67,6 +68,13 @@ bool launch_every_job(const Route& route, const Card& card, Geometry& geometry) 
   geometry.grid = {jobs.split, jobs.token_jobs, jobs.row_jobs};
   geometry.hints.schedule = schedule_of(route, card, geometry, 1.0 * geometry.tiling.steps / jobs.split);
   return jobs.row_jobs <= kMaxGridExtent;
+}
+
+int tail_after(uint32_t jobs, const Geometry& whole, const Operands& operands, const Problem& problem) {
+  const uint32_t row_jobs = jobs / whole.jobs.token_jobs;
+  if (row_jobs == 0 || row_jobs >= whole.jobs.row_jobs) return 0;
+  const std::int64_t end_tile = whole.tiling.first_tile + row_jobs * whole.tiling.cta_tiles;
+  return static_cast<int>(problem.first_row + problem.rows - end_tile * format::kTileRows / operands.terms());
 }
 
 // CTAs that wait for an SM start at different times, and no schedule holds for them. On part of a card the SMs are the

@@ -27,11 +27,14 @@ struct Geometry {
 // Whether the plan has the copy of W that the route reads, on a card that can run it.
 bool can_read(const Route& route, const Card& card, const Operands& operands);
 
-// Empty where the route does not fit the problem or the card.
+// Of the launch that takes the rows before the route's tail. Empty where it does not fit the problem or the card.
 std::optional<Geometry> lay_out(const Route& route, const Card& card, const Operands& operands, const Problem& problem);
 
 // For the kinds that have a cluster for each job.
 bool launch_every_job(const Route& route, const Card& card, Geometry& geometry);
+
+// The tail that leaves the launch at most this many jobs, of whole runs of rows. 0 where that is all or none of them.
+int tail_after(std::uint32_t jobs, const Geometry& whole, const Operands& operands, const Problem& problem);
 
 // Spreads the call's weights over this many stages of a CTA.
 Schedule schedule_of(const Route& route, const Card& card, const Geometry& geometry, double stages);

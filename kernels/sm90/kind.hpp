@@ -32,7 +32,9 @@ struct Kind {
   bool (*place)(const Route&, const Setting&, Geometry&) = nullptr;
   // The routes of one compiled kernel that are worth an estimate, with the usual hints. They need not fit.
   std::vector<Route> (*routes)(const Config&, const Setting&) = nullptr;
-  // From cold L2, in nanoseconds.
+  // More of them, each with a tail. Null for a kind whose routes have no such field.
+  std::vector<Route> (*routes_with_tails)(const Config&, const Setting&) = nullptr;
+  // Of one launch from cold L2, in nanoseconds.
   double (*estimate_ns)(const Config&, const Geometry&, const Setting&, const CostConstants&) = nullptr;
 };
 

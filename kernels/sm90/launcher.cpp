@@ -75,9 +75,11 @@ Params params_of(const Launcher& launcher, const Route& route, const Geometry& g
           .out = output_of(launcher, route, call)};
 }
 
-const void* entry_for(const Config& config, const Output& out) {
+const void* entry_for(const Config& config, const Params& params) {
+  const Output& out = params.out;
+  const bool is_usual = out.by_tiles && out.bias == nullptr && params.hints.part == Part::kAlone;
   const Ending usual = out.pairs ? Ending::kHiLo : Ending::kBf16;
-  const Ending ending = out.by_tiles && out.bias == nullptr && is_compiled_for(config, usual) ? usual : Ending::kAny;
+  const Ending ending = is_usual && is_compiled_for(config, usual) ? usual : Ending::kAny;
   return entries().at(config_index(config)).at(static_cast<std::size_t>(ending));
 }
 
@@ -121,8 +123,45 @@ std::array<void*, 5> bind(Arguments& arguments, const Launcher& launcher, const 
   return {&params};
 }
 
-void launch(const Launcher& launcher, const Route& route, const Geometry& geometry, const thinmm_call& call,
-            cudaStream_t stream) {
+struct Launch {
+  const Route& route;
+  Problem problem;
+  Geometry geometry;
+};
+
+struct Launches {
+  Launch head;
+  std::optional<Launch> tail;
+};
+
+std::optional<Launches> plan_launches(const Launcher& launcher, const Route& route, const std::optional<Tail>& tail,
+                                      const Problem& problem) {
+  std::optional<Geometry> head = lay_out(route, launcher.card, launcher.operands, problem);
+  if (!head) return std::nullopt;
+  const Problem rest = problem.tail(route.tail);
+  if (rest.rows == 0) return Launches{{route, problem, *head}};
+  if (!tail) return std::nullopt;
+  std::optional<Geometry> second = lay_out(tail->route, launcher.card, launcher.operands, rest);
+  if (!second) return std::nullopt;
+  if (tail->is_beside) {
+    head->hints.part = Part::kHead;
+    second->hints.part = Part::kTail;
+  }
+  return Launches{{route, problem.head(route.tail), *head}, Launch{tail->route, rest, *second}};
+}
+
+thinmm_call rows_of(thinmm_call call, const Problem& problem, bool f32_output) {
+  const std::int64_t skipped_bytes = (problem.first_row - call.first_row) * (f32_output ? 4 : 2);
+  call.y = static_cast<char*>(call.y) + skipped_bytes;
+  if (call.bias != nullptr) call.bias = static_cast<const char*>(call.bias) + skipped_bytes;
+  call.first_row = problem.first_row;
+  call.rows = problem.rows;
+  return call;
+}
+
+void launch(const Launcher& launcher, const Launch& planned, const thinmm_call& whole_call, cudaStream_t stream) {
+  const auto& [route, problem, geometry] = planned;
+  const thinmm_call call = rows_of(whole_call, problem, launcher.f32_output);
   Arguments arguments{params_of(launcher, route, geometry, call), geometry.jobs};
   std::array attributes{cudaLaunchAttribute{.id = cudaLaunchAttributeProgrammaticStreamSerialization,
                                             .val = {.programmaticStreamSerializationAllowed = route.overlap != 0}},
@@ -133,7 +172,7 @@ void launch(const Launcher& launcher, const Route& route, const Geometry& geomet
                                   stream,
                                   attributes.data(),
                                   geometry.jobs.split > 1 ? 2U : 1U};
-  gpu::check(cudaLaunchKernelExC(&config, entry_for(route.config, arguments.params.out),
+  gpu::check(cudaLaunchKernelExC(&config, entry_for(route.config, arguments.params),
                                  bind(arguments, launcher, route, call).data()),
              "launching the projection");
 }
@@ -153,7 +192,8 @@ void load_kernels(Card& card) {
 
 std::size_t workspace_bytes(std::int64_t k) { return 8 * realigned_pitch(k) * sizeof(std::uint16_t); }
 
-bool Launcher::project(const Route& route, const thinmm_call& call, cudaStream_t stream) const {
+bool Launcher::project(const Route& route, const std::optional<Tail>& tail, const thinmm_call& call,
+                       cudaStream_t stream) const {
   const std::int64_t pitch = realigned_pitch(operands.k);
   const std::int64_t ldx = call.m == 1 ? pitch : call.ldx;  // a single row's pitch is never used
   const bool in_place = is_mappable({call.x, call.m, operands.k, ldx});
@@ -166,14 +206,15 @@ bool Launcher::project(const Route& route, const thinmm_call& call, cudaStream_t
     part.ldx = ldx;
     part.y = static_cast<char*>(call.y) + token * call.ldy * (f32_output ? 4 : 2);
     // Whether a route fits does not depend on M, so only the first part can fail here.
-    const std::optional<Geometry> geometry = lay_out(route, card, operands, {part.m, call.first_row, call.rows});
-    if (!geometry) return false;
+    const std::optional<Launches> launches = plan_launches(*this, route, tail, {part.m, call.first_row, call.rows});
+    if (!launches) return false;
     if (!in_place) {
       gpu::realign({part.x, part.m, operands.k, ldx}, static_cast<std::uint16_t*>(call.workspace), pitch, stream);
       part.x = call.workspace;
       part.ldx = pitch;
     }
-    launch(*this, route, *geometry, part, stream);
+    launch(*this, launches->head, part, stream);
+    if (launches->tail) launch(*this, *launches->tail, part, stream);
   }
   return true;
 }

@@ -3,6 +3,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include <optional>
+
 #include "plan/card.hpp"
 #include "plan/problem.hpp"
 #include "plan/route.hpp"
@@ -23,7 +25,8 @@ struct Launcher {
   bool f32_output;
 
   // Any M and any alignment of x and y. False, with nothing enqueued, if the route does not fit.
-  [[nodiscard]] bool project(const Route& route, const thinmm_call& call, cudaStream_t stream) const;
+  [[nodiscard]] bool project(const Route& route, const std::optional<Tail>& tail, const thinmm_call& call,
+                             cudaStream_t stream) const;
 };
 
 }  // namespace thinmm::sm90

@@ -19,6 +19,7 @@ THINMM_DEVICE void add(float4& sum, float4 part) {
 template <Ending kEnding>
 THINMM_DEVICE Params with_ending(Params p) {
   if constexpr (kEnding != Ending::kAny) {
+    p.hints.part = Part::kAlone;
     p.out.bias = nullptr;
     p.out.by_tiles = true;
     p.out.pairs = p.out.f32 = kEnding == Ending::kHiLo;

@@ -14,9 +14,13 @@ bool place_packed(const Route& route, const Setting& setting, Geometry& geometry
   return launch_every_job(route, setting.card, geometry);
 }
 
-std::vector<Route> packed_routes(const Config& config, const Setting& setting) {
+Route with_packed_hints(const Config& config) {
   const bool few_tokens = config.width <= 64;
-  const Route whole{.config = config, .pace = few_tokens ? 95 : 90, .lead = few_tokens ? 200 : 0, .warm = 1};
+  return {.config = config, .pace = few_tokens ? 95 : 90, .lead = few_tokens ? 200 : 0, .warm = 1};
+}
+
+std::vector<Route> packed_routes(const Config& config, const Setting& setting) {
+  const Route whole = with_packed_hints(config);
   const std::optional<Geometry> geometry = lay_out(whole, setting.card, setting.operands, setting.problem);
   if (!geometry) return {};
   // Where whole warpgroups would leave SMs idle, fewer rows in each CTA can fill them.
@@ -26,6 +30,17 @@ std::vector<Route> packed_routes(const Config& config, const Setting& setting) {
   filling.rows = static_cast<int>(ceil_div(geometry->call_tiles, row_jobs)) * format::kTileRows;
   if (filling.rows >= config.rows() || filling.rows <= config.rows() - kWgmmaRows) return {whole};
   return {whole, filling};
+}
+
+// Larger clusters leave SMs idle, which can take the rows that one wave has no room for.
+std::vector<Route> packed_routes_with_tails(const Config& config, const Setting& setting) {
+  const auto& [card, operands, problem] = setting;
+  Route route = with_packed_hints(config);
+  const std::optional<Geometry> whole = lay_out(route, card, operands, problem);
+  if (!whole || card.cluster_sms[config.split] == card.sms) return {};
+  route.tail = tail_after(card.cluster_sms[config.split] / config.split, *whole, operands, problem);
+  if (route.tail == 0) return {};
+  return {route};
 }
 
 double estimate_packed(const Config& config, const Geometry& geometry, const Setting& setting, const CostConstants& c) {
@@ -48,6 +63,7 @@ const Kind& packed_kind() {
                               .shared_bytes = packed_bytes,
                               .place = place_packed,
                               .routes = packed_routes,
+                              .routes_with_tails = packed_routes_with_tails,
                               .estimate_ns = estimate_packed};
   return kKind;
 }

@@ -42,11 +42,15 @@ struct Schedule {
 
 enum class Warm : std::uint8_t { kNone, kFirstStages, kAhead };
 
-// What the kernel tells the memory system; none of it changes a result. See Route.
+// Of a call whose two launches run side by side; see overlap.cuh.
+enum class Part : std::uint8_t { kAlone, kHead, kTail };
+
+// When and how the kernel asks for its data; none of it changes a result. See Route.
 struct Hints {
   Schedule schedule;
   bool evict = false;
   Warm warm = Warm::kNone;
+  Part part = Part::kAlone;
 };
 
 struct Output {
@@ -60,8 +64,8 @@ struct Output {
   bool by_tiles = false;  // each tile's part of a token is 16 aligned bytes of y
 };
 
-// What a kernel may take for granted about its Output. The last two are by tiles and have no bias. A kernel's code is
-// as cold as its weights, so one without the rare paths starts and ends sooner. Its bits are the same.
+// What a kernel may take for granted about its Output. The last two run alone, by tiles, with no bias. A kernel's
+// code is as cold as its weights, so one without the rare paths starts and ends sooner. Its bits are the same.
 enum class Ending : std::uint8_t { kAny, kBf16, kHiLo };
 constexpr int kEndings = 3;
 

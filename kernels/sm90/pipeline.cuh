@@ -12,6 +12,7 @@
 // in a straight line from the entry, and waits for no other warp. W need not wait for the stream's previous kernel.
 #pragma once
 
+#include "sm90/overlap.cuh"
 #include "sm90/rings.cuh"
 #include "sm90/wgmma_epilogue.cuh"
 
@@ -151,7 +152,7 @@ class Pipeline {
       WRing::refill(stages_, nullptr, loader);
     } else {
       Pace pace(p_.hints.schedule, WRing::kStages, start);
-      wait_for_previous_kernel();
+      wait_for_inputs(p_);
       pace.resume(0);
       WRing::refill(stages_, &pace, loader);
     }
@@ -174,7 +175,8 @@ class Pipeline {
     Pace pace(p_.hints.schedule, kFirstStages);
     TokenLoader<kConfig> loader(p_, place_, x_map_);
     loader.skip(kFirstXStages);
-    wait_for_previous_kernel();
+    wait_for_inputs(p_);
+    let_tail_start(p_);
     XRing::fill(kFirstXStages, kFirstStages, stages_, nullptr, loader);
     XRing::fill(kFirstStages, XRing::kStages, stages_, &pace, loader);
     XRing::refill(stages_, nullptr, loader);
@@ -224,9 +226,10 @@ class Pipeline {
     Sums sums(p_, place_, consumer);
     meet();
     const Epilogue epilogue(p_, place_, consumer);
-    wait_for_previous_kernel();
+    wait_for_inputs(p_);
     sums.multiply();
     epilogue.finish(sums);
+    wait_for_head(p_);
   }
 
   const Params& p_;

@@ -79,7 +79,7 @@ class Wide {
     jobs.take(next);  // no CTA is launched without one
     sums.find_rows(next);
     sync_threads(kStartBarrier, kCtaThreads);
-    wait_for_previous_kernel();
+    wait_for_inputs(p);
     for (bool has_next = true; has_next;) {
       const Job job = next;
       sums.multiply(job.stages);
@@ -89,6 +89,7 @@ class Wide {
     }
     sums.leave();
     epilogue.drain();
+    wait_for_head(p);
   }
 };
 

@@ -6,6 +6,8 @@ namespace {
 
 using std::uint32_t;
 
+constexpr int kMostSharers = 4;
+
 int wide_bytes(const Config& config) { return WideLayout(config).bytes(); }
 
 uint32_t job_count(const JobGrid& jobs) { return jobs.token_jobs * jobs.row_jobs; }
@@ -51,15 +53,35 @@ bool place_wide(const Route& route, const Setting& setting, Geometry& geometry) 
   return WideLayout(config).has_room_for_inbox(config);
 }
 
-std::vector<Route> wide_routes(const Config& config, const Setting& setting) {
-  constexpr int kMostSharers = 4;
+Route with_wide_hints(const Config& config, const Problem& problem) {
   constexpr std::int64_t kMostStreamedTokens = 160;
-  const bool is_streamed = setting.problem.m <= kMostStreamedTokens;
-  Route route{.config = config, .pace = 95, .lead = 200, .evict = is_streamed ? 1 : 0};
+  const int is_streamed = problem.m <= kMostStreamedTokens ? 1 : 0;
+  // Beside three warpgroups' weights the ring of x is too short to wait for DRAM.
+  return {.config = config, .pace = 95, .lead = 200, .evict = is_streamed, .warm = config.across > 2 ? is_streamed : 0};
+}
+
+std::vector<Route> wide_routes(const Config& config, const Setting& setting) {
+  Route route = with_wide_hints(config, setting.problem);
   std::vector<Route> routes{route};
   for (route.config.split = 2; route.config.split <= kMostSharers; ++route.config.split) {
     const std::optional<Geometry> geometry = lay_out(route, setting.card, setting.operands, setting.problem);
     if (geometry && geometry->jobs.split > 1) routes.push_back(route);
+  }
+  return routes;
+}
+
+// The head ends with its last full round, or with a job for every cluster to share.
+std::vector<Route> wide_routes_with_tails(const Config& config, const Setting& setting) {
+  const auto& [card, operands, problem] = setting;
+  Route route = with_wide_hints(config, problem);
+  const std::optional<Geometry> whole = lay_out(route, card, operands, problem);
+  if (!whole) return {};
+  std::vector<Route> routes;
+  for (int& split = route.config.split; split <= kMostSharers && card.cluster_sms[split] > 0; ++split) {
+    const auto clusters = static_cast<uint32_t>(card.cluster_sms[split] / split);
+    const uint32_t full_turns = job_count(whole->jobs) / clusters;
+    route.tail = tail_after(full_turns * clusters, *whole, operands, problem);
+    if (route.tail > 0 && (full_turns - 1) % split == 0) routes.push_back(route);
   }
   return routes;
 }
@@ -98,6 +120,7 @@ const Kind& wide_kind() {
                               .shared_bytes = wide_bytes,
                               .place = place_wide,
                               .routes = wide_routes,
+                              .routes_with_tails = wide_routes_with_tails,
                               .estimate_ns = estimate_wide};
   return kKind;
 }

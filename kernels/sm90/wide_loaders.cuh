@@ -1,6 +1,7 @@
 // The wide kernel's two rings, and the threads that fill them. They run on from one job into the next.
 #pragma once
 
+#include "sm90/overlap.cuh"
 #include "sm90/pace.cuh"
 #include "sm90/wide_jobs.cuh"
 
@@ -66,7 +67,7 @@ struct WideRings {
 #pragma unroll 1
       for (int left = job.stages; left > 0; --left, ring.advance(), tile += job.sharers * p.tiling.row_tiles) {
         if (loaded++ == W::kDepth) {
-          wait_for_previous_kernel();
+          wait_for_inputs(p);
           pace.resume(0);
         }
         pace.wait();
@@ -91,7 +92,8 @@ struct WideRings {
       const CUtensorMap& map = job.tokens == kConfig.width ? maps.x : maps.last_x;
       const u32 box_tokens = x_box_tokens(kConfig.width, job.tokens);
       prefetch_map(map);
-      wait_for_previous_kernel();
+      wait_for_inputs(p);
+      let_tail_start(p);
       u32 column = job.rank * format::kTileColumns;
 #pragma unroll 1
       for (int left = job.stages; left > 0; --left, column += job.sharers * format::kTileColumns) {

@@ -1,10 +1,10 @@
 // What holds between routes, kernels and contexts on a GPU. The conformance suite checks each route on its own.
 #include <chrono>
 #include <cstdlib>
+#include <functional>
 #include <future>
 #include <iostream>
 #include <optional>
-#include <thread>
 
 #include "api/ext_fixture.hpp"
 
@@ -18,6 +18,21 @@ namespace {
 struct ScatteredSms : GreenContext {
   ScatteredSms() : GreenContext(16, CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING) {}
 };
+
+// So that no kernel waits for the host to launch it.
+void run_as_graph(const std::function<void(cudaStream_t)>& enqueue) {
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t ready = nullptr;
+  ASSERT_EQ(cudaDeviceSynchronize(), cudaSuccess);
+  ASSERT_EQ(cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeGlobal), cudaSuccess);
+  enqueue(cudaStreamPerThread);
+  ASSERT_EQ(cudaStreamEndCapture(cudaStreamPerThread, &graph), cudaSuccess);
+  ASSERT_EQ(cudaGraphInstantiate(&ready, graph), cudaSuccess);
+  EXPECT_EQ(cudaGraphLaunch(ready, cudaStreamPerThread), cudaSuccess);
+  EXPECT_EQ(cudaStreamSynchronize(cudaStreamPerThread), cudaSuccess);
+  cudaGraphExecDestroy(ready);
+  cudaGraphDestroy(graph);
+}
 
 class Routes : public Ext {
  protected:
@@ -207,17 +222,16 @@ TEST_P(Routes, ATailBesideItsHeadKeepsTheStreamsOrder) {
   for (const char* route : {"wide:width=352:across=2:tail=64", "packed:width=128:across=2:tail=64"}) {
     ASSERT_EQ(thinmm_force_route(plan.get(), route), THINMM_OK);
     const std::array buffers{upload(first), upload(Bits(first.size()))};
-    // Otherwise each call would be over before the host has launched the next.
-    const auto hold_up = [](void*) { std::this_thread::sleep_for(std::chrono::milliseconds(100)); };
-    ASSERT_EQ(cudaLaunchHostFunc(nullptr, hold_up, nullptr), cudaSuccess);
     thinmm_call call = call_of(kTokens, kDepth);
     call.workspace = workspace.get();
     call.workspace_bytes = thinmm_workspace_bytes(plan.get());
-    for (std::int64_t i = 0; i < kCalls; ++i) {
-      call.x = buffers.at(i % 2).get();
-      call.y = buffers.at(1 - i % 2).get();
-      ASSERT_EQ(thinmm_project(plan.get(), &call, nullptr), THINMM_OK) << thinmm_last_error();
-    }
+    run_as_graph([&](cudaStream_t stream) {
+      for (std::int64_t i = 0; i < kCalls; ++i) {
+        call.x = buffers.at(i % 2).get();
+        call.y = buffers.at(1 - i % 2).get();
+        EXPECT_EQ(thinmm_project(plan.get(), &call, stream), THINMM_OK) << thinmm_last_error();
+      }
+    });
     EXPECT_TRUE(download(buffers.at(kCalls % 2), first.size()) == expected) << route;
   }
 }

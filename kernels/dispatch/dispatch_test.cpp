@@ -240,6 +240,7 @@ TEST(Tails, TakeTheJobThatHasNoClusterBesideTheHead) {
   EXPECT_EQ(std::pair(choice.route.config.split, choice.route.tail), std::pair(3, 128));
   const Tail tail = choice.tail.value_or(Tail{});
   ASSERT_TRUE(tail.is_beside);
+  EXPECT_THAT(choice.reason, HasSubstr("the tail runs beside it, as " + name_of(tail.route)));
   const Card card = measured_card("NVIDIA H200");
   EXPECT_EQ(lay_out(choice.route, card, operands, {256, 0, 5120}).value_or(Geometry{}).ctas(), 117);
   EXPECT_THAT(lay_out(tail.route, card, operands, {256, 4992, 128}).value_or(Geometry{}).ctas(),

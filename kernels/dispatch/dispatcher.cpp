@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "dispatch/route_name.hpp"
 #include "dispatch/tails.hpp"
 #include "plan/error.hpp"
 #include "sm90/configs.hpp"
@@ -99,7 +100,11 @@ bool Dispatcher::permits(const Route& route) const {
 
 Choice Dispatcher::choice_of(const Route& route, const Problem& problem, std::string reason) const {
   Choice choice{route, std::move(reason)};
-  if (const auto planned = plan_tail(route, {card_, operands_, sized(problem)})) choice.tail = planned->tail;
+  if (const auto planned = plan_tail(route, {card_, operands_, sized(problem)})) {
+    choice.tail = planned->tail;
+    choice.reason += join("; the tail runs ", planned->tail.is_beside ? "beside" : "after", " it, as ",
+                          name_of(planned->tail.route));
+  }
   return choice;
 }
 

@@ -28,6 +28,7 @@ constexpr std::array kConfigs = [] {
       {kPacked, 32, 1, 2, 2, 1},  {kPacked, 32, 1, 2, 2, 2},  {kPacked, 32, 1, 3, 1, 1},  {kPacked, 32, 1, 4, 1, 1},
       {kPacked, 64, 1, 1, 2, 8},  {kPacked, 64, 1, 1, 2, 4},  {kPacked, 64, 1, 1, 2, 3},  {kPacked, 64, 1, 1, 2, 2},
       {kPacked, 64, 1, 1, 2, 1},  {kPacked, 64, 1, 2, 1, 1},  {kPacked, 64, 1, 3, 1, 1},  {kPacked, 64, 1, 2, 1, 3},
+      {kPacked, 64, 1, 3, 1, 2},
       {kPacked, 96, 1, 1, 2, 3},  {kPacked, 96, 1, 1, 2, 2},  {kPacked, 96, 1, 1, 2, 1},  {kPacked, 96, 1, 2, 1, 1},
       {kPacked, 96, 1, 2, 1, 3},
       {kPacked, 128, 1, 1, 2, 8}, {kPacked, 128, 1, 1, 2, 4}, {kPacked, 128, 1, 1, 2, 3}, {kPacked, 128, 1, 1, 2, 2},

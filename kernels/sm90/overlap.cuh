@@ -21,7 +21,8 @@ THINMM_DEVICE void let_tail_start(const Params& p) {
   if (p.hints.part == Part::kHead) let_next_kernel_start();
 }
 
-// Only in the last CTAs, so that the others make room.
+// An H200 ends kernels in their order even without this, but PTX does not promise it. Only the last CTAs wait, so that
+// the others make room.
 THINMM_DEVICE void wait_for_head(const Params& p) {
   if (p.hints.part == Part::kTail && blockIdx.x + 1 == gridDim.x && blockIdx.z + 1 == gridDim.z) {
     wait_for_previous_kernel();

@@ -23,6 +23,8 @@ constexpr double kExtension = 3;
 constexpr int kMaxSweepRetests = 8;
 constexpr std::size_t kSweepPointsInBatch = 330;
 constexpr std::int64_t kSweepRounds = 4;
+// Among a thousand points, one can be below the floor on a few copies by chance.
+constexpr std::size_t kCopiesToFail = 16;
 
 // The fewer points a look has, the more batches it can give each in the same time. Allocations differ more than the
 // replays on one do, so those settle a point sooner than more rounds would.
@@ -202,7 +204,7 @@ class Stage {
     figure = summarise_point(*workload_, point, cost_us);
     figure->floor = floors_.sweep;
     if (figure->verdict() == Verdict::kPassed) return true;
-    if (look > 0) return figure->verdict() == Verdict::kFailed;
+    if (look > 0) return figure->verdict() == Verdict::kFailed && count_groups(point.samples.pairs) >= kCopiesToFail;
     point.samples = {};
     figure.reset();
     return false;

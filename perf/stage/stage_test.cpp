@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <map>
+#include <set>
 
 #include "perf/sampling/synthetic_sampler.hpp"
 #include "perf/stage/sha256.hpp"
@@ -215,6 +217,28 @@ TEST_F(PerfStage, TheSweepMeasuresAFailingPointAgainBeforeItCounts) {
   EXPECT_EQ(card.requests.back().points.size(), 2);
   EXPECT_THAT(result.reasons, ::testing::ElementsAre(HasSubstr("sweep large M=4096")));
   EXPECT_EQ(result.verdict, Verdict::kFailed);
+}
+
+// With many points in doubt a retest has few allocations for each, and a point can be unlucky twice.
+TEST_F(PerfStage, TheSweepFailsNoPointOnAFewAllocations) {
+  options.sweep = true;
+  set_floors({.sweep = 0.95});
+  std::map<std::int64_t, std::set<std::size_t>> batches_by_m;
+  card.speedup = [&](const Point& point) {
+    if (point.layer != 0 || point.m < 20) return 1.5;
+    std::set<std::size_t>& batches = batches_by_m[point.m];
+    batches.insert(card.requests.size());
+    return point.m == 30 || batches.size() <= (point.m == 189 ? 2 : 1) ? 0.9 : 1.0;
+  };
+  EXPECT_THAT(run().reasons, ::testing::ElementsAre(::testing::AllOf(HasSubstr("small M=30:"), HasSubstr("below"))));
+}
+
+TEST_F(PerfStage, TheSweepFailsACandidateThatIsSlowEverywhere) {
+  options.sweep = true;
+  set_floors({.sweep = 0.95});
+  card.speedup = [](const Point&) { return 0.9; };
+  EXPECT_THAT(run().sweep, ::testing::AllOf(::testing::SizeIs(2 * 270),
+                                            ::testing::Each(::testing::Property(&Figure::verdict, Verdict::kFailed))));
 }
 
 TEST_F(PerfStage, TheSweepDrawsItsLargeSizesAfreshUpTo8192) {

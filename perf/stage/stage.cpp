@@ -47,16 +47,21 @@ Schedule schedule_of(const StageOptions& options) {
 }
 
 // Beyond every M of decode come two fresh ones from each octave, so that no table can be tuned to the sweep's points.
+// One of them is round: servers pad to such sizes, and cuBLASLt's heuristic takes other kernels there.
 std::set<std::int64_t> sweep_tokens(const StageOptions& options) {
   constexpr std::int64_t kMostTokens = 8192;
+  constexpr std::int64_t kRound = 32;
   std::set<std::int64_t> tokens;
   for (std::int64_t m = 1; m <= (options.host ? 32 : 257); ++m) tokens.insert(m);
   if (options.host) return tokens;
   tokens.insert({512, 1000, 4096});
   std::mt19937_64 random(options.sweep_seed);
   for (std::int64_t least = 256; least < kMostTokens; least *= 2) {
-    const std::size_t wanted = tokens.size() + 2;
-    while (tokens.size() < wanted) tokens.insert(std::uniform_int_distribution(least + 1, 2 * least)(random));
+    for (const std::int64_t step : {kRound, std::int64_t{1}}) {
+      std::uniform_int_distribution steps(std::int64_t{1}, least / step);
+      const std::size_t wanted = tokens.size() + 1;
+      while (tokens.size() < wanted) tokens.insert(least + (step * steps(random)));
+    }
   }
   return tokens;
 }

@@ -253,6 +253,13 @@ TEST_F(PerfStage, TheSweepDrawsItsLargeSizesAfreshUpTo8192) {
   EXPECT_NE(largest_with(2), first);
 }
 
+TEST_F(PerfStage, TheSweepFindsAKernelThatIsSlowOnlyAtRoundSizes) {
+  options.sweep = true;
+  set_floors({.sweep = 0.95});
+  card.speedup = [](const Point& point) { return point.m > 4096 && point.m % 32 == 0 ? 0.9 : 1.5; };
+  for (options.sweep_seed = 0; options.sweep_seed < 3; ++options.sweep_seed) EXPECT_EQ(run().verdict, Verdict::kFailed);
+}
+
 TEST_F(PerfStage, TheSweepTellsNoisyPointsOnEitherSideOfItsFloorApart) {
   options.sweep = true;
   set_floors({.sweep = 0.95});

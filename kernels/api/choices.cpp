@@ -17,8 +17,20 @@ std::shared_ptr<const Choices> ChoiceCache::choices_for(const Problem& problem, 
   if (place.remembered.size() > kMaxRememberedChoices) place.remembered.clear();
   const Problem key = place.dispatcher->key_of(problem);
   std::shared_ptr<const Choices>& choices = place.remembered[{key.m, key.first_row, key.rows}];
-  if (!choices) choices = std::make_shared<const Choices>(Choices{place.dispatcher, place.dispatcher->choose(key)});
+  if (!choices) choices = std::make_shared<const Choices>(choose(place, key));
   return choices;
+}
+
+void ChoiceCache::force(const std::optional<Route>& route) {
+  const std::scoped_lock lock(mutex_);
+  forced_ = route;
+  whole_.remembered.clear();
+  for (auto& [sms, part] : parts_) part.remembered.clear();
+}
+
+Choices ChoiceCache::choose(const Place& place, const Problem& key) const {
+  if (forced_) return {place.dispatcher, {place.dispatcher->choice_of(*forced_, key, "forced")}};
+  return {place.dispatcher, place.dispatcher->choose(key)};
 }
 
 ChoiceCache::Place& ChoiceCache::place_of(int sms) const {

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "cuda/context.hpp"
 #include "dispatch/dispatcher.hpp"
@@ -24,6 +25,9 @@ class ChoiceCache {
   [[nodiscard]] const dispatch::Dispatcher& whole_card() const { return *whole_.dispatcher; }
   [[nodiscard]] std::shared_ptr<const Choices> choices_for(const Problem& problem, cudaStream_t stream) const;
 
+  // Makes this route the only choice. An empty one leaves the choice to the dispatcher again.
+  void force(const std::optional<Route>& route);
+
  private:
   struct Place {
     std::shared_ptr<const dispatch::Dispatcher> dispatcher;
@@ -31,10 +35,12 @@ class ChoiceCache {
   };
 
   Place& place_of(int sms) const;
+  [[nodiscard]] Choices choose(const Place& place, const Problem& key) const;
 
   mutable std::mutex mutex_;
   mutable Place whole_;
   mutable std::map<int, Place> parts_;  // by their SMs
+  std::optional<Route> forced_;
 };
 
 }  // namespace thinmm::api

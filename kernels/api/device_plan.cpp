@@ -76,7 +76,7 @@ class DevicePlan final : public thinmm_plan {
 
   void project(const thinmm_call& call, void* stream) const override {
     require_own_device();
-    const auto choices = choices_for(call, static_cast<cudaStream_t>(stream));
+    const auto choices = choices_.choices_for(problem_of(call), static_cast<cudaStream_t>(stream));
     for (const Choice& choice : choices->in_order) {
       if (run(choice, choices->dispatcher->card(), call, static_cast<cudaStream_t>(stream))) return;
     }
@@ -105,14 +105,14 @@ class DevicePlan final : public thinmm_plan {
   }
 
   void force_route(const char* name) override {
-    if (name == nullptr) return forced_.reset();
+    if (name == nullptr) return choices_.force(std::nullopt);
     require_own_device();
     const Route route = dispatch::parse_route(name);
     if (!sm90::is_compiled(route)) refuse("No kernel is compiled for the route \"", name, "\".");
     if (!dispatcher().permits(route))
       unsupported("The route ", name, " does not suit this plan's format, flags or card.");
     if (route.kernel() == Kernel::kLibrary) library().load({route}, allocator_, cudaStreamPerThread);
-    forced_ = route;
+    choices_.force(route);
   }
 
   void search(Search what, std::int64_t m, std::int64_t rows) override {
@@ -130,7 +130,7 @@ class DevicePlan final : public thinmm_plan {
   }
 
   [[nodiscard]] Explanation explain(const thinmm_call& call) const override {
-    const auto choices = choices_for(call, nullptr);
+    const auto choices = choices_.choices_for(problem_of(call), nullptr);
     const std::vector<Choice>& list = choices->in_order;
     const auto taken = std::ranges::find_if(
         list, [&](const Choice& choice) { return takes(choice.route, choices->dispatcher->card(), call); });
@@ -158,13 +158,6 @@ class DevicePlan final : public thinmm_plan {
 
   [[noreturn]] static void declined(const Choice& choice) {
     unsupported("The route ", dispatch::name_of(choice.route), " does not take a call of this size or alignment.");
-  }
-
-  [[nodiscard]] std::shared_ptr<const api::Choices> choices_for(const thinmm_call& call, cudaStream_t stream) const {
-    std::shared_ptr<const api::Choices> usual = choices_.choices_for(problem_of(call), stream);
-    if (!forced_) return usual;
-    const Choice forced = usual->dispatcher->choice_of(*forced_, problem_of(call), "forced");
-    return std::make_shared<const api::Choices>(api::Choices{usual->dispatcher, {forced}});
   }
 
   [[nodiscard]] bool takes(const Route& route, const Card& card, const thinmm_call& call) const {
@@ -195,7 +188,6 @@ class DevicePlan final : public thinmm_plan {
   Weights weights_;
   api::ChoiceCache choices_;
   std::optional<library::LibraryRoutes> library_;
-  std::optional<Route> forced_;
   bool has_searched_ = false;
 
   mutable std::mutex mutex_;

@@ -193,12 +193,13 @@ TEST_P(Routes, ATailTakesTheRowsThatItsHeadLeaves) {
   const Bits weights = normal_weights(kRaggedRows * kDepth, 1);
   const Memory data = upload(weights);
   const Plan plan = prepare(describe(data, THINMM_COMPACT, kRaggedRows, kDepth));
-  for (const auto& [route, m] : {std::pair{"wide:width=256:across=2:tail=1163", 3000},
-                                 {"wide:width=256:split=3:tail=75", 250},
-                                 {"packed:width=128:across=2:split=3:tail=139", 250},
-                                 {"wide:width=64:tail=2571", 100}}) {
+  for (const auto& [route, m, reason] : {std::tuple{"wide:width=256:across=2:tail=1163", 3000, "the tail runs after"},
+                                         {"wide:width=256:split=3:tail=75", 250, "the tail runs beside"},
+                                         {"packed:width=128:across=2:split=3:tail=139", 250, "the tail runs beside"},
+                                         {"wide:width=64:tail=2571", 100, "forced$"}}) {
     SCOPED_TRACE(route);
     ASSERT_EQ(thinmm_force_route(plan.get(), route), THINMM_OK);
+    EXPECT_THAT(route_of(plan, call_of(m, kRaggedRows)), testing::ContainsRegex(reason));
     expect_columns(plan, weights, m, nullptr);
   }
 }
@@ -223,6 +224,7 @@ TEST_P(Routes, ATailBesideItsHeadKeepsTheStreamsOrder) {
     ASSERT_EQ(thinmm_force_route(plan.get(), route), THINMM_OK);
     const std::array buffers{upload(first), upload(Bits(first.size()))};
     thinmm_call call = call_of(kTokens, kDepth);
+    EXPECT_THAT(route_of(plan, call), testing::HasSubstr("the tail runs beside"));
     call.workspace = workspace.get();
     call.workspace_bytes = thinmm_workspace_bytes(plan.get());
     run_as_graph([&](cudaStream_t stream) {
@@ -253,6 +255,19 @@ TEST_P(Routes, AWorkspaceOf8MibServesEveryCall) {
   for (const std::int64_t m : {288, 400, 512}) {
     EXPECT_THAT(project(plan, call_of(m, 2304), x, nullptr, 8 << 20), testing::Each(0x4600)) << "8192 at M = " << m;
   }
+}
+
+TEST_P(Routes, AForcedOneHoldsUntilItIsLifted) {
+  const Memory data = upload(normal_weights(kDepth * kDepth, 1));
+  const Plan plan = prepare(describe(data, THINMM_COMPACT, kDepth, kDepth));
+  const thinmm_call call = call_of(16, kDepth);
+  const std::string usual = route_of(plan, call);
+  for (const std::string route : {"wide:width=64", "wide:width=256"}) {
+    ASSERT_EQ(thinmm_force_route(plan.get(), route.c_str()), THINMM_OK);
+    EXPECT_EQ(route_of(plan, call), route + ", forced");
+  }
+  ASSERT_EQ(thinmm_force_route(plan.get(), nullptr), THINMM_OK);
+  EXPECT_EQ(route_of(plan, call), usual);
 }
 
 TEST_P(Routes, OneThatIsNotCompiledCannotBeForced) {

@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(thinmm VERSION 0.1.0 LANGUAGES C CXX)
+project(thinmm VERSION 0.2.0 LANGUAGES C CXX)
 
 option(THINMM_BUILD_GATE "Build the thinmm command and the tests; OFF builds the library alone" ON)
 

@@ -36,7 +36,7 @@ thinmm_status guarded(Work work) noexcept {
   } catch (...) {
     copy_text(last_error, "The allocator threw an exception.");
   }
-  return THINMM_UNSUPPORTED;
+  return THINMM_INTERNAL_ERROR;
 }
 
 thinmm_status search(thinmm_plan* plan, thinmm::Search what, int64_t m, int64_t rows) {

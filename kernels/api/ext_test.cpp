@@ -45,6 +45,18 @@ TEST_P(Ext, APlanThatReadsTheCallersMatrixIsUpdatedFromThatAlone) {
   EXPECT_EQ(thinmm_update(plan.get(), data.get(), kColumns, nullptr), THINMM_OK);
 }
 
+TEST_P(Ext, AnUnforeseenExceptionIsNoRefusal) {
+  const Memory data = upload(normal_weights(kRows * kColumns, 1));
+  const thinmm_weights weights = describe(data, THINMM_COMPACT);
+  const thinmm_allocator allocator{
+      .struct_size = sizeof(thinmm_allocator),
+      .allocate = [](void*, std::size_t, void*) -> void* { throw std::logic_error("odd"); },
+      .release = [](void*, void*) {}};
+  thinmm_plan* plan = nullptr;
+  EXPECT_EQ(thinmm_prepare_with(&weights, &allocator, nullptr, &plan), THINMM_INTERNAL_ERROR);
+  EXPECT_STREQ(thinmm_last_error(), "odd");
+}
+
 TEST_P(Ext, AllMemoryComesFromTheAllocatorAndGoesBack) {
   struct Ledger {
     std::vector<Memory> live;

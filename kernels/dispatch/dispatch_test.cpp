@@ -221,6 +221,12 @@ TEST(Dispatch, OnPartOfACardFitsPairsAndKeepsAnInvariantPlansSummation) {
   }
 }
 
+TEST(Clusters, FollowFromTheNumberOfSmsAlone) {
+  EXPECT_EQ(cluster_sms_of(132), (ClusterSms{0, 132, 132, 117, 120, 110, 102, 105, 120}));
+  EXPECT_EQ(cluster_sms_of(114), (ClusterSms{0, 114, 114, 99, 100, 95, 84, 84, 96}));
+  EXPECT_EQ(cluster_sms_of(7), (ClusterSms{0, 7, 6, 6, 4, 5, 0, 0, 0}));
+}
+
 Choice first_choice(const Operands& operands, const Problem& problem) {
   return Dispatcher(measured_card("NVIDIA H200"), operands, {}).choose(problem).front();
 }

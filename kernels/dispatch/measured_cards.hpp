@@ -7,13 +7,9 @@
 
 namespace thinmm::dispatch {
 
-// Which SMs are switched off differs from chip to chip, so cluster_sms may too.
 inline Card measured_card(const std::string& name) {
-  Card card{.name = name,
-            .hopper = true,
-            .sms = 132,
-            .shared_bytes = sm90::kSharedBytes,
-            .cluster_sms = {0, 132, 132, 117, 120, 110, 102, 105, 120}};
+  Card card{
+      .name = name, .hopper = true, .sms = 132, .shared_bytes = sm90::kSharedBytes, .cluster_sms = cluster_sms_of(132)};
   if (name == "NVIDIA H200") {
     card.dram_bytes_per_ns = 4814;
   } else if (name == "NVIDIA H100 80GB HBM3") {

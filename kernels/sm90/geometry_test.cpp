@@ -16,7 +16,7 @@ Card hopper() {
           .sms = 132,
           .shared_bytes = kSharedBytes,
           .dram_bytes_per_ns = 4800,
-          .cluster_sms = {0, 132, 132, 117, 120, 110, 102, 105, 120}};
+          .cluster_sms = cluster_sms_of(132)};
 }
 
 Operands both_copies(std::int64_t n, std::int64_t k) { return {.n = n, .k = k, .packed = true, .aligned_plain = true}; }

@@ -30,14 +30,14 @@ cudaLaunchAttribute cluster_of(unsigned ctas) {
   return {.id = cudaLaunchAttributeClusterDimension, .val = {.clusterDim = {ctas, 1, 1}}};
 }
 
-int cluster_sms(const Card& card, int split) {
+// A small share of a card under MPS may have no room for a large cluster.
+bool can_launch_cluster(const Card& card, int split) {
   cudaLaunchAttribute cluster = cluster_of(split);
-  // All of an SM's shared memory, so that the answer counts SMs.
   const cudaLaunchConfig_t config{
       dim3(split * card.sms), dim3(kWarp), static_cast<std::size_t>(card.shared_bytes), nullptr, &cluster, 1};
   int clusters = 0;
   gpu::check(cudaOccupancyMaxActiveClusters(&clusters, entries().front().front(), &config), "counting clusters");
-  return clusters * split;
+  return clusters > 0;
 }
 
 std::int64_t realigned_pitch(std::int64_t k) { return round_up<std::int64_t>(k, kSwizzleColumns); }
@@ -186,8 +186,10 @@ void load_kernels(Card& card) {
                "loading the Hopper kernels");
   }
   load_tensor_map_encoder();
-  card.cluster_sms[1] = card.sms;
-  for (int split = 2; split <= kMaxSplit; ++split) card.cluster_sms[split] = cluster_sms(card, split);
+  card.cluster_sms = cluster_sms_of(card.sms);
+  for (int split = 2; split <= kMaxSplit; ++split) {
+    if (!can_launch_cluster(card, split)) card.cluster_sms[split] = 0;
+  }
 }
 
 std::size_t workspace_bytes(std::int64_t k) { return 8 * realigned_pitch(k) * sizeof(std::uint16_t); }

@@ -12,6 +12,9 @@
 
 namespace thinmm::sm90 {
 
+// An assumption beyond PTX, which promises the previous kernel's writes only to a grid that waits: once the head's wait
+// has returned they are visible to the whole card, and a tail, which starts later, has no older copy in a cache. A wait
+// of its own would hold it until the head had ended. ATailBesideItsHeadKeepsTheStreamsOrder tests this.
 THINMM_DEVICE void wait_for_inputs(const Params& p) {
   if (p.hints.part != Part::kTail) wait_for_previous_kernel();
 }

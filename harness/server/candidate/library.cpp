@@ -86,7 +86,8 @@ class Library final : public Candidate {
 };
 
 std::string status_name(thinmm_status status) {
-  constexpr std::array kNames{"OK", "INVALID_ARGUMENT", "UNSUPPORTED", "NO_DEVICE", "OUT_OF_MEMORY", "CUDA_ERROR"};
+  constexpr std::array kNames{"OK",         "INVALID_ARGUMENT", "UNSUPPORTED", "NO_DEVICE", "OUT_OF_MEMORY",
+                              "CUDA_ERROR", "INTERNAL_ERROR"};
   const auto index = static_cast<std::size_t>(status);
   return index < kNames.size() ? fmt::format("THINMM_{}", kNames.at(index))
                                : fmt::format("the unknown status {}", static_cast<int>(status));

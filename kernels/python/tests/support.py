@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import copy
+from typing import Any
+
 import torch
+
+import thinmm
 
 N, K = 96, 384
 
@@ -20,12 +25,36 @@ def layer_of(n: int = N, k: int = K, device: torch.device | str = "cpu", bias: b
     return torch.nn.Linear(k, n, bias=bias, device=device, dtype=torch.bfloat16).eval()
 
 
+def mlp(device: torch.device | str = "cpu") -> torch.nn.Sequential:
+    return torch.nn.Sequential(layer_of(K, K, device), torch.nn.SiLU(), layer_of(N, K, device)).eval()
+
+
+def patched_copy(model: Any, **options: Any) -> Any:
+    model = copy.deepcopy(model)
+    thinmm.patch(model, min_bytes=0, **options)
+    return model
+
+
+def assert_close(result: torch.Tensor, expected: torch.Tensor) -> None:
+    """As two BF16 models are that sum in different orders."""
+    assert (result.dtype, result.shape) == (expected.dtype, expected.shape)
+    assert (result.float() - expected.float()).norm() < 0.02 * expected.float().norm()
+
+
+def kernel_calls_and_unpacks(call: Any) -> tuple[int, int]:
+    with torch.autograd.profiler.profile() as profile:
+        call()
+    names = [event.name for event in profile.function_events]
+    return names.count("thinmm::linear") + names.count("thinmm::linear_out"), names.count("thinmm::unpack")
+
+
 def assert_product(y: torch.Tensor, x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> None:
     """Allows one rounding to y's type, and the error of FP32 sums."""
     x, weight = x.detach().cpu().double(), weight.detach().cpu().double()
     exact = x @ weight.T + (0 if bias is None else bias.detach().cpu().double())
     assert y.shape == exact.shape
-    bound = torch.finfo(y.dtype).eps / 2 * exact.abs() + 2.0**-16 * (x.abs() @ weight.abs().T)
+    number = torch.finfo(y.dtype)
+    bound = number.eps / 2 * exact.abs().clamp(min=number.smallest_normal) + 2.0**-16 * (x.abs() @ weight.abs().T)
     assert ((y.detach().cpu().double() - exact).abs() <= bound).all()
 
 

@@ -5,7 +5,7 @@ import torch
 import torch._inductor.config
 from support import K, N, assert_product, layer_of, normal, same_bits
 from torch._subclasses import FakeTensorMode
-from writes import WRITES
+from writes import ASSIGNMENTS, WRITES
 
 import thinmm
 
@@ -67,15 +67,29 @@ def test_compiled_code_reads_the_weights(device, compact, compiled):
     assert same_bits(rows, -w[3:5])
 
 
+@pytest.mark.filterwarnings("ignore:thinmm")
 @pytest.mark.parametrize("name", ["copy_", "data =", "data +=", "weight =", "rows", "out=", "foreach", "older views"])
 def test_a_compiled_write_takes_effect_between_the_calls_around_it(device, compact, compiled, name):
     plain, w, x = layer_of(device=device), normal(N, K, device=device), normal(2, K, device=device)
     packed = thinmm.Linear.from_linear(copy.deepcopy(plain), compact=compact, grow=True)
-    before, _, after = compiled(lambda: (packed(x), WRITES[name](packed, w), packed(x)), fullgraph=False)()
+    write = (WRITES | ASSIGNMENTS)[name]
+    before, _, after = compiled(lambda: (packed(x), write(packed, w), packed(x)), fullgraph=False)()
     assert_product(before, x, plain.weight, plain.bias)
-    WRITES[name](plain, w)
+    write(plain, w)
     assert_product(after, x, plain.weight, plain.bias)
-    assert same_bits(thinmm.unpack(packed.plan), plain.weight)
+    assert same_bits(thinmm.unpack(packed.plan) if name in WRITES else packed.weight, plain.weight)
+
+
+@pytest.mark.filterwarnings("ignore:thinmm. other tensors")
+def test_compiled_code_follows_a_loan_and_the_compiler_takes_none(device, compiled):
+    packed, x = thinmm.Linear.from_linear(layer_of(device=device, bias=False)), normal(2, K, device=device)
+    function, expected = compiled(lambda x: (packed(x), x @ packed.weight.T)), -packed.weight
+    function(x)
+    assert packed.plan._loan is None
+    alias = torch.from_dlpack(packed.weight).neg_()
+    for y in function(x):
+        assert_product(y, x, expected)
+    del alias
 
 
 def test_a_write_inside_a_whole_graph_is_refused(compact):
@@ -114,6 +128,41 @@ def test_the_compilers_own_cuda_graphs():
         for _ in range(4):  # It warms up, records, then replays.
             x = normal(2, K, device="cuda")
             assert_product(function(x), x, layer.weight, layer.bias)
+
+
+def offload(model, keep):
+    model.to("cpu")
+    keep.append([normal(1024, 1024, device="cuda") for _ in model])
+    model.to("cuda")
+
+
+def give_new_plans(model, keep):
+    for layer in model:
+        layer.plan = thinmm.pack(normal(1024, 1024, device="cuda") / 32)
+    keep.append(normal(1024, 1024, device="cuda"))
+
+
+def patch_again(model, _keep):
+    thinmm.unpatch(model)
+    for layer in model:
+        layer.weight.data = normal(1024, 1024, device="cuda") / 32
+    thinmm.patch(model)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("move", [offload, give_new_plans, patch_again])
+@pytest.mark.parametrize("layers", [1, 4])
+@torch.no_grad()
+def test_the_compilers_graphs_notice_that_a_plan_has_moved(move, layers):
+    torch.compiler.reset()
+    model, keep = torch.nn.Sequential(*(layer_of(1024, 1024, "cuda", bias=False) for _ in range(layers))), []
+    assert len(thinmm.patch(model).swapped) == layers
+    function, x = torch.compile(model, mode="reduce-overhead"), normal(8, 1024, device="cuda")
+    for _ in range(5):
+        for _ in range(4):
+            torch.compiler.cudagraph_mark_step_begin()
+            assert same_bits(function(x), model(x))
+        move(model, keep)
 
 
 def test_the_compilers_cache_tells_weights_apart(device):

@@ -2,11 +2,12 @@
 
 import copy
 import gc
+import re
 
 import pytest
 import torch
-from support import assert_product, layer_of, normal, same_bits, unpackable
-from writes import WRITES
+from support import assert_close, assert_product, layer_of, normal, same_bits, unpackable
+from writes import ASSIGNMENTS, WRITES
 
 import thinmm
 
@@ -122,6 +123,69 @@ def test_every_write_reaches_a_captured_graph(compact):
         graph.replay()
         assert same_bits(read, plain.weight[:2]), name
         assert_product(y, x, plain.weight, plain.bias)
+
+
+def captured(layer, x):
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = layer(x)
+    return lambda: graph.replay() or y
+
+
+def test_a_captured_layer_refuses_assignments_and_its_parameters_address():
+    plain, x = layer_of(N, K, "cuda"), normal(2, K, device="cuda")
+    packed = thinmm.Linear.from_linear(plain)
+    replay = captured(packed, x)
+    for assign in (*ASSIGNMENTS.values(), lambda layer, _: layer.weight.data_ptr()):
+        with pytest.raises(RuntimeError, match=r"captured CUDA graph.*unpatch"):
+            assign(packed, normal(N, K, device="cuda"))
+    assert_product(replay(), x, plain.weight, plain.bias)
+
+
+@pytest.mark.filterwarnings("ignore:thinmm. other tensors")
+@pytest.mark.parametrize("batch_invariant", [False, True])
+@pytest.mark.parametrize("capture", ["before the loan", "during it", "after it"])
+def test_a_write_through_an_address_reaches_a_graph(capture, batch_invariant):
+    plain, x = layer_of(N, K, "cuda", bias=False), normal(2, K, device="cuda")
+    packed = thinmm.Linear.from_linear(plain, batch_invariant=batch_invariant)
+    replay = captured(packed, x) if capture == "before the loan" else None
+    alias = torch.from_dlpack(packed.state_dict()["weight"])
+    if capture == "during it":
+        torch.nn.functional.linear(x, alias)  # cuBLAS cannot start during a capture.
+        replay = captured(packed, x)
+    for sign in (-1, 1):
+        alias.neg_()
+        if replay:
+            assert_product(replay(), x, sign * plain.weight)
+    alias.mul_(2)
+    del alias
+    assert_product((replay or captured(packed, x))(), x, 2 * plain.weight)
+    assert (packed.plan._loan is None) == (capture != "during it" or batch_invariant)
+
+
+def test_an_extension_that_takes_the_address_is_told_what_to_do():
+    with pytest.raises(RuntimeError, match=r"no address.*clone"):
+        torch.to_dlpack(thinmm.PackedWeight.zeros(N, K, device="cuda"))
+
+
+def test_a_patch_without_room_leaves_a_model_that_works_and_says_what_is_packed():
+    x, total, failures = normal(2, 2048, device="cuda"), torch.cuda.get_device_properties(0).total_memory, 0
+    for spare in range(0, 50 << 20, 2 << 20):
+        model = torch.nn.Sequential(*(layer_of(n, k, "cuda") for n, k in 2 * [(2048, 2048)] + [(8192, 2048), (64, 8192)]))
+        expected, named = model(x).detach(), None
+        gc.collect()
+        torch.cuda.empty_cache()
+        torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + spare) / total)
+        try:
+            thinmm.patch(model)
+        except torch.OutOfMemoryError as error:
+            failures, found = failures + 1, re.search(r"right results: ([\d, ]+)", str(error))
+            named = found[1].split(", ") if found else []
+        finally:
+            torch.cuda.set_per_process_memory_fraction(1.0)
+        assert named in (None, [name for name, layer in model.named_children() if isinstance(layer, thinmm.Linear)])
+        assert_close(model(x), expected)
+    assert failures
 
 
 def test_a_captured_plan_does_not_grow_and_a_write_is_not_captured():

@@ -31,7 +31,7 @@ def twins(device="cpu", tied=False, **options):
 
 
 def packed_layers(model):
-    return sum(isinstance(parameter, thinmm.PackedWeight) for parameter in model.parameters())
+    return sum(isinstance(w, thinmm.PackedWeight) and w.plan._loan is None for w in model.parameters())
 
 
 @torch.no_grad()
@@ -137,6 +137,16 @@ def test_save_pretrained_writes_the_original_weights(device, compact, tied, tmp_
     patched, stock = twins(device, tied, compact=compact)
     patched.save_pretrained(tmp_path)
     assert_alike(transformers.LlamaForCausalLM.from_pretrained(tmp_path, dtype=torch.bfloat16).to(device), stock)
+    assert_alike(patched, stock)
+    assert packed_layers(patched) == LINEAR_LAYERS - (tied and compact)
+
+
+@pytest.mark.gpu
+def test_a_model_from_a_checkpoint_keeps_no_plain_copy(tmp_path):
+    llama().save_pretrained(tmp_path)
+    model = transformers.LlamaForCausalLM.from_pretrained(tmp_path, dtype=torch.bfloat16, device_map="cuda")
+    thinmm.patch(model, min_bytes=0)
+    assert packed_layers(model) == LINEAR_LAYERS
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
@@ -152,6 +162,15 @@ def test_a_copy_is_packed_tied_and_outlives_its_original(duplicate):
     assert other.lm_head.weight is other.model.embed_tokens.weight
     assert other.get_memory_footprint() == footprint
     assert_alike(other.to("cpu"), stock)
+
+
+def test_a_shallow_copy_outlives_its_original():
+    patched, stock = twins(tied=True, compact=False)
+    other, footprint = copy.copy(patched), patched.get_memory_footprint()
+    del patched
+    assert other.to("cpu") is other
+    assert other.get_memory_footprint() == footprint
+    assert_alike(other, stock)
 
 
 def test_the_report_accounts_for_every_large_parameter():

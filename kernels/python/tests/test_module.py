@@ -16,11 +16,10 @@ def test_it_computes_and_saves_what_the_layer_did(device, compact):
     assert all(same_bits(state[name], getattr(layer, name)) for name in state)
 
 
-@pytest.mark.parametrize("assign", [False, True])
-def test_load_state_dict_works_in_place(device, compact, assign):
+def test_load_state_dict_works_in_place(device, compact):
     packed, new = thinmm.Linear.from_linear(layer_of(device=device), compact=compact), layer_of()
     plan, bias = packed.plan, packed.bias
-    torch.nn.Sequential(packed).load_state_dict(torch.nn.Sequential(new).state_dict(), assign=assign)
+    torch.nn.Sequential(packed).load_state_dict(torch.nn.Sequential(new).state_dict())
     assert packed.plan is plan
     assert packed.bias is bias
     x = normal(4, K, device=device)
@@ -31,8 +30,8 @@ def test_load_state_dict_works_in_place(device, compact, assign):
     ("change", "message"),
     [
         (lambda state: state.pop("weight"), "Missing.*weight"),
-        (lambda state: state.update(weight=normal(3, 3)), "weight: .*shape"),
-        (lambda state: state.update(weight=unpackable(512, 1024)), "weight: thinmm"),
+        (lambda state: state.update(weight=normal(3, 3)), "mismatch for weight"),
+        (lambda state: state.update(weight=unpackable(512, 1024)), "weight.*grow=True"),
     ],
 )
 def test_a_state_that_does_not_fit_is_refused(compact, change, message):
@@ -50,7 +49,7 @@ def test_a_state_that_does_not_fit_is_refused(compact, change, message):
         lambda layer, new: layer.weight.copy_(new),
         lambda layer, new: layer.weight.zero_().add_(new),
         lambda layer, new: torch.neg(-new, out=layer.weight),
-        lambda layer, new: setattr(layer, "weight", torch.nn.Parameter(new)),
+        lambda layer, new: setattr(layer, "weight", thinmm.PackedWeight.of(thinmm.pack(new))),
         lambda layer, new: thinmm.update(layer.plan, thinmm.Linear(thinmm.pack(new)).weight),
     ],
 )
@@ -100,7 +99,5 @@ def test_training_and_other_dtypes_are_refused():
         y.sum().backward()
     with pytest.raises(RuntimeError, match="for inference"):
         packed.train()(x)
-    with pytest.raises(TypeError, match="float16"):
-        packed.half()
     with pytest.raises(TypeError, match="float16"):
         thinmm.Linear.from_linear(layer_of().half())

@@ -3,7 +3,7 @@ import weakref
 
 import pytest
 import torch
-from support import layer_of, normal, same_bits, unpackable
+from support import assert_close, assert_product, kernel_calls_and_unpacks, layer_of, normal, same_bits, unpackable
 
 import thinmm
 
@@ -87,13 +87,29 @@ def test_each_layer_is_freed_before_the_next_is_packed(monkeypatch):
     assert alive == [True, False]
 
 
-def test_a_parent_that_reads_weight_itself_still_works():
+@torch.no_grad()
+def test_layers_are_left_to_a_parent_that_would_unpack_them_in_every_call():
     block = torch.nn.TransformerEncoderLayer(SIZE, 4, SIZE, batch_first=True, dtype=torch.bfloat16).eval()
-    x = normal(1, 2, SIZE)
-    with torch.no_grad():
-        expected = block(x)
-        assert len(thinmm.patch(block).swapped) == 2
-        torch.testing.assert_close(block(x), expected, rtol=2**-6, atol=2**-6)
+    assert "left linear1, linear2: TransformerEncoderLayer's fused kernel" in str(thinmm.patch(block))
+    assert kernel_calls_and_unpacks(lambda: block(normal(1, 2, SIZE))) == (0, 0)
+
+
+def test_layers_and_parameters_stay_the_same_objects(device, compact):
+    model = mlp(device).requires_grad_(False)
+    layer, weight, x = model[0], model[0].weight, normal(2, SIZE, device=device)
+    expected = -weight
+    thinmm.patch(model, compact=compact)
+    assert model[0] is layer
+    assert layer.weight is weight
+    weight.data.neg_()
+    assert_product(layer(x), x, expected, layer.bias)
+    assert same_bits(thinmm.unpack(layer.plan), expected)
+
+
+def test_a_view_into_a_buffer_is_left():
+    model, buffer = mlp(), normal(2, SIZE, SIZE)
+    model[0].weight.data = buffer[1]
+    assert [(layer.name, "tied" in layer.reason) for layer in thinmm.patch(model).left] == [("0", True)]
 
 
 def test_the_rules_need_no_values():
@@ -137,13 +153,34 @@ def test_a_patch_that_fails_puts_the_layers_back(monkeypatch):
     assert all(same_bits(value, before[name]) for name, value in model.state_dict().items())
 
 
-@pytest.mark.parametrize("convert", [lambda m: m.half(), lambda m: m[0].float(), lambda m: m.to("meta")])
-def test_a_conversion_that_cannot_be_done_converts_nothing(convert):
-    model = torch.nn.Sequential(torch.nn.Sequential(torch.nn.LayerNorm(SIZE, dtype=torch.bfloat16), mlp()))
+def test_a_patch_that_cannot_put_them_back_names_them(monkeypatch):
+    model, from_linear, x = mlp(), thinmm.Linear.from_linear, normal(2, SIZE)
+    expected = model(x).detach()
+
+    def no_room(*_, **__):
+        raise torch.OutOfMemoryError("no room")
+
+    monkeypatch.setattr(thinmm.Linear, "from_linear", lambda m, **k: (no_room if m is model[2] else from_linear)(m, **k))
+    monkeypatch.setattr(thinmm.Plan, "_decode", no_room)
+    with pytest.raises(torch.OutOfMemoryError, match=r"stay packed.*: 0\. Free.*unpatch.*no room"):
+        thinmm.patch(model)
+    assert_close(model(x), expected)
+
+
+@pytest.mark.parametrize(
+    "convert", [lambda m: m.half(), lambda m: m.float(), lambda m: m.to("meta"), lambda m: m.to_empty(device="cpu")]
+)
+def test_a_conversion_gives_ordinary_weights_and_says_so(convert):
+    model = mlp()
+    twin, weight = convert(copy.deepcopy(model)), model[0].weight
     thinmm.patch(model)
-    with pytest.raises((TypeError, ValueError), match="unpatch"):
+    with pytest.warns(UserWarning, match="after a conversion"):
         convert(model)
-    assert {(parameter.dtype, parameter.device.type) for parameter in model.parameters()} == {(torch.bfloat16, "cpu")}
+    assert model[0].weight is weight
+    assert type(weight) is torch.nn.Parameter
+    y = model(normal(2, SIZE).to(weight))
+    assert (y.dtype, y.device) == (twin[0].weight.dtype, twin[0].weight.device)
+    assert weight.dtype == torch.bfloat16 or same_bits(weight, twin[0].weight)
 
 
 def test_unpatch_reaches_weights_that_another_model_took_from_a_state():

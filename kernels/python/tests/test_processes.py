@@ -43,7 +43,10 @@ def compare_collectives(rank, store):
     dist.destroy_process_group()
 
 
-def second_process(layers, plan, x, results, store):
+def second_process(layers, plan, state, x, results, store):
+    state["weight"].neg_()
+    with pytest.raises(RuntimeError, match="unpatch"):
+        layers[0].weight.zero_()
     results.put([y.tolist() for y in (*(layer(x) for layer in layers), thinmm.linear(x, plan))])
     compare_collectives(1, store)
 
@@ -55,10 +58,16 @@ def test_another_process_gets_the_weights_and_collectives_take_effect(tmp_path, 
     layers = [thinmm.Linear(thinmm.pack(weight.clone(), compact=compact)) for compact in (True, False)]
     plan, results = thinmm.pack(weight.clone(), compact=False), context.Queue()
     address = plan.plain.data_ptr()
-    child = context.Process(target=second_process, args=(layers, plan, x, results, tmp_path / "store"), daemon=True)
+    shared = thinmm.Linear(thinmm.pack(weight))
+    arguments = layers, plan, shared.state_dict(), x, results, tmp_path / "store"
+    child = context.Process(target=second_process, args=arguments, daemon=True)
     child.start()
     for y in results.get(timeout=300):
         assert_product(torch.tensor(y).bfloat16(), x, weight)
+    with pytest.warns(UserWarning, match="reads a plain copy"):
+        assert_product(shared(x), x, -weight)
+    with pytest.raises(RuntimeError, match="unpatch"):
+        layers[0].weight.zero_()
     assert plan.plain.data_ptr() == address
     assert_product(thinmm.linear(x, plan), x, weight)
     assert_product(layers[1](x), x, weight)

@@ -53,7 +53,7 @@ def test_a_plan_and_a_layer_keep_their_attributes():
     assert issubclass(thinmm.UnsupportedError, thinmm.ThinmmError)
 
 
-@pytest.fixture(params=["objects.pt", "objects.pickle"])
+@pytest.fixture(params=[f"{layout}/objects.{kind}" for layout in ("first", "second") for kind in ("pt", "pickle")])
 def stored(request):
     path = FILES / request.param
     return torch.load(path, weights_only=False) if path.suffix == ".pt" else pickle.loads(path.read_bytes())

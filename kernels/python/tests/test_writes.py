@@ -1,16 +1,18 @@
 """A write to a packed layer's weights does what it does to a torch.nn.Linear's, or raises."""
 
 import copy
-import ctypes
 import io
+import subprocess
+import sys
 import threading
+from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support import K, N, assert_product, layer_of, normal, same_bits, unpackable
-from writes import WRITES
+from writes import ASSIGNMENTS, WRITES
 
 import thinmm
 
@@ -81,13 +83,8 @@ def test_any_sequence_of_writes(device, compact, grow, made_in, steps):
         (lambda weight: weight.resize_(2, 2), RuntimeError, "unpatch"),
         (lambda weight: weight.set_(normal(N, K)), RuntimeError, "weight.data"),
         (lambda weight: torch.neg(normal(3, 3), out=weight), RuntimeError, "unpatch"),
-        (lambda weight: setattr(weight, "data", normal(N, K).half()), TypeError, "unpatch"),
-        (lambda weight: setattr(weight[:2], "data", normal(2, K)), RuntimeError, "copy_"),
         (lambda weight: weight.share_memory_(), RuntimeError, "unpatch"),
-        (lambda weight: normal(1).set_(weight), RuntimeError, "copy_"),
-        (lambda weight: weight.view(torch.int16).numpy().fill(0), ValueError, "read-only"),
         (lambda weight: weight.copy_(unpackable(N, K)), thinmm.UnsupportedError, "grow=True"),
-        (lambda weight: setattr(weight, "data", unpackable(N, K)), thinmm.UnsupportedError, "grow=True"),
         (lambda weight: weight.index_fill_(0, torch.tensor([0, N]), 1), IndexError, "out of bounds"),
     ],
 )
@@ -99,12 +96,31 @@ def test_a_write_that_cannot_be_done_changes_nothing(compact, write, error, advi
     assert_alike(packed, plain)
 
 
-def test_an_ordinary_tensor_is_not_left_pointing_at_nothing():
-    (packed, _), other = twins(), layer_of()
-    before = other.weight.clone()
-    with pytest.raises(RuntimeError, match="clone"):
-        other.weight.data = packed.weight.data
-    assert same_bits(other.weight, before)
+@pytest.mark.parametrize("name", ASSIGNMENTS)
+def test_an_assignment_aliases_as_in_pytorch_and_says_so_once(device, compact, name):
+    layers, w, x = twins(device, compact=compact), normal(N, K, device=device), normal(2, K, device=device)
+    given = w.clone(), w.clone()
+    with torch.no_grad():
+        with pytest.warns(UserWarning, match="ordinary ones.*thinmm.patch") as said:
+            ASSIGNMENTS[name](layers[0], given[0])
+        ASSIGNMENTS[name](layers[1], given[1])
+        for layer, tensor in zip(layers, given):
+            tensor[:5].neg_()
+            layer.weight[3:].mul_(2)
+    assert len(said) == 1
+    assert same_bits(*given)
+    assert same_bits(layers[0].weight, layers[1].weight)
+    assert_product(layers[0](x), x, layers[1].weight, layers[1].bias)
+
+
+@pytest.mark.parametrize("name", ASSIGNMENTS)
+def test_an_assignment_is_refused_where_a_graph_would_go_stale(compact, name):
+    packed, plain = twins(compact=compact)
+    packed.plan._handle.captured, bias = True, packed.bias
+    with pytest.raises(RuntimeError, match=r"captured CUDA graph.*copy_\(\).*unpatch"):
+        ASSIGNMENTS[name](packed, normal(N, K))
+    assert packed.bias is bias
+    assert_alike(packed, plain)
 
 
 def test_methods_that_use_the_pointer_see_the_values(compact):
@@ -136,16 +152,6 @@ def test_a_state_follows_the_layer_and_is_saved_as_ordinary_tensors(device, comp
     loaded = torch.load(file, weights_only=True)["weight"]
     assert type(loaded) is torch.Tensor
     assert same_bits(loaded, -plain.weight)
-
-
-def test_a_state_from_before_an_assignment_is_saved_with_the_old_values(compact):
-    packed, plain = twins(compact=compact)
-    state = packed.state_dict()
-    packed.weight.data = normal(N, K)
-    assert same_bits(state["weight"], plain.weight)
-    assert ctypes.string_at(state["weight"].data_ptr(), 2 * N * K) == ctypes.string_at(
-        plain.weight.data_ptr(), 2 * N * K
-    )
 
 
 def test_a_tied_embedding_writes_to_the_head(device):
@@ -191,10 +197,9 @@ def test_a_growing_plan_takes_any_weights_and_packs_again_when_it_can(device):
 def test_replacing_all_weights_does_not_read_the_old_ones(monkeypatch):
     weight, w = thinmm.PackedWeight.zeros(N, K, device="cpu"), normal(N, K)
     with monkeypatch.context() as asleep:
-        asleep.delattr(thinmm.Plan, "_unpack")
+        asleep.delattr(thinmm.Plan, "_decode")
         weight.zero_()
-        weight.data.copy_(-w)
-        weight.data = w
+        weight.data.copy_(w)
     assert same_bits(weight, w)
 
 
@@ -212,7 +217,14 @@ def test_threads_may_load_shards_of_one_weight(device):
 def test_products_and_views_do_not_unpack(device, mode, monkeypatch):
     w, x, bias = normal(N, K, device=device), normal(2, 3, K, device=device), normal(8, device=device)
     weight = thinmm.PackedWeight.of(thinmm.pack(w))
-    monkeypatch.delattr(thinmm.Plan, "_unpack")
+    monkeypatch.delattr(thinmm.Plan, "_decode")
     with MODES[mode]():
         assert_product(torch.matmul(x, weight.T), x, w)
         assert_product(torch.nn.functional.linear(x, weight.data[5:13], bias), x, w[5:13], bias)
+        assert_product(torch.matmul(x[0], weight.T, out=normal(3, N, device=device)), x[0], w)
+        assert weight.to("meta").shape == (N, K)
+
+
+def test_a_plan_grows_while_another_thread_calls_it(device):
+    """In a process of its own, as a failure is a crash."""
+    subprocess.run([sys.executable, Path(__file__).with_name("grow_beside_calls.py"), device.type], check=True)

@@ -17,18 +17,6 @@ def _add_through_data(layer: Any, w: torch.Tensor) -> None:
     layer.weight.data += w
 
 
-def _swap_and_put_back(layer: Any, w: torch.Tensor) -> None:
-    saved = layer.weight.data
-    layer.weight.data = w
-    layer.weight.data = saved
-
-
-def _replace_and_put_back(layer: Any, w: torch.Tensor) -> None:
-    saved = layer.weight
-    layer.weight = torch.nn.Parameter(w)
-    layer.weight = saved
-
-
 def _through_older_views(layer: Any, w: torch.Tensor) -> None:
     first, second = layer.weight[:4], layer.weight.T
     first.copy_(w[:4])
@@ -61,12 +49,7 @@ WRITES: dict[str, Callable[[Any, torch.Tensor], object]] = {
     "init": _seeded(torch.nn.init.kaiming_uniform_),
     "init of rows": _seeded(lambda weight: torch.nn.init.normal_(weight[2:5])),
     "data.copy_": lambda layer, w: layer.weight.data.copy_(w),
-    "data =": lambda layer, w: setattr(layer.weight, "data", w),
-    "data = its own rows, flipped": lambda layer, _: setattr(layer.weight, "data", layer.weight.data.flip(0)),
     "data +=": _add_through_data,
-    "data swapped and put back": _swap_and_put_back,
-    "weight =": lambda layer, w: setattr(layer, "weight", torch.nn.Parameter(w)),
-    "weight replaced and put back": _replace_and_put_back,
     "detach": lambda layer, w: layer.weight.detach().sub_(w),
     "parameters()": lambda layer, w: next(layer.parameters()).data.lerp_(w, 0.5),
     "rows": lambda layer, w: operator.setitem(layer.weight, slice(3, 9), w[:6]),
@@ -92,7 +75,38 @@ WRITES: dict[str, Callable[[Any, torch.Tensor], object]] = {
     "state_dict": lambda layer, w: layer.state_dict()["weight"].copy_(w),
     "state_dict, data": lambda layer, w: layer.state_dict()["weight"].data[1:].add_(w[1:]),
     "load_state_dict": lambda layer, w: layer.load_state_dict({"weight": w}, strict=False),
-    "vector_to_parameters": lambda layer, w: torch.nn.utils.vector_to_parameters(w.view(-1), [layer.weight]),
     "an operator that does not say so": lambda layer, w: torch.ops.thinmm_tests.add_unannounced(layer.weight, w),
     "functional_call": lambda layer, w: torch.func.functional_call(layer, {"weight": w}, w[:2]),
+}
+
+
+def _swap_and_put_back(layer: Any, w: torch.Tensor) -> None:
+    saved = layer.weight.data
+    layer.weight.data = w
+    layer.weight.data = saved
+
+
+def _replace_and_put_back(layer: Any, w: torch.Tensor) -> None:
+    saved = layer.weight
+    layer.weight = torch.nn.Parameter(w)
+    layer.weight = saved
+
+
+def _load_and_put_back(layer: Any, w: torch.Tensor) -> None:
+    saved = layer.state_dict()
+    layer.load_state_dict(saved | {"weight": w}, assign=True)
+    layer.load_state_dict(saved, assign=True)
+
+
+# These give the layer other memory.
+ASSIGNMENTS: dict[str, Callable[[Any, torch.Tensor], object]] = {
+    "data =": lambda layer, w: setattr(layer.weight, "data", w),
+    "data = a transposed view": lambda layer, w: setattr(layer.weight, "data", w.view(w.shape[::-1]).T),
+    "data = its own rows, flipped": lambda layer, _: setattr(layer.weight, "data", layer.weight.data.flip(0)),
+    "data swapped and put back": _swap_and_put_back,
+    "weight =": lambda layer, w: setattr(layer, "weight", torch.nn.Parameter(w)),
+    "weight replaced and put back": _replace_and_put_back,
+    "assign=True": lambda layer, w: layer.load_state_dict({"weight": w}, strict=False, assign=True),
+    "assign=True, and put back": _load_and_put_back,
+    "vector_to_parameters": lambda layer, w: torch.nn.utils.vector_to_parameters(w.view(-1), [layer.weight]),
 }

@@ -12,15 +12,18 @@ import contextlib
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from . import _effects
 from ._memory import capturing, uninitialised
 from ._plan import Plan, refuse_capture
+from ._torch import tree_leaves, tree_map_only
 from ._view import UNPATCH, View, same_place
 
 _aten = torch.ops.aten
-_NO_SHARING = "thinmm cannot point another tensor at packed weights: use copy_(), or weight.clone()"
+_COPY_IN_ANOTHER_PROCESS = (
+    "thinmm sent a copy of these weights between processes, where PyTorch shares them, so a write would reach only this "
+    "one. To share them, call thinmm.unpatch(model) before sending; for separate copies, send pickle.dumps(model)."
+)
 
 
 def _weights_in(tree: Any) -> list[View]:
@@ -30,15 +33,26 @@ def _weights_in(tree: Any) -> list[View]:
 def dispatch(op: Any, args: Any, kwargs: Any) -> Any:
     """Runs an operator that has a View among its arguments."""
     # In inference mode, linear(), reshape() and their like arrive whole.
-    if op.namespace == "aten" and (parts := op.decompose(*args, **kwargs)) is not NotImplemented:
+    is_nested = bool(args) and getattr(args[0], "is_nested", False)
+    if op.namespace == "aten" and not is_nested and (parts := op.decompose(*args, **kwargs)) is not NotImplemented:
         return parts
     if op is _aten.record_stream.default:  # The plan records the streams that use it.
         return None
     if op.is_view and isinstance(base := args[0], View):
         views = op(base._window(base._contents.outline()), *args[1:], **kwargs)
-        return tree_map_only(torch.Tensor, lambda view: base._make(base._contents, view, base._backing), views)
+        return tree_map_only(torch.Tensor, base._part, views)
     if op in (_aten.mm.default, _aten.addmm.default) and not kwargs and (y := _by_kernel(*args[::-1])) is not None:
         return y
+    if op is _aten.mm.out and _suits_kernel(*args[::-1]) and _takes_result(out := kwargs["out"], *args):
+        torch.ops.thinmm.linear_out.default(args[0], args[1]._key, None, _first_row(args[1]), out)
+        return out
+    if op is _aten._to_copy.default and kwargs.get("device") == torch.device("meta"):
+        return op(args[0]._window(args[0]._contents.outline()), **kwargs)
+    if op is _aten.new_empty.default and tuple(args[1]) == args[0].shape:
+        # torch.distributed.checkpoint stores this in place of a tensor that has no storage.
+        return _read(op, args, kwargs).copy_(args[0])
+    if op is _aten.set_.source_Tensor and not isinstance(args[0], View):
+        return op(args[0], args[1]._borrow())
     return _on_values(op, args, kwargs)
 
 
@@ -54,40 +68,45 @@ def _on_values(op: Any, args: Any, kwargs: Any) -> Any:
         return _read(op, args, kwargs)
     if _effects.is_collective(op) or written:
         refuse_capture("write or send packed weights")
-    if written or (_effects.may_write_unannounced(op) and not capturing()):
+    could_miss_a_write = _effects.may_write_unannounced(op) and any(weight.plan._loan is None for weight in weights)
+    if written or (could_miss_a_write and not capturing()):
         return _write(op, args, kwargs, weights, written)
     return _read(op, args, kwargs)
 
 
-def _by_kernel(transposed: torch.Tensor, x: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor | None:
-    """x @ transposed + bias, if that is a product with consecutive rows of the weights."""
+def _first_row(transposed: View) -> int:
+    return int(transposed.storage_offset()) // transposed._contents.matrix.k
+
+
+def _suits_kernel(transposed: torch.Tensor, x: torch.Tensor, bias: torch.Tensor | None = None) -> bool:
+    """Whether x @ transposed + bias is a BF16 product with consecutive rows of the weights."""
     if not isinstance(transposed, View) or transposed.dim() != 2 or x.dim() != 2:
-        return None
+        return False
     (_, k, dtype, out_dtype), rows = transposed._contents.matrix, transposed.shape[1]
-    first_row, column = transposed.storage_offset() // k, transposed.storage_offset() % k
-    fits = transposed.stride() == (1, k) and transposed.shape[0] == x.shape[1] == k and column == 0 and rows > 0
-    if not fits or {x.dtype, transposed.dtype, dtype, out_dtype} != {torch.bfloat16}:
+    fits = transposed.stride() == (1, k) and transposed.shape[0] == x.shape[1] == k and rows > 0
+    if not fits or transposed.storage_offset() % k or {x.dtype, transposed.dtype, dtype, out_dtype} != {torch.bfloat16}:
+        return False
+    return bias is None or (bias.shape == (rows,) and bias.dtype == dtype)
+
+
+def _takes_result(out: torch.Tensor, x: torch.Tensor, transposed: torch.Tensor) -> bool:
+    return not isinstance(out, View) and (out.dtype, out.shape) == (x.dtype, (len(x), transposed.shape[1]))
+
+
+def _by_kernel(transposed: Any, x: torch.Tensor, bias: torch.Tensor | None = None) -> Any:
+    if not _suits_kernel(transposed, x, bias):
         return None
-    if bias is not None and (bias.shape != (rows,) or bias.dtype != dtype):
-        return None
-    y: torch.Tensor = torch.ops.thinmm.linear.default(x, transposed._key, bias, first_row, rows, dtype)
-    return y
+    rows = _first_row(transposed), transposed.shape[1]
+    return torch.ops.thinmm.linear.default(x, transposed._key, bias, *rows, torch.bfloat16)
 
 
 def _read(op: Any, args: Any, kwargs: Any) -> Any:
-    def values(weight: View) -> torch.Tensor:
-        return weight._window(weight._contents.unpack() if weight._plain is None else weight._plain)
-
-    plain_args, plain_kwargs = tree_map_only(View, values, (args, kwargs))
+    plain_args, plain_kwargs = tree_map_only(View, lambda view: view._window(view._contents.values()), (args, kwargs))
     if op is _aten._to_copy.default:  # Module.to() packs the result at once.
         plain_kwargs.pop("non_blocking", None)
-    if op.overloadpacket is _aten.set_:
-        raise RuntimeError(_NO_SHARING)
     results = op(*plain_args, **plain_kwargs)
     if op.name().startswith(("aten::_unsafe_view", "aten::unsafe_split")):  # Views that do not say so.
-        return tree_map_only(
-            torch.Tensor, lambda view: args[0]._make(args[0]._contents, view, args[0]._backing), results
-        )
+        return tree_map_only(torch.Tensor, args[0]._part, results)
     return results
 
 
@@ -98,7 +117,7 @@ def _write(op: Any, args: Any, kwargs: Any, weights: list[View], written: list[V
     plans = sorted({weight.plan for weight in weights}, key=id)  # One order for all threads.
     with contextlib.ExitStack() as locks:
         for plan in plans:
-            locks.enter_context(plan._lock)
+            locks.enter_context(plan._writing())
         copies = {plan: _working_copy(plan, op, weights) for plan in plans}
         windows = {id(weight): weight._window(copies[weight.plan]) for weight in weights}
         plain_args, plain_kwargs = tree_map_only(View, lambda weight: windows[id(weight)], (args, kwargs))
@@ -110,10 +129,13 @@ def _write(op: Any, args: Any, kwargs: Any, weights: list[View], written: list[V
                     f"{op} would change the shape or the storage of packed weights: assign to weight.data instead, "
                     f"or {UNPATCH}"
                 )
-        announced = {weight.plan for weight in written}
-        for plan, values in copies.items():
-            if plan in announced or (_effects.may_write_unannounced(op) and _differs(values, plan)):
-                plan._update(values)
+        changed = {weight.plan for weight in written}
+        if _effects.may_write_unannounced(op):
+            changed |= {plan for plan in plans if plan not in changed and _differs(copies[plan], plan)}
+        if any(plan._has_copy_in_another_process for plan in changed):
+            raise RuntimeError(_COPY_IN_ANOTHER_PROCESS)
+        for plan in filter(changed.__contains__, plans):
+            plan._update(copies[plan])
     originals = {id(windows[id(weight)]): weight for weight in weights}
     return tree_map_only(torch.Tensor, lambda result: originals.get(id(result), result), results)
 
@@ -132,9 +154,9 @@ def _differs(values: torch.Tensor, plan: Plan) -> bool:
 
 
 def _may_share_memory(target: torch.Tensor, source: torch.Tensor) -> Any:
-    """`target.data = source` asks this and nothing else. An ordinary tensor would be left with a null pointer."""
-    if isinstance(source, View) and source._backing is None and not isinstance(target, View):
-        raise RuntimeError(_NO_SHARING)
+    """`target.data = source` asks this and then takes the source's storage, so that must hold the values by then."""
+    if isinstance(source, View) and source.plan is not None and not isinstance(target, View):
+        source._show_memory()
     return _aten._has_compatible_shallow_copy_type.default.decompose(target, source)
 
 

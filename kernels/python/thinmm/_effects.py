@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch.utils._pytree import tree_leaves, tree_map_only
+
+from ._torch import tree_leaves, tree_map_only
 
 _aten = torch.ops.aten
 _OVERWRITERS = {_aten.copy_, _aten.zero_, _aten.fill_, _aten.uniform_, _aten.normal_}

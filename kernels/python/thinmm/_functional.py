@@ -2,21 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
 import torch
-from torch._compile import _disable_dynamo
 
 from ._ops import NO_TRAINING, check_operands, linear_directly
 from ._plan import Plan
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-def untraced(function: _Function) -> _Function:
-    """torch.compiler.disable, which leaves the compiler's slow import to the first call."""
-    return cast("_Function", _disable_dynamo(function))
+from ._torch import takes_forward_derivatives, untraced
 
 
 def pack(
@@ -61,6 +51,8 @@ def linear(
     """
     if not isinstance(plan, Plan):
         raise TypeError(f"plan must be what thinmm.pack() returns, not {type(plan).__name__}")
+    if takes_forward_derivatives():
+        raise RuntimeError(NO_TRAINING)
     if out is None and rows is None and (direct := linear_directly(x, plan, bias)) is not None:
         return direct
     first_row, count = (0, plan.n) if rows is None else _row_range(rows, plan.n)

@@ -5,14 +5,16 @@ from __future__ import annotations
 import contextlib
 import ctypes
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 
 from . import _abi
+from ._torch import current_gpu, current_stream, empty_on_current_gpu, empty_on_host
 
-_empty_on_host: Callable[..., torch.Tensor] = torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
-_empty_on_current_gpu: Callable[..., torch.Tensor] = torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]
+# torch.compile's graphs know a plan by its key's address alone. So a key that a graph has seen is never freed, and no
+# other plan can take its place unnoticed. It takes 512 bytes.
+captured_keys: dict[int, torch.Tensor] = {}
 
 
 def capturing() -> bool:
@@ -22,7 +24,7 @@ def capturing() -> bool:
 
 def stream_of(device: torch.device) -> int:
     """The current stream's handle."""
-    return torch._C._cuda_getCurrentRawStream(device.index) if device.type == "cuda" else 0
+    return current_stream(device.index) if device.type == "cuda" else 0
 
 
 def on_device(device: torch.device) -> contextlib.AbstractContextManager[object]:
@@ -38,9 +40,9 @@ def uninitialised(shape: Sequence[int], dtype: torch.dtype, device: torch.device
     for size in shape[:0:-1]:
         strides = (strides[0] * (size or 1), *strides)
     if device.index is None:
-        return _empty_on_host(tuple(shape), strides, dtype)
-    if device.index == torch._C._cuda_getDevice():
-        return _empty_on_current_gpu(tuple(shape), strides, dtype)
+        return empty_on_host(tuple(shape), strides, dtype)
+    if device.index == current_gpu():
+        return empty_on_current_gpu(tuple(shape), strides, dtype)
     with torch.cuda.device(device):
         return uninitialised(shape, dtype, device)
 
@@ -80,10 +82,11 @@ class _Allocator:
 class Handle:
     """A thinmm_plan and everything that has to outlive it."""
 
-    def __init__(self, weights: _abi.Weights, device: torch.device, borrowed: torch.Tensor | None) -> None:
+    def __init__(self, weights: _abi.Weights, key: torch.Tensor, borrowed: torch.Tensor | None) -> None:
+        device = key.device
         self.pointer = ctypes.c_void_p()
         self.captured = False  # Whether a CUDA graph may hold the plan's addresses.
-        self._device = device
+        self._key, self._device = key, device
         self._gpu = device.index if device.type == "cuda" else None
         self._borrowed = borrowed
         self._allocator = _Allocator(device)
@@ -103,9 +106,9 @@ class Handle:
         """The current stream. Once the plan is released, PyTorch reuses its memory only after this stream's work."""
         if self._gpu is None:
             return 0
-        stream = torch._C._cuda_getCurrentRawStream(self._gpu)
-        if stream and not self.captured:  # The default stream cannot be captured.
-            self.captured = capturing()
+        stream = current_stream(self._gpu)
+        if stream and not self.captured and capturing():  # The default stream cannot be captured.
+            self.captured, captured_keys[id(self._key)] = True, self._key
         if stream not in self._streams:
             for tensor in (*self._allocator.blocks.values(), self._borrowed):
                 if tensor is not None:
@@ -117,7 +120,7 @@ class Handle:
         self, x: int, m: int, ldx: int, y: int, ldy: int, first_row: int, rows: int, bias: torch.Tensor | None
     ) -> None:
         """thinmm_project on the current stream, given the addresses of x and y."""
-        if self._gpu is not None and self._gpu != torch._C._cuda_getDevice():
+        if self._gpu is not None and self._gpu != current_gpu():
             with torch.cuda.device(self._gpu):
                 self.project(x, m, ldx, y, ldy, first_row, rows, bias)
             return

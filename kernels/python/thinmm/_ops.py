@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from typing import NoReturn
+import math
+from collections.abc import Sequence
+from typing import Any, NoReturn
 
 import torch
+from torch.utils.flop_counter import register_flop_formula
 
 from ._memory import uninitialised
 from ._plan import Plan, is_row_major, pitch
+from ._torch import is_watched
 
 NO_TRAINING = (
     "thinmm is for inference and has no gradients: run the model under torch.inference_mode() or torch.no_grad(), "
@@ -44,7 +48,21 @@ def _project(x: torch.Tensor, plan: Plan, bias: torch.Tensor | None, first_row: 
     else:
         x, (m, rows) = _as_matrix(x), y.shape
         bias = None if bias is None else bias.to(plan.out_dtype).contiguous()
-        plan._current().project(x.data_ptr(), m, pitch(x), y.data_ptr(), pitch(y), first_row, rows, bias)
+        with plan._lock:
+            if not _project_lent(x, plan, bias, first_row, y):
+                plan._current().project(x.data_ptr(), m, pitch(x), y.data_ptr(), pitch(y), first_row, rows, bias)
+
+
+def _project_lent(x: torch.Tensor, plan: Plan, bias: torch.Tensor | None, first_row: int, y: torch.Tensor) -> bool:
+    """PyTorch's product on lent weights. A plan that promises more than that does packs them for each call instead."""
+    if plan._loan is None or not plan._loan.is_in_use():
+        return False
+    plan._loan.warn_once()
+    if plan.batch_invariant or plan.out_dtype != torch.bfloat16 or (lent := plan._lent_values()) is None:
+        return False
+    with torch.no_grad():
+        y.copy_(torch.nn.functional.linear(x, lent[first_row : first_row + y.shape[1]], bias))
+    return True
 
 
 def _linear_out(
@@ -76,17 +94,6 @@ def _fake_linear(
     return x.new_empty((*x.shape[:-1], rows), dtype=dtype)
 
 
-def _is_watched() -> bool:
-    """Whether a mode, a transform, a tracer or the profiler expects to see operators."""
-    return bool(
-        torch._C._len_torch_dispatch_stack()
-        or torch._C._len_torch_function_stack()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._get_tracing_state()
-        or torch._C._autograd._profiler_enabled()
-    )
-
-
 def _is_ready(tensor: torch.Tensor, dtype: torch.dtype, device: torch.device) -> bool:
     return (
         type(tensor) in ORDINARY_TYPES
@@ -99,7 +106,7 @@ def _is_ready(tensor: torch.Tensor, dtype: torch.dtype, device: torch.device) ->
 
 def _usual_linear(x: torch.Tensor, plan: Plan, bias: torch.Tensor | None) -> torch.Tensor | None:
     """A call on all the weights' rows, with operands that need no conversion. None for any other."""
-    if not _is_ready(x, torch.bfloat16, plan.device):
+    if plan._loan is not None or not _is_ready(x, torch.bfloat16, plan.device):
         return None
     n, k, shape, address = plan.n, plan.k, tuple(x.shape), x.data_ptr()
     if not shape or shape[-1] != k or address % _FAST_ALIGNMENT:
@@ -107,13 +114,14 @@ def _usual_linear(x: torch.Tensor, plan: Plan, bias: torch.Tensor | None) -> tor
     if bias is not None and not (_is_ready(bias, plan.out_dtype, plan.device) and bias.shape == (n,)):
         return None
     y = uninitialised((*shape[:-1], n), plan.out_dtype, plan.device)
-    plan._current().project(address, x.numel() // k, k, y.data_ptr(), n, 0, n, bias)
+    with plan._lock:
+        plan._current().project(address, x.numel() // k, k, y.data_ptr(), n, 0, n, bias)
     return y
 
 
 def linear_directly(x: torch.Tensor, plan: Plan, bias: torch.Tensor | None) -> torch.Tensor | None:
     """The usual eager call, or None for any other. The way through the dispatcher would double the host's time."""
-    return None if torch.compiler.is_compiling() or _is_watched() else _usual_linear(x, plan, bias)
+    return None if torch.compiler.is_compiling() or is_watched() else _usual_linear(x, plan, bias)
 
 
 def _no_backward(_context: object, _gradient: torch.Tensor) -> NoReturn:
@@ -153,3 +161,9 @@ torch.library.register_fake("thinmm::linear", _fake_linear, lib=_library)
 torch.library.register_fake("thinmm::linear_out", lambda *_: None, lib=_library)
 torch.library.register_fake("thinmm::unpack", lambda key, n, k, dtype: key.new_empty((n, k), dtype=dtype), lib=_library)
 torch.library.register_autograd("thinmm::linear", _no_backward, lib=_library)
+
+
+@register_flop_formula([torch.ops.thinmm.linear, torch.ops.thinmm.linear_out])
+def _flops(x: Sequence[int], _key: object, _bias: object, _first_row: int, y: Any, *_: object, **__: object) -> int:
+    """`y` is the number of rows, or the shape of the result."""
+    return 2 * math.prod(x) * int(y if isinstance(y, (int, torch.SymInt)) else y[-1])

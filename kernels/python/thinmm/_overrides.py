@@ -1,28 +1,16 @@
-"""The methods of a patched model that have to know about packed weights, and the hooks that a layer takes along."""
+"""The methods of a patched model's other modules that have to know about packed weights, and a layer's hooks."""
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Callable, Iterable
+import copy
+import functools
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 
-from ._module import Conversion, Linear, converted_apart, destination
-from ._weight import PackedWeight
-
-
-class _Method:
-    """A function bound to one module. Held weakly, the module is still freed as soon as its user drops it."""
-
-    def __init__(self, function: Callable[..., Any], module: torch.nn.Module) -> None:
-        self._function, self._module = function, weakref.ref(module)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._function(self._module(), *args, **kwargs)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Method, (self._function, self._module())
+from ._module import Linear, convert
+from ._weight import Conversion, PackedWeight
 
 
 def packed_weights(parameters: Iterable[torch.Tensor]) -> list[PackedWeight]:
@@ -30,12 +18,23 @@ def packed_weights(parameters: Iterable[torch.Tensor]) -> list[PackedWeight]:
     return [parameter for parameter in parameters if isinstance(parameter, PackedWeight)]
 
 
-def _convert_all_or_nothing(module: Any, fn: Conversion, recurse: bool = True) -> Any:
-    """half() would convert the embedding before the first packed layer could refuse."""
-    for weight in packed_weights(module.parameters(recurse)):
-        destination(weight, fn)
-    with converted_apart(module, fn):
-        return type(module)._apply(module, fn, recurse)
+class _Tied(torch.nn.Module):
+    """Mixed into the class of a module, such as an embedding, that shares a packed layer's weights."""
+
+    def _apply(self, fn: Conversion, recurse: bool = True) -> Any:
+        return convert(self, super()._apply, fn, recurse)
+
+    def __reduce_ex__(self, _protocol: Any) -> tuple[Any, ...]:
+        return _new_tied, type(self).__bases__[1:], self.__getstate__()
+
+
+@functools.cache
+def _tied_class(base: type) -> Any:
+    return type(base.__name__, (_Tied, base), {"__module__": base.__module__})
+
+
+def _new_tied(base: type) -> Any:
+    return object.__new__(_tied_class(base))
 
 
 def _memory_footprint(module: Any, *args: Any, **kwargs: Any) -> int:
@@ -47,14 +46,26 @@ def _memory_footprint(module: Any, *args: Any, **kwargs: Any) -> int:
 
 
 def refresh_overrides(model: torch.nn.Module) -> None:
-    """Gives the overrides to the modules above packed weights, and takes them from all others."""
+    """Gives the overrides to the modules that need them, and takes them from all others."""
     for module in model.modules():
-        is_above = not isinstance(module, Linear) and packed_weights(module.parameters())
-        for name, function in (("_apply", _convert_all_or_nothing), ("get_memory_footprint", _memory_footprint)):
-            if is_above and hasattr(type(module), name):
-                vars(module).setdefault(name, _Method(function, module))
-            elif isinstance(vars(module).get(name), _Method):
+        for name in ("get_memory_footprint", "_apply"):
+            if getattr(vars(module).get(name), "func", None) in (_memory_footprint, _convert_all_or_nothing):
                 del vars(module)[name]
+        if isinstance(module, _Tied):
+            module.__class__ = type(module).__bases__[1]
+        if not isinstance(module, torch.nn.Linear) and packed_weights(module.parameters(recurse=False)):
+            module.__class__ = _tied_class(type(module))
+        if hasattr(type(module), "get_memory_footprint") and packed_weights(module.parameters()):
+            # A shallow copy has the same tensors, and makes no cycle that would keep them alive.
+            vars(module)["get_memory_footprint"] = functools.partial(_memory_footprint, copy.copy(module))
+
+
+# Pickles of the second layout hold `_Method(function, module)` for this function and for _memory_footprint.
+_Method = functools.partial
+
+
+def _convert_all_or_nothing(module: Any, fn: Conversion, recurse: bool = True) -> Any:
+    return convert(module, functools.partial(type(module)._apply, module), fn, recurse)
 
 
 def has_foreign_hooks(layer: torch.nn.Module) -> bool:
@@ -64,12 +75,9 @@ def has_foreign_hooks(layer: torch.nn.Module) -> bool:
     return hooked or getattr(forward, "__func__", None) is not type(layer).forward
 
 
-def move_accelerate_hook(source: torch.nn.Module, target: torch.nn.Module) -> None:
-    """Wraps the forward of target's class in source's hook, if there is one. The two may be the same layer."""
-    hook = vars(source).get("_hf_hook")
-    if hook is not None:
-        from accelerate.hooks import add_hook_to_module  # noqa: PLC0415 - installed wherever one of its hooks is
-
-        for name in ("forward", "_old_forward", "_hf_hook"):
-            vars(target).pop(name, None)
-        add_hook_to_module(target, hook)
+def change_class(layer: torch.nn.Module, new: type[torch.nn.Module]) -> None:
+    """accelerate's hook calls the forward that it found, also after it is removed."""
+    layer.__class__ = new
+    name = "_old_forward" if "_hf_hook" in vars(layer) else "forward"
+    if getattr(vars(layer).get(name), "__func__", None) in (Linear.forward, torch.nn.Linear.forward):
+        vars(layer)[name] = new.forward.__get__(layer)

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import traceback
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 
-from ._module import Linear
+from ._module import Linear, trainable_in
 from ._ops import ORDINARY_TYPES
-from ._overrides import has_foreign_hooks, move_accelerate_hook, packed_weights, refresh_overrides
-from ._report import LayerReport, PatchReport  # Version 0.1's pickles look for them here.
+from ._overrides import change_class, has_foreign_hooks, packed_weights, refresh_overrides
+from ._plan import Plan
+from ._report import LayerReport, PatchReport  # Pickles of the first layout look for them here.
 from ._rules import MIN_BYTES, Rules
+from ._torch import become, shares_storage
 from ._weight import PackedWeight
+
+_FUSED_PARENT = torch.nn.TransformerEncoderLayer
 
 
 def patch(
@@ -24,10 +29,10 @@ def patch(
     skip: str | Sequence[str] = (),
     min_bytes: int = MIN_BYTES,
 ) -> PatchReport:
-    """Replaces each torch.nn.Linear that gains from it by a thinmm.Linear, in place.
+    """Makes each torch.nn.Linear that gains from it a thinmm.Linear. Layers and parameters stay the same objects.
 
     Layers are packed and freed one at a time, so a compact model never needs much more memory than it had. If one
-    fails, those before it are put back.
+    fails, those before it are put back, and the error names any for which there is no room.
 
     Args:
         model: A model with its weights loaded, on the devices where it will run.
@@ -43,12 +48,17 @@ def patch(
     bytes_before, tied = _model_bytes(model), _tied_storages(model)
     swapped: list[LayerReport] = []
     left: list[LayerReport] = []
+    for weight in packed_weights(model.parameters()):
+        _take_back_loan(weight)
     try:
-        for names in _linear_names(model):
-            done, report = _swap(model, names, rules, tied)
-            (swapped if done else left).append(report)
-    except BaseException:
-        _restore(model, [model.get_submodule(layer.name) for layer in swapped])
+        for layer, names in _unpacked_layers(model).items():
+            reason = "skipped as asked" if rules.skips(*names) else _obstacle(model, layer, names)
+            reason = reason or _swap(layer, rules, _is_tied(layer.weight, tied))
+            report = LayerReport(names[0], (layer.out_features, layer.in_features), reason or _describe(layer.plan))
+            (left if reason else swapped).append(report)
+    except BaseException as error:
+        traceback.clear_frames(error.__traceback__)  # They hold the failed layer's memory.
+        _roll_back(model, [layer.name for layer in swapped], error)
         raise
     finally:
         refresh_overrides(model)
@@ -60,96 +70,112 @@ def patch(
 def unpatch(model: torch.nn.Module) -> None:
     """Makes each packed weight an ordinary parameter and each thinmm.Linear a torch.nn.Linear, one at a time."""
     try:
-        _restore(model, list(model.modules()))
+        for module in model.modules():
+            _restore(module)
     finally:
         refresh_overrides(model)
 
 
-def _linear_names(model: torch.nn.Module) -> list[list[str]]:
-    """All the names of each unpacked layer. Holding the layers themselves would keep their weights alive."""
+def _take_back_loan(weight: PackedWeight) -> None:
+    weight._hide_memory()
+    with weight.plan._lock:
+        if weight.plan._loan is not None:
+            weight.plan._current()
+
+
+def _unpacked_layers(model: torch.nn.Module) -> dict[Any, list[str]]:
+    """Each with all of its names."""
     names = defaultdict(list)
     for name, module in model.named_modules(remove_duplicate=False):
         if isinstance(module, torch.nn.Linear) and not (isinstance(module, Linear) and module._packed() is not None):
-            names[id(module)].append(name)
-    return list(names.values())
+            names[module].append(name)
+    return names
 
 
-def _swap(model: torch.nn.Module, names: list[str], rules: Rules, tied: set[int]) -> tuple[bool, LayerReport]:
-    layer = model.get_submodule(names[0])
-    assert isinstance(layer, torch.nn.Linear)
-    shape, weight = (layer.out_features, layer.in_features), layer.weight
-    reason = "skipped as asked" if rules.skips(*names) else _obstacle(layer)
-    is_tied = reason is None and weight.untyped_storage().data_ptr() in tied
-    reason = reason or rules.reason_to_leave(weight.shape, weight.dtype, weight.device, tied=is_tied)
-    if reason is not None:
-        return False, LayerReport(names[0], shape, reason)
-    if isinstance(weight, PackedWeight):  # It is tied to a layer that was swapped before it.
-        packed = Linear(weight.plan, layer.bias)._in_the_state_of(layer)
-        packed._parameters["weight"] = weight  # type: ignore[assignment]
-    else:
-        compact = rules.compact and not is_tied
-        packed = Linear.from_linear(layer, compact=compact, batch_invariant=rules.batch_invariant, grow=True)
-        if (reason := rules.reason_to_discard(packed.plan)) is not None:
-            return False, LayerReport(names[0], shape, reason)
-    _take_along(layer, packed)
-    for name in names:
-        parent, _, attribute = name.rpartition(".")
-        setattr(model.get_submodule(parent), attribute, packed)
-    if is_tied:  # A write through the embedding must come through the same door.
-        _replace_parameter(model, weight, packed.weight)
-    slow = ", on the CPU route, which is for testing" if packed.plan.device.type == "cpu" else ""
-    return True, LayerReport(names[0], shape, packed.plan.facts.format + slow)
-
-
-def _obstacle(layer: torch.nn.Linear) -> str | None:
+def _obstacle(model: torch.nn.Module, layer: torch.nn.Linear, names: list[str]) -> str | None:
     """Why a thinmm.Linear could not stand in for the layer."""
     if type(layer) not in (torch.nn.Linear, Linear):
         return f"a subclass, {type(layer).__name__}, may compute something else"
+    if any(isinstance(model.get_submodule(name.rpartition(".")[0]), _FUSED_PARENT) for name in names):
+        return f"{_FUSED_PARENT.__name__}'s fused kernel reads the weights itself"
     if has_foreign_hooks(layer):
-        return "its hooks would be lost"
+        return "its hooks may read or replace the weights"
     if layer._buffers or layer._modules or set(layer._parameters) != {"weight", "bias"}:
-        return "it holds more than a weight and a bias, which would be lost"
-    if not _is_ordinary(layer.weight) and not isinstance(layer.weight, PackedWeight):
-        return f"the weights are a {type(layer.weight).__name__} on {layer.weight.device}, with no values to pack"
+        return "it holds more than a weight and a bias"
+    weight = layer.weight
+    if not _is_ordinary(weight) and not (isinstance(weight, PackedWeight) and weight._whole):
+        return f"the weights are a {type(weight).__name__} on {weight.device}, with no values to pack"
     return None
 
 
-def _take_along(layer: torch.nn.Linear, packed: Linear) -> None:
-    """Frameworks mark layers and parameters, as Transformers does those that it must not initialise again."""
-    # A callable would be the old layer's, as after layer.compile().
-    marks = {name: value for name, value in vars(layer).items() if not callable(value)}
-    vars(packed).update({**marks, **vars(packed)})
-    for name, parameter in packed.named_parameters():
-        vars(parameter).update(vars(getattr(layer, name)))
-    move_accelerate_hook(layer, packed)
+def _fills_its_storage(weight: torch.Tensor) -> bool:
+    return weight.is_contiguous() and weight.nbytes == weight.untyped_storage().nbytes()
 
 
-def _replace_parameter(model: torch.nn.Module, old: torch.Tensor, new: Any) -> None:
-    for module in model.modules():
-        module._parameters.update({name: new for name, parameter in module._parameters.items() if parameter is old})
+def _is_tied(weight: torch.Tensor, tied: set[int]) -> bool:
+    """To another tensor of the model, or as a view into someone's buffer."""
+    if not _is_ordinary(weight):
+        return False
+    return weight.untyped_storage().data_ptr() in tied or (not _fills_its_storage(weight) and shares_storage(weight))
 
 
-def _restore(model: torch.nn.Module, modules: Iterable[torch.nn.Module]) -> None:
-    for module in modules:
-        for weight in packed_weights(module.parameters(recurse=False)):
-            _replace_parameter(model, weight, _as_ordinary(weight))
-        if isinstance(module, Linear):
-            for name, parameter in module.named_parameters():
-                if name in module._trainable and not parameter.is_inference():
-                    parameter.requires_grad_()
-            del module._trainable, module._out_dtype
-            module.__class__ = torch.nn.Linear  # type: ignore[assignment]
-            move_accelerate_hook(module, module)
+def _swap(layer: Any, rules: Rules, is_tied: bool) -> str | None:
+    """Or returns the reason not to."""
+    weight, trainable = layer.weight, trainable_in(layer)
+    if not isinstance(weight, PackedWeight):  # Or it is tied to a layer that was swapped before it.
+        if (reason := rules.reason_to_leave(weight.shape, weight.dtype, weight.device, tied=is_tied)) is not None:
+            return reason
+        compact = rules.compact and not is_tied
+        plan = Linear.from_linear(layer, compact=compact, batch_invariant=rules.batch_invariant, grow=True).plan
+        if (reason := rules.reason_to_discard(plan)) is not None:
+            return reason
+        _pack_in_place(weight, plan)
+    change_class(layer, Linear)
+    layer._trainable, layer._out_dtype = (*getattr(layer, "_trainable", ()), *trainable), weight.plan.out_dtype
+    layer.requires_grad_(False)
+    return None
 
 
-def _as_ordinary(weight: PackedWeight) -> torch.nn.Parameter:
-    plain = weight.plan.plain if weight._whole else None
-    with torch.inference_mode(False):
-        parameter = torch.nn.Parameter(weight.detach().clone() if plain is None else plain, requires_grad=False)
-        if weight.requires_grad and not parameter.is_inference():
-            parameter.requires_grad_()
-    vars(parameter).update(weight._attributes())
-    return parameter
+def _pack_in_place(weight: torch.Tensor, plan: Plan) -> None:
+    """Views that were taken of it keep the plain weights alive, which are then a loan."""
+    if plan.compact and _fills_its_storage(weight):
+        plan._open_loan(weight.detach())
+    packed = PackedWeight.of(plan)
+    vars(packed).update(vars(weight))
+    become(weight, packed)
+    del packed
+    plan._end_loan()
+
+
+def _describe(plan: Plan) -> str:
+    lent = "" if plan._loan is None else ", but plain and no faster while other tensors share its memory"
+    slow = ", on the CPU route, which is for testing" if plan.device.type == "cpu" else ""
+    return plan.facts.format + lent + slow
+
+
+def _restore(module: torch.nn.Module) -> None:
+    for weight in packed_weights(module.parameters(recurse=False)):
+        weight._unpack_in_place()
+    if isinstance(module, Linear):
+        for name, parameter in module.named_parameters():
+            if name in module._trainable and not parameter.is_inference():
+                parameter.requires_grad_()
+        del module._trainable, module._out_dtype
+        change_class(module, torch.nn.Linear)
+
+
+def _roll_back(model: torch.nn.Module, names: list[str], error: BaseException) -> None:
+    """From the last layer to the first, so that it needs no more memory than the way there did."""
+    while names:
+        try:
+            _restore(model.get_submodule(names[-1]))
+        except torch.OutOfMemoryError:
+            raise torch.OutOfMemoryError(
+                f"thinmm.patch failed, and there is no room to put back these layers, which stay packed and give the "
+                f"right results: {', '.join(names)}. Free some memory, then call patch or thinmm.unpatch(model). "
+                f"The failure: {error}"
+            ) from error
+        names.pop()
 
 
 def _other_parameters(model: torch.nn.Module, min_bytes: int) -> tuple[list[LayerReport], list[LayerReport]]:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import pickle
 import secrets
 import threading
 import weakref
+from collections.abc import Iterator
 from dataclasses import dataclass
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
@@ -13,12 +15,14 @@ from typing import Any
 import torch
 
 from . import _abi
-from ._memory import Handle, capturing, on_device, release_collected, uninitialised
+from ._loan import Loan, before_each_replay
+from ._memory import Handle, captured_keys, capturing, on_device, release_collected, uninitialised
 
 _DTYPES = {torch.bfloat16: _abi.BF16, torch.float32: _abi.F32}
 _STALE = -1  # No tensor has this version.
 _by_address: weakref.WeakValueDictionary[int, Plan] = weakref.WeakValueDictionary()
 _by_serial: weakref.WeakValueDictionary[int, Plan] = weakref.WeakValueDictionary()
+_lenders: weakref.WeakSet[Plan] = weakref.WeakSet()  # On GPUs.
 
 
 @dataclass(frozen=True)
@@ -95,20 +99,23 @@ class Plan:
         self.n, self.k = weight.shape
         self.dtype, self.out_dtype, self.device = weight.dtype, out_dtype, weight.device
         self.compact, self.batch_invariant, self.grow = compact, batch_invariant, grow
-        self._lock = threading.RLock()  # Held from reading the weights for a write until they are packed again.
-        self._mirror: weakref.ref[torch.Tensor] | None = None
+        self._lock = threading.RLock()  # Held for a call, and for a write from reading the weights to packing them.
+        self._loan: Loan | None = None
+        self._has_copy_in_another_process = False
         self._release: weakref.finalize[[], Plan] | None = None
-
-        weight = _row_major(weight)
-        self.plain = None if compact else weight
-        self._prepare(weight)
-        self._packed_version = _version(weight)
+        with on_device(self.device):
+            refuse_capture("pack weights")
 
         # An operator takes tensors, so this one stands for the plan. Unlike a number, it lets layers share compiled
         # code. As a parameter it is never copied by torch.compile's CUDA graphs, and as a matrix never inlined.
         serial = secrets.randbits(63)
         with torch.inference_mode(False):
             self.key = torch.nn.Parameter(torch.full((1, 1), serial, device=self.device), requires_grad=False)
+
+        weight = _row_major(weight)
+        self.plain = None if compact else weight
+        self._prepare(weight)
+        self._packed_version = _version(weight)
         _by_address[self.key.data_ptr()] = _by_serial[serial] = self
 
     @staticmethod
@@ -136,15 +143,16 @@ class Plan:
     def facts(self) -> Facts:
         """The format, sizes and escapes."""
         raw = _abi.PlanFacts()
-        _abi.check(_abi.lib.thinmm_get_facts(self._handle.pointer, raw))
-        sizes = raw.original_bytes, raw.packed_bytes, raw.owned_bytes
-        return Facts(_abi.FORMATS[raw.format], *sizes, raw.escapes, raw.spilled, raw.reason.decode())
+        with self._lock:
+            _abi.check(_abi.lib.thinmm_get_facts(self._handle.pointer, raw))
+            sizes = raw.original_bytes, raw.packed_bytes, raw.owned_bytes
+            return Facts(_abi.FORMATS[raw.format], *sizes, raw.escapes, raw.spilled, raw.reason.decode())
 
     def route(self, m: int) -> str:
         """The name of the kernel that serves m contiguous rows of x."""
         choice = _abi.RouteChoice()
         call = _abi.Call(m=m, ldx=self.k, ldy=self.n, rows=self.n)
-        with on_device(self.device):
+        with self._lock, on_device(self.device):
             _abi.check(_abi.lib.thinmm_explain_route(self._handle.pointer, call, choice))
         return str(choice.name.decode())
 
@@ -152,7 +160,7 @@ class Plan:
         return f"Plan({self.n}x{self.k}, {self.dtype}, {self.device}, {self.facts.format}, compact={self.compact})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        weight = self._unpack() if self.plain is None else self.plain
+        weight = self._unpack() if self.plain is None or self._loan else self.plain
         return Plan, (weight, self.compact, self.batch_invariant, self.out_dtype, self.grow)
 
     def _like(self, weight: torch.Tensor) -> Plan:
@@ -160,11 +168,9 @@ class Plan:
         return Plan(weight, self.compact, self.batch_invariant, self.out_dtype, self.grow)
 
     def _prepare(self, weight: torch.Tensor) -> None:
-        with on_device(self.device):
-            refuse_capture("pack weights")
         release_collected()
         _await_arrival(weight)
-        self._handle = Handle(self._describe(weight), self.device, self.plain)
+        self._handle = Handle(self._describe(weight), self.key, self.plain)
         self._packed_address = weight.data_ptr()
         if self._release is not None:
             self._release()
@@ -181,47 +187,109 @@ class Plan:
         dtype = _DTYPES[self.dtype]
         return _abi.Weights(flags=flags, data=weight.data_ptr(), n=self.n, k=self.k, ld=pitch(weight), dtype=dtype)
 
+    def _refuse_if_captured(self, action: str, remedy: str) -> None:
+        if self._handle.captured or id(self.key) in captured_keys:
+            raise RuntimeError(
+                f"thinmm cannot {action}, as a captured CUDA graph would go on with the old weights. {remedy}, or call "
+                "thinmm.unpatch(model) first and capture again."
+            )
+
+    # Reading.
+
     def _current(self) -> Handle:
-        """The library's plan, after it has caught up with what others did to the plain weights."""
+        """The library's plan, once it has caught up with what others did to plain weights. The caller has the lock."""
+        if self._loan is not None and not capturing():  # A graph catches up before each replay.
+            may_change = self._loan.is_in_use()
+            with on_device(self.device):
+                self._store(self._loan.values)
+            if not may_change:
+                self._end_loan()
         plain = self.plain
         if plain is not None and (_version(plain) != self._packed_version or plain.data_ptr() != self._packed_address):
-            with self._lock, on_device(self.device):
+            with on_device(self.device):
                 refuse_capture("repack weights that were changed in place")
                 self._repack_plain(plain)
         return self._handle
 
-    def _unpack(self, out: torch.Tensor | None = None) -> torch.Tensor:
+    def _decode(self) -> torch.Tensor:
         with self._lock, on_device(self.device):
-            handle = self._current()
-            out = uninitialised((self.n, self.k), self.dtype, self.device) if out is None else out
+            handle, out = self._current(), uninitialised((self.n, self.k), self.dtype, self.device)
             _abi.check(_abi.lib.thinmm_unpack(handle.pointer, out.data_ptr(), self.k, handle.enter_stream()))
         return out
 
+    def _unpack(self) -> torch.Tensor:
+        with self._lock:
+            lent = self._lent_values()
+            return self._decode() if lent is None else lent.clone()
+
     def _copy_values(self) -> torch.Tensor:
         """Of the two copies, the plain one is the newer if they differ."""
-        return self._unpack() if self.plain is None else self.plain.clone(memory_format=torch.contiguous_format)
+        if self.plain is None or self._loan is not None:
+            return self._unpack()
+        return self.plain.clone(memory_format=torch.contiguous_format)
 
-    def _mirrored(self) -> torch.Tensor:
-        """An unpacked copy that follows updates for as long as the caller keeps it."""
-        mirror = self._unpack(None if self._mirror is None else self._mirror())
-        self._mirror = weakref.ref(mirror)
-        return mirror
+    # Lending.
+
+    def _lend(self, for_good: bool = False) -> torch.Tensor:
+        """Plain weights, which are the truth for as long as the result or a view of it lives."""
+        with self._lock, torch.inference_mode(False):
+            if for_good and self._loan is None:
+                self._refuse_if_captured("share packed weights for good", "Use a clone()")
+            if self._loan is None:
+                refuse_capture("give the address of packed weights")
+                self._open_loan(self._decode())
+            assert self._loan is not None
+            self._loan.is_for_good |= for_good or capturing()
+            return self._loan.values.detach()
+
+    def _open_loan(self, values: torch.Tensor) -> None:
+        self._loan = Loan(values)
+        if self.device.type == "cuda":
+            _lenders.add(self)
+            before_each_replay(_catch_up_graphs)
+
+    def _end_loan(self) -> None:
+        """The packed copy must hold what the loan does."""
+        if self._loan is not None and self._loan.end():
+            self._loan = None
+            _lenders.discard(self)
+
+    def _lent_values(self) -> torch.Tensor | None:
+        """What an operator is to read in place of the packed copy, if anything."""
+        loan = self._loan
+        if loan is None or (capturing() and not loan.is_in_use()):
+            return None
+        if capturing():
+            loan.is_for_good, captured_keys[id(self.key)] = True, self.key
+        return loan.values.detach()
+
+    # Writing.
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        """Around each write through a PackedWeight."""
+        with self._lock:
+            yield
 
     def _update(self, weight: torch.Tensor) -> None:
         weight = _with_storage(weight)
-        with self._lock, on_device(self.device), torch.inference_mode():  # The one mode that may write any tensor.
+        with self._lock, on_device(self.device):
             refuse_capture("update weights")
             release_collected()
             _await_arrival(weight)
-            weight = weight.to(self.device)
+            self._store(weight.to(self.device))
+            if self._loan is not None:
+                with torch.inference_mode():
+                    self._loan.values.copy_(weight)
+
+    def _store(self, weight: torch.Tensor) -> None:
+        with torch.inference_mode():  # The one mode that may write any tensor.
             if self.plain is None:
                 self._repack(_row_major(weight))
             elif weight.is_set_to(self.plain):
                 self._repack_plain(self.plain)
             else:
                 self._replace_plain(self.plain, weight)
-            if self._mirror is not None and (mirror := self._mirror()) is not None:
-                mirror.copy_(weight)
 
     def _replace_plain(self, plain: torch.Tensor, weight: torch.Tensor) -> None:
         self._wait_for_calls()
@@ -239,7 +307,8 @@ class Plan:
         if plain.data_ptr() == self._packed_address:
             self._repack(plain)
         elif plain.data_ptr() and plain.shape == (self.n, self.k) and is_row_major(plain):
-            self._wait_for_calls()  # The storage has moved, as share_memory_() makes it.
+            self._refuse_if_captured("follow plain weights whose storage has moved", "Pack a new plan")
+            self._wait_for_calls()
             self._prepare(plain)
         else:
             raise RuntimeError("thinmm: the plain weights of this plan were freed or reshaped: pack a new plan")
@@ -267,6 +336,25 @@ class Plan:
             torch.cuda.synchronize(self.device)
 
 
-# Another process gets the values. PyTorch would move the plain weights to shared memory, where that process's writes
-# could not be noticed, and would share an unpacked copy that is freed before it arrives.
-ForkingPickler.register(Plan, lambda plan: (pickle.loads, (pickle.dumps(plan),)))
+def _catch_up_graphs() -> None:
+    for plan in list(_lenders):
+        with plan._lock:
+            if plan._handle.captured:
+                plan._current()
+                if plan._loan is not None:
+                    plan._loan.warn_once()
+
+
+def _received(pickled: bytes) -> Plan:
+    plan: Plan = pickle.loads(pickled)
+    plan._has_copy_in_another_process = True
+    return plan
+
+
+def _send(plan: Plan) -> tuple[Any, ...]:
+    """Another process gets the values. PyTorch would share an unpacked copy, which is freed before it arrives."""
+    plan._has_copy_in_another_process = True
+    return _received, (pickle.dumps(plan),)
+
+
+ForkingPickler.register(Plan, _send)

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
 from ._plan import Plan
+from ._torch import point_at, refuse_pointer
 
 if TYPE_CHECKING:
-    from typing_extensions import Self
+    from operator import attrgetter
+from typing_extensions import Self
 
 UNPATCH = "thinmm.unpatch(model) gives ordinary weights back"
+_NO_ADDRESS = f"thinmm: packed weights have no address. Pass weight.clone(); or {UNPATCH}"
 
 
 class Matrix(NamedTuple):
@@ -36,77 +40,95 @@ class Contents:
             plain = None  # A view's strides and offset are those in a contiguous matrix.
         return cls(Matrix(plan.n, plan.k, plan.dtype, plan.out_dtype), plan.key, plain, plan)
 
-    def unpack(self) -> torch.Tensor:
+    def values(self) -> torch.Tensor:
+        """The plain weights where there are any, or else an unpacked copy."""
+        if self.plain is not None:
+            return self.plain
+        if self.plan is not None and (lent := self.plan._lent_values()) is not None:
+            return lent
         values: torch.Tensor = torch.ops.thinmm.unpack.default(self.key, *self.matrix[:3])
         return values
 
     def outline(self) -> torch.Tensor:
         return torch.empty(self.matrix[:2], dtype=self.matrix.dtype, device="meta")
 
-    def keep_values(self) -> Plan:
-        """A copy of the plan, for the views that an assignment leaves with the old values."""
-        assert self.plan is not None
-        return self.plan._like(self.plan._copy_values())
-
-    def move_to(self, kept: Plan) -> None:
-        vars(self).update(vars(Contents.of(kept)))
+    def __deepcopy__(self, _memo: object) -> None:
+        """torch.distributed.checkpoint copies a tensor's attributes to its plain copy, which has no use for these."""
 
 
 class View(torch.Tensor):
     """The part of PackedWeight that knows where its elements are."""
 
     _contents: Contents
-    _made_over: torch.Tensor | None
     _whole: bool
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
 
     @classmethod
-    def _make(cls, contents: Contents, view: torch.Tensor, backing: torch.Tensor | None) -> Self:
-        """The part that `view` is of the matrix. With `backing`, code that reads through a pointer finds values."""
+    def _make(cls, contents: Contents, view: torch.Tensor, storage: torch.UntypedStorage | None = None) -> Self:
+        """The part that `view` is of the matrix. With a storage, code that reads through a pointer finds values."""
         shape, stride, offset, device = view.shape, view.stride(), view.storage_offset(), contents.key.device
+        if storage is None and contents.plain is not None and contents.plan is not None:
+            # A slice, since torch.compile fails on a tensor that has the very storage of one of its parts.
+            storage = contents.plain.untyped_storage()[:]
         with torch.inference_mode(False):  # A view shares its base's version, which an inference tensor lacks.
-            if backing is None:
+            if storage is None:
                 weight = torch.Tensor._make_wrapper_subclass(
                     cls, shape, stride, offset, dtype=view.dtype, device=device
                 )
-                torch._C._set_throw_on_mutable_data_ptr(weight)  # An extension would write to a null pointer.
+                refuse_pointer(weight, _NO_ADDRESS)
             else:
-                # A slice, since torch.compile fails on a tensor that has the very storage of one of its parts.
-                window, storage = torch.empty(0, dtype=view.dtype, device=device), backing.untyped_storage()[:]
+                window = torch.empty(0, dtype=view.dtype, device=device)
                 weight = torch.Tensor._make_subclass(cls, window.set_(storage, offset, shape, stride))
         n, k, dtype, _ = contents.matrix
-        weight._contents, weight._made_over = contents, backing
+        weight._contents = contents
         weight._whole = shape == (n, k) and view.dtype == dtype and view.is_contiguous()
         return weight
 
+    def _part(self, view: torch.Tensor) -> View:
+        """Another view of the same weights."""
+        return self._make(self._contents, view)
+
     @property
     def plan(self) -> Plan:
-        """The plan that holds the values. A parameter keeps it until it changes its device or shape."""
+        """The plan that holds the values. A parameter keeps it until it changes its device."""
         return self._contents.plan  # type: ignore[return-value]
 
     @property
-    def _backing(self) -> torch.Tensor | None:
-        """The matrix behind this view's pointer, if it has one. An assignment gives older views another."""
-        plain = self._contents.plain
-        return self._made_over if self._made_over is None or plain is None else plain
+    def _is_parameter(self) -> bool:
+        return "_is_param" in vars(self)
 
     def _window(self, matrix: torch.Tensor) -> torch.Tensor:
         """This view's part of a contiguous matrix."""
         elements = matrix if matrix.dtype == self.dtype else matrix.view(-1).view(self.dtype)
         return elements.as_strided(self.shape, self.stride(), self.storage_offset())
 
+    def _borrow(self, *, for_good: bool = False) -> torch.Tensor:
+        """An ordinary tensor that aliases this one."""
+        plain = self._contents.plain
+        with torch.inference_mode(False):
+            return self._window(self.plan._lend(for_good) if plain is None else plain).detach()
+
+    def _show_memory(self) -> torch.Tensor:
+        """Borrows for as long as this tensor lives, as its address must stay good for that long."""
+        if self._plain is not None:
+            return self._borrow()
+        if self._is_parameter:
+            self.plan._refuse_if_captured("give a parameter's address", "Take it from a state_dict() entry")
+        alias = self._borrow()
+        point_at(self, self._make(self._contents, self, alias.untyped_storage()))
+        return alias
+
+    def _hide_memory(self) -> None:
+        point_at(self, self._part(self))
+
     def _is_alias_of(self, other: Any) -> bool:
         return isinstance(other, View) and other._contents.key is self._contents.key and same_place(self, other)
 
     # How torch.compile takes a weight apart and puts it together.
 
-    @property
-    def _key(self) -> torch.Tensor:
-        return self._contents.key
-
-    @property
-    def _plain(self) -> torch.Tensor | None:
-        return self._contents.plain
+    # Without Python frames, which PyTorch 2.10 would compile in turn, for ever.
+    _key: Any = property(attrgetter("_contents.key"))
+    _plain: Any = property(attrgetter("_contents.plain"))
 
     def __tensor_flatten__(self) -> tuple[list[str], Any]:
         names = ["_key"] if self._plain is None else ["_key", "_plain"]
@@ -123,8 +145,7 @@ class View(torch.Tensor):
             contents = Contents.of(Plan.of(key))
         else:
             contents = Contents(Matrix(*matrix), key, parts.get("_plain"), None)
-        view = contents.outline().view(-1).view(dtype).as_strided(shape, stride, offset)
-        return cls._make(contents, view, None if contents.plan is None else contents.plain)
+        return cls._make(contents, contents.outline().view(-1).view(dtype).as_strided(shape, stride, offset))
 
 
 def same_place(a: torch.Tensor, b: torch.Tensor) -> bool:

@@ -1,13 +1,14 @@
-"""Wrote the files beside it, with version 0.1.0 of the package (commit 93bd102). Do not run it with a later one."""
+"""write.py FOLDER: wrote first/ with the package at commit 93bd102, and second/ at d74d286. Run it for a new layout."""
 
 import pickle
+import sys
 from pathlib import Path
 
 import torch
 
 import thinmm
 
-HERE = Path(__file__).parent
+FOLDER = Path(sys.argv[1])
 
 torch.manual_seed(0)
 plain = torch.nn.Linear(128, 8, dtype=torch.bfloat16).eval()
@@ -29,5 +30,5 @@ objects = {
     "report": thinmm.patch(model, batch_invariant=True),
     "model": model,
 }
-torch.save(objects, HERE / "objects.pt")
-(HERE / "objects.pickle").write_bytes(pickle.dumps(objects))
+torch.save(objects, FOLDER / "objects.pt")
+(FOLDER / "objects.pickle").write_bytes(pickle.dumps(objects))

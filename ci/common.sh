@@ -51,6 +51,21 @@ compile() {
   cmake --build "$1" --parallel "$jobs" --target "${2:-all}"
 }
 
+use_or_build_library() {
+  [[ -v THINMM_LIBRARY ]] && return
+  configure default "$build"
+  compile "$build" thinmm
+  export THINMM_LIBRARY=$build/lib/libthinmm.so
+}
+
+# uv_install PYTHON PIP_ARGUMENT...: uv unpacks large wheels several times as fast as pip.
+uv_install() {
+  [[ -x $build/uv/bin/uv ]] || "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
+    --target "$build/uv" uv==0.13.15
+  UV_CACHE_DIR=${UV_CACHE_DIR:-$build/uv/cache} "$build/uv/bin/uv" pip install --quiet --python "$@" ||
+    die "could not install ${*:2}"
+}
+
 built_with_cuda() { grep -qiE '^THINMM_CUDA:BOOL=(on|1|true|yes)$' "$build/CMakeCache.txt"; }
 
 # Names a clang that has libFuzzer's runtime. Those before 16 cannot compile libstdc++'s ranges.

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import gc
 import logging
+import re
 import sys
 from unittest import mock
 
@@ -12,12 +13,14 @@ import real_checkpoint
 import torch
 import vllm
 from checkpoints import LINEAR_LAYERS, PROMPT, Checkpoint, assert_follows, save_lora, unpackable_like
+from vllm.compilation.caching import aot_compile_hash_factors
 from vllm.compilation.counter import compilation_counter
+from vllm.engine.arg_utils import EngineArgs
 from vllm.lora.request import LoRARequest
-from vllm.model_executor.layers.quantization import get_quantization_config
 from vllm.model_executor.model_loader.default_loader import DefaultModelLoader
 from vllm.model_executor.models import ModelRegistry
 from vllm.model_executor.models.llama import LlamaForCausalLM
+from vllm.model_executor.parameter import ModelWeightParameter
 from vllm.platforms import current_platform
 from vllm.platforms.interface import DeviceCapability
 from vllm.v1.worker.gpu_worker import Worker
@@ -39,7 +42,10 @@ def engine(model, **options):
         "max_num_seqs": 2,
         "kv_cache_memory_bytes": 16 << 20,
     }
-    llm = vllm.LLM(str(model), **defaults | options)
+    try:
+        llm = vllm.LLM(str(model), **defaults | options)
+    finally:
+        torch.set_default_dtype(torch.float32)  # vLLM 0.26 leaves the model's after a load has failed.
     try:
         yield llm
     finally:
@@ -84,9 +90,47 @@ def modules_without_the_flag(first):
     return {*sys.modules}
 
 
-def test_without_the_flag_only_the_name_is_registered(modules_without_the_flag):
-    assert "thinmm_engines.vllm_config" in modules_without_the_flag
-    assert not {"thinmm", "thinmm_engines.vllm_layers"} & modules_without_the_flag
+def test_without_the_flag_the_library_is_not_loaded(modules_without_the_flag):
+    assert "thinmm_engines.vllm_flag" in modules_without_the_flag
+    assert not {"thinmm", "thinmm_engines.vllm_worker"} & modules_without_the_flag
+
+
+def test_the_engine_cannot_tell_the_model_from_stocks(first):
+    """So every test that it makes of these has stock's outcome."""
+
+    def seen_by_the_engine(quantization):
+        with engine(first.folder, quantization=quantization) as llm:
+            config, modules = llm.llm_engine.vllm_config, dict(model_of(llm).named_modules())
+            return (
+                (config.model_config.quantization, config.quant_config),
+                {
+                    name: (type(getattr(m, "quant_method", 0)), getattr(m, "quant_config", 0))
+                    for name, m in modules.items()
+                },
+                {name: isinstance(w, ModelWeightParameter) for name, w in model_of(llm).named_parameters()},
+            )
+
+    assert seen_by_the_engine("thinmm") == seen_by_the_engine(None)
+
+
+def test_a_checkpoint_that_lacks_a_layer_is_refused(first, tmp_path):
+    lacking = Checkpoint(tmp_path, {name: w for name, w in first.weights.items() if ".layers.0." not in name}).save()
+    assert_refused(lacking.folder, "not initialized from checkpoint")
+
+
+@pytest.mark.parametrize("when", ["mlp.up_proj", "after the last"])
+def test_a_load_that_lost_a_bit_is_refused(first, monkeypatch, when):
+    get_all_weights = DefaultModelLoader.get_all_weights
+
+    def with_a_fault(loader, config, model):
+        for name, weight in (*get_all_weights(loader, config, model), ("after the last", None)):
+            if when in name:
+                model.model.layers[0].mlp.gate_up_proj.weight.plan.blocks[0][1000] ^= 1
+            yield from [] if weight is None else [(name, weight)]
+
+    monkeypatch.setattr(DefaultModelLoader, "get_all_weights", with_a_fault)
+    with pytest.raises(RuntimeError, match="gate_up_proj does not unpack to the bits"), engine(first.folder):
+        pass
 
 
 def name_the_capital(model, quantization):
@@ -108,6 +152,7 @@ def test_a_real_checkpoint_answers_as_stock_in_less_memory(log):
     assert f"saves {saved / 2**20:.1f} MiB" in line
     assert "left 1: the weights are tied" in line
     assert "left 30: under min_bytes" in line
+    assert "each unpacks to the bits that were written to it; left" in line
 
 
 def test_layers_are_packed_all_through_loading(first, monkeypatch):
@@ -163,6 +208,43 @@ def test_every_kind_of_update_lands_in_the_memory_that_graphs_read(first, second
             for name, weight in checkpoint.as_parameters().items():
                 assert torch.equal(model.get_parameter(name), weight), (update, name)
     assert len(log()) == 1
+
+
+def cut_short(llm, checkpoint):
+    def weights():
+        yield from list(checkpoint.weights.items())[:8]
+        raise ConnectionError("the trainer has gone")
+
+    llm.apply_model(lambda model: model.load_weights(weights()))
+
+
+@pytest.mark.parametrize("update", [load_weights, reload_in_kernel_format, cut_short])
+def test_after_an_update_has_failed_only_a_whole_model_answers(first, second, update):
+    up = DOWN.replace("down", "up")
+    too_wide = Checkpoint(second.folder, second.weights | {up: unpackable_like(second.weights[up])})
+    with engine(first.folder) as llm:
+        for plan in plans_in(model_of(llm)).values():
+            plan._handle.captured = True  # As on a GPU.
+        with pytest.raises((RuntimeError, ConnectionError)):
+            update(llm, too_wide)
+        load_weights(llm, second)
+        assert_follows(second.weights, *answer(llm))
+
+        with pytest.raises((RuntimeError, ConnectionError)):
+            update(llm, too_wide)
+        load_weights(llm, Checkpoint(first.folder, {up: first.weights[up]}))
+        with pytest.raises(RuntimeError, match=r"refuses to serve.*(do not fit|has gone)"):
+            answer(llm)
+
+
+def test_a_weight_that_each_step_reads_is_unpacked_once(first, log):
+    with engine(first.folder) as llm:
+        layer, reads = model_of(llm).model.layers[0].mlp.down_proj, []
+        layer.register_forward_pre_hook(lambda *_: reads.append(layer.weight.float()))
+        with mock.patch.object(layer.weight.plan, "_decode", wraps=layer.weight.plan._decode) as decode:
+            assert_follows(first.weights, *answer(llm))
+    assert (decode.call_count, len(reads)) == (1, 2)
+    assert "keeps plain weights for model.layers.0.mlp.down_proj" in log()[-1]
 
 
 def test_dummy_weights_can_be_replaced_shard_by_shard(first, second):
@@ -240,6 +322,26 @@ def test_cached_code_is_reused_only_for_the_same_packed_layers(first, second, tm
                 assert_follows(first.weights, *answer(llm))
 
 
+class WithACopiedConfig(LlamaForCausalLM):
+    """As the language model inside a vision-language model has."""
+
+    def __init__(self, *, vllm_config, prefix=""):
+        super().__init__(vllm_config=vllm_config.with_hf_config(vllm_config.model_config.hf_config), prefix=prefix)
+
+
+def test_the_compile_key_of_an_inner_model_follows_the_packed_layers(first, tmp_path, monkeypatch):
+    ModelRegistry.register_model("WithACopiedConfig", WithACopiedConfig)
+    folder, keys = Checkpoint(tmp_path, first.weights).save(architectures=["WithACopiedConfig"]).folder, set()
+    for skip in ("", "*.o_proj"):
+        monkeypatch.setenv("THINMM_SKIP", skip)
+        with engine(folder) as llm:
+            inner, outer = model_of(llm).model.vllm_config, llm.llm_engine.vllm_config
+            assert inner.additional_config is not outer.additional_config
+            assert inner.additional_config == outer.additional_config
+            keys.add(repr(aot_compile_hash_factors(inner)))
+    assert len(keys) == 2
+
+
 def test_layers_that_gain_nothing_get_plain_weights_and_still_update(first, second, tmp_path, monkeypatch, log):
     monkeypatch.setenv("THINMM_SKIP", "*.o_proj, nothing")
     weights = first.weights | {DOWN: unpackable_like(first.weights[DOWN])}
@@ -267,22 +369,32 @@ def assert_refused(model, message, **options):
         pass
 
 
-def test_an_unsupported_version_is_refused(first, monkeypatch):
-    monkeypatch.setattr(vllm, "__version__", "0.36.0rc1")
-    assert_refused(first.folder, "thinmm supports vLLM 0.26 to 0.35, not 0.36.0rc1")
+def test_a_newer_version_starts_and_says_that_it_is_untested(first, monkeypatch, log):
+    monkeypatch.setattr(vllm, "__version__", "0.99.0rc1")
+    with engine(first.folder) as llm:
+        assert len(plans_in(model_of(llm))) == LINEAR_LAYERS
+    assert log()[0] == "thinmm is untested with vLLM 0.99.0rc1. It was tested with 0.26 to 0.36."
+
+
+def test_a_missing_hook_is_refused(first, monkeypatch):
+    monkeypatch.delattr(Worker, "reload_weights")
+    assert_refused(first.folder, "lacks a hook in this vLLM: .*reload_weights")
 
 
 @pytest.mark.parametrize(("name", "major"), [("NVIDIA A100", 8), ("NVIDIA B200", 10)])
-def test_an_unsupported_card_is_refused(name, major, monkeypatch):
+def test_another_card_gets_stock_and_one_warning(first, name, major, monkeypatch, log):
     monkeypatch.setattr(current_platform, "device_type", "cuda")
     monkeypatch.setattr(current_platform, "get_device_name", lambda: name)
     monkeypatch.setattr(current_platform, "get_device_capability", lambda: DeviceCapability(major, 0))
-    with pytest.raises(ValueError, match=f"thinmm needs an NVIDIA Hopper GPU.*not {name}"):
-        get_quantization_config("thinmm")()
+    for _ in range(2):
+        arguments = EngineArgs(str(first.folder), quantization="thinmm", skip_tokenizer_init=True)
+        assert (arguments.create_model_config().quantization, arguments.additional_config) == (None, {})
+    (warning,) = log()
+    assert re.search(f"serves this model unpacked.*not {name}", warning)
 
 
 def test_an_unsupported_model_or_option_is_refused(first, tmp_path):
-    assert_refused(first.folder, "float16 is not supported for quantization method thinmm", dtype="float16")
+    assert_refused(first.folder, "thinmm packs BF16 weights, but this model runs in torch.float16", dtype="float16")
     quantized = Checkpoint(tmp_path, {}).save(quantization_config={"quant_method": "fp8"})
-    assert_refused(quantized.folder, r"model config \(fp8\) does not match")
+    assert_refused(quantized.folder, r"already quantized \(fp8\)")
     assert_refused(first.folder, "thinmm cannot be combined with --cpu-offload-gb", cpu_offload_gb=1)

@@ -171,7 +171,9 @@ def test_an_extension_that_takes_the_address_is_told_what_to_do():
 def test_a_patch_without_room_leaves_a_model_that_works_and_says_what_is_packed():
     x, total, failures = normal(2, 2048, device="cuda"), torch.cuda.get_device_properties(0).total_memory, 0
     for spare in range(0, 50 << 20, 2 << 20):
-        model = torch.nn.Sequential(*(layer_of(n, k, "cuda") for n, k in 2 * [(2048, 2048)] + [(8192, 2048), (64, 8192)]))
+        model = torch.nn.Sequential(
+            *(layer_of(n, k, "cuda") for n, k in 2 * [(2048, 2048)] + [(8192, 2048), (64, 8192)])
+        )
         expected, named = model(x).detach(), None
         gc.collect()
         torch.cuda.empty_cache()

@@ -160,7 +160,9 @@ def test_a_patch_that_cannot_put_them_back_names_them(monkeypatch):
     def no_room(*_, **__):
         raise torch.OutOfMemoryError("no room")
 
-    monkeypatch.setattr(thinmm.Linear, "from_linear", lambda m, **k: (no_room if m is model[2] else from_linear)(m, **k))
+    monkeypatch.setattr(
+        thinmm.Linear, "from_linear", lambda m, **k: (no_room if m is model[2] else from_linear)(m, **k)
+    )
     monkeypatch.setattr(thinmm.Plan, "_decode", no_room)
     with pytest.raises(torch.OutOfMemoryError, match=r"stay packed.*: 0\. Free.*unpatch.*no room"):
         thinmm.patch(model)

@@ -1,4 +1,4 @@
-"""Any sequence of saved references, views, writes, ties and assignments does to a patched model what it does to its twin.
+"""Saved references, views, writes, ties and assignments, in any order, on a patched model and on its twin.
 
 THINMM_TWIN_STEPS asks for a longer run, from a fresh seed.
 """

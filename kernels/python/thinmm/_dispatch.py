@@ -2,13 +2,14 @@
 
 a view                 is another packed weight, and costs nothing
 x @ weight.T           runs the kernel
-any other read         gets the plain weights, or an unpacked copy
+any other read         gets the plain or lent weights, or an unpacked copy
 a write                goes to an unpacked copy, which is packed again before the operator returns
 """
 
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -21,8 +22,8 @@ from ._view import UNPATCH, View, same_place
 
 _aten = torch.ops.aten
 _COPY_IN_ANOTHER_PROCESS = (
-    "thinmm sent a copy of these weights between processes, where PyTorch shares them, so a write would reach only this "
-    "one. To share them, call thinmm.unpatch(model) before sending; for separate copies, send pickle.dumps(model)."
+    "thinmm sent a copy of these weights between processes, where PyTorch shares them, so a write would reach only "
+    "this one. To share them, call thinmm.unpatch(model) before sending; for separate copies, send pickle.dumps(model)."
 )
 
 
@@ -36,23 +37,11 @@ def dispatch(op: Any, args: Any, kwargs: Any) -> Any:
     is_nested = bool(args) and getattr(args[0], "is_nested", False)
     if op.namespace == "aten" and not is_nested and (parts := op.decompose(*args, **kwargs)) is not NotImplemented:
         return parts
-    if op is _aten.record_stream.default:  # The plan records the streams that use it.
-        return None
     if op.is_view and isinstance(base := args[0], View):
         views = op(base._window(base._contents.outline()), *args[1:], **kwargs)
         return tree_map_only(torch.Tensor, base._part, views)
-    if op in (_aten.mm.default, _aten.addmm.default) and not kwargs and (y := _by_kernel(*args[::-1])) is not None:
-        return y
-    if op is _aten.mm.out and _suits_kernel(*args[::-1]) and _takes_result(out := kwargs["out"], *args):
-        torch.ops.thinmm.linear_out.default(args[0], args[1]._key, None, _first_row(args[1]), out)
-        return out
-    if op is _aten._to_copy.default and kwargs.get("device") == torch.device("meta"):
-        return op(args[0]._window(args[0]._contents.outline()), **kwargs)
-    if op is _aten.new_empty.default and tuple(args[1]) == args[0].shape:
-        # torch.distributed.checkpoint stores this in place of a tensor that has no storage.
-        return _read(op, args, kwargs).copy_(args[0])
-    if op is _aten.set_.source_Tensor and not isinstance(args[0], View):
-        return op(args[0], args[1]._borrow())
+    if op in _SHORTCUTS and (result := _SHORTCUTS[op](*args, **kwargs)) is not NotImplemented:
+        return result
     return _on_values(op, args, kwargs)
 
 
@@ -74,30 +63,46 @@ def _on_values(op: Any, args: Any, kwargs: Any) -> Any:
     return _read(op, args, kwargs)
 
 
-def _first_row(transposed: View) -> int:
-    return int(transposed.storage_offset()) // transposed._contents.matrix.k
-
-
-def _suits_kernel(transposed: torch.Tensor, x: torch.Tensor, bias: torch.Tensor | None = None) -> bool:
-    """Whether x @ transposed + bias is a BF16 product with consecutive rows of the weights."""
-    if not isinstance(transposed, View) or transposed.dim() != 2 or x.dim() != 2:
-        return False
+def _product(x: torch.Tensor, transposed: Any, bias: torch.Tensor | None = None, out: Any = None) -> Any:
+    """x @ transposed + bias, if that is a BF16 product with consecutive rows of the weights."""
+    if not isinstance(transposed, View) or transposed.dim() != 2 or x.dim() != 2 or isinstance(out, View):
+        return NotImplemented
     (_, k, dtype, out_dtype), rows = transposed._contents.matrix, transposed.shape[1]
-    fits = transposed.stride() == (1, k) and transposed.shape[0] == x.shape[1] == k and rows > 0
-    if not fits or transposed.storage_offset() % k or {x.dtype, transposed.dtype, dtype, out_dtype} != {torch.bfloat16}:
-        return False
-    return bias is None or (bias.shape == (rows,) and bias.dtype == dtype)
+    first_row, column = transposed.storage_offset() // k, transposed.storage_offset() % k
+    fits = transposed.stride() == (1, k) and transposed.shape[0] == x.shape[1] == k and column == 0 and rows > 0
+    if not fits or {x.dtype, transposed.dtype, dtype, out_dtype} != {torch.bfloat16}:
+        return NotImplemented
+    if bias is not None and (bias.shape != (rows,) or bias.dtype != dtype):
+        return NotImplemented
+    if out is None:
+        return torch.ops.thinmm.linear.default(x, transposed._key, bias, first_row, rows, dtype)
+    if (out.dtype, out.shape) != (dtype, (len(x), rows)):
+        return NotImplemented
+    torch.ops.thinmm.linear_out.default(x, transposed._key, bias, first_row, out)
+    return out
 
 
-def _takes_result(out: torch.Tensor, x: torch.Tensor, transposed: torch.Tensor) -> bool:
-    return not isinstance(out, View) and (out.dtype, out.shape) == (x.dtype, (len(x), transposed.shape[1]))
+def _to_meta(weight: View, **options: Any) -> Any:
+    is_meta = options.get("device") == torch.device("meta")
+    return _aten._to_copy(weight._window(weight._contents.outline()), **options) if is_meta else NotImplemented
 
 
-def _by_kernel(transposed: Any, x: torch.Tensor, bias: torch.Tensor | None = None) -> Any:
-    if not _suits_kernel(transposed, x, bias):
-        return None
-    rows = _first_row(transposed), transposed.shape[1]
-    return torch.ops.thinmm.linear.default(x, transposed._key, bias, *rows, torch.bfloat16)
+def _new_empty(weight: View, size: Any, **options: Any) -> Any:
+    """With the weights' shape it gets their values: torch.distributed.checkpoint stores it in their place."""
+    empty = _aten.new_empty(weight._key.new_empty(0, dtype=weight.dtype), size, **options)
+    return empty.copy_(weight) if empty.shape == weight.shape else empty
+
+
+# Each may answer NotImplemented.
+_SHORTCUTS: dict[Any, Callable[..., Any]] = {
+    _aten.mm.default: _product,
+    _aten.mm.out: _product,
+    _aten.addmm.default: lambda bias, x, weight, **scales: NotImplemented if scales else _product(x, weight, bias),
+    _aten._to_copy.default: _to_meta,
+    _aten.new_empty.default: _new_empty,
+    _aten.set_.source_Tensor: lambda to, source: NotImplemented if isinstance(to, View) else to.set_(source._borrow()),
+    _aten.record_stream.default: lambda *_: None,  # The plan records the streams that use it.
+}
 
 
 def _read(op: Any, args: Any, kwargs: Any) -> Any:

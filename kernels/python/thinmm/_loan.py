@@ -31,7 +31,7 @@ class Loan:
         self.values = values
         storage = values.untyped_storage()
         # Borrowers in another process or library cannot be counted.
-        self.is_for_good = not storage.resizable() or (values.is_cpu and storage.is_shared())  # type: ignore[no-untyped-call]
+        self.is_for_good = not storage.resizable() or (values.is_cpu and storage.is_shared())
         self._has_warned = False
 
     def is_in_use(self) -> bool:
@@ -45,7 +45,7 @@ class Loan:
         held = weakref.ref(self.values.untyped_storage())
         self.values = empty
         if (storage := held()) is not None:
-            self.values = empty.set_(storage, 0, shape)
+            self.values = empty.set_(storage, 0, shape, (shape[1], 1))
         return storage is None
 
     def warn_once(self) -> None:

@@ -25,7 +25,7 @@ class _Tied(torch.nn.Module):
         return convert(self, super()._apply, fn, recurse)
 
     def __reduce_ex__(self, _protocol: Any) -> tuple[Any, ...]:
-        return _new_tied, type(self).__bases__[1:], self.__getstate__()
+        return _new_tied, type(self).__bases__[1:], self.__getstate__()  # type: ignore[no-untyped-call]
 
 
 @functools.cache
@@ -54,7 +54,8 @@ def refresh_overrides(model: torch.nn.Module) -> None:
         if isinstance(module, _Tied):
             module.__class__ = type(module).__bases__[1]
         if not isinstance(module, torch.nn.Linear) and packed_weights(module.parameters(recurse=False)):
-            module.__class__ = _tied_class(type(module))
+            base: type = type(module)
+            module.__class__ = _tied_class(base)
         if hasattr(type(module), "get_memory_footprint") and packed_weights(module.parameters()):
             # A shallow copy has the same tensors, and makes no cycle that would keep them alive.
             vars(module)["get_memory_footprint"] = functools.partial(_memory_footprint, copy.copy(module))

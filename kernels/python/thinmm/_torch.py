@@ -25,7 +25,11 @@ empty_on_current_gpu: Callable[..., torch.Tensor] = _C._dynamo.guards._empty_str
 
 _use_count, _swap, _set_data = _C._storage_Use_Count, _C._swap_tensor_impl, _C.TensorBase.data.__set__
 _dispatch_modes, _function_modes = _C._len_torch_dispatch_stack, _C._len_torch_function_stack
-_transforms, _tracer, _profiler = _C._are_functorch_transforms_active, _C._get_tracing_state, _C._autograd._profiler_enabled
+_transforms, _tracer, _profiler = (
+    _C._are_functorch_transforms_active,
+    _C._get_tracing_state,
+    _C._autograd._profiler_enabled,
+)
 
 
 def current_gpu() -> int:

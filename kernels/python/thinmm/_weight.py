@@ -204,7 +204,7 @@ def _send(weight: PackedWeight) -> Any:
     """PyTorch shares what it sends to another process. A parameter stays packed instead, and refuses writes."""
     if weight._is_parameter or weight._plain is not None:
         return weight.__reduce_ex__(2)
-    return reduce_tensor(weight._borrow(for_good=True))  # type: ignore[no-untyped-call]
+    return reduce_tensor(weight._borrow(for_good=True))
 
 
 ForkingPickler.register(PackedWeight, _send)

@@ -1,12 +1,17 @@
 """`--quantization thinmm` for vLLM and SGLang.
 
-The engines load this package in every process that they start. It stands apart from `thinmm` so that, until the flag
-is given, it only registers a name: libthinmm is not loaded, and nothing in the engine is changed.
+The plug-in takes the flag out of the engine's arguments. So the engine builds, checks and runs its stock model, with
+its own methods, and only the weights of the large linear layers and the product with them are ours.
 
-    requirements    versions, cards and options that are refused
-    packing         what both engines share: which layers are packed, and when
-    *_config        the class that an engine finds under the name
-    *_layers        the engine's side of `packing`
+The engines load this package in every process that they start. It stands apart from `thinmm` so that, without the
+flag, libthinmm is not loaded and the hooks pass every call through.
+
+    hooks, requirements              how an engine's functions are wrapped; what is refused
+    *_flag                           takes the flag, and carries it to the processes that load a model
+    vllm_worker, sglang_scheduler    the engine's side of the next three
+    packing                          which layers are packed, and when
+    weights                          their parameters and plans, and the proof of a load
+    updates                          whether a model is whole
 """
 
 NAME = "thinmm"
@@ -14,19 +19,13 @@ NAME = "thinmm"
 
 def register_with_vllm() -> None:
     """The entry point in `vllm.general_plugins`."""
-    from vllm.model_executor.layers.quantization import register_quantization_config
+    from .vllm_flag import register
 
-    from .vllm_config import ThinmmConfig
-
-    register_quantization_config(NAME)(ThinmmConfig)
+    register()
 
 
 def register_with_sglang() -> None:
     """The entry point in `sglang.srt.plugins`."""
-    from sglang.srt.layers.quantization import QUANTIZATION_METHODS
-    from sglang.srt.server_args import add_quantization_method_choices
+    from .sglang_flag import register
 
-    from .sglang_config import ThinmmConfig
-
-    QUANTIZATION_METHODS[NAME] = ThinmmConfig
-    add_quantization_method_choices([NAME])
+    register()

@@ -1,105 +1,102 @@
-"""The linear method that both engines get.
+"""Which of a model's layers are packed, and when.
 
 A layer's `weight` is a PackedWeight from the moment the engine creates it. The engine's loaders write to it as to any
 parameter, at the start and in every later update, so nothing here has to know their paths. Once the checkpoint is in,
-`settle` hands the layers that gain nothing back to the engine's own method.
+`settle` proves it, and hands the layers that gain nothing back to the engine.
 """
 
 from __future__ import annotations
 
+import contextlib
+import copy
+import functools
 import gc
-import logging
-import math
+import inspect
 import os
 import weakref
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
 import torch
 
 import thinmm
 
-SKIP_VARIABLE = "THINMM_SKIP"
-# Routers, MLA's absorbed and fused projections, and convolutions that are stored as linear layers.
+from .hooks import wrap, wrapped
+from .updates import Updates
+from .weights import SKIP_VARIABLE, Engine, LayerPlan, packed_like, plan_of
+
+# On a Hopper the engines have kernels of their own for these. docs/serving.md says what each is.
 READ_DIRECTLY = thinmm.Rules(
-    skip=("*.gate", "*.router", "*.router.*", "*.kv_b_proj", "*.fused_qkv_a_proj*", "*.conv1d")
+    skip=(
+        *("*.gate", "*.gate.*", "*.router", "*.router.*", "*.conv1d"),
+        *("*.kv_b_proj", "*.fused_qkv_a_*", "*.wk", "*.weights_proj", "*.wk_weights_proj", "*.wkv_index", "*.wq_index"),
+        *("*.fc1_latent_proj", "*.routed_expert_up_proj", "*.markov_w2", "*.injection.*"),
+    )
 )
+_REPLACED = "process_weights_after_loading", "apply", "apply_into", "apply_with_addend"
 _MIB = 1 << 20
 
 # The layers of the model that is loading. A model may drop some again, such as a head that it ties.
 _loading: weakref.WeakKeyDictionary[torch.nn.Module, PackedMethod] = weakref.WeakKeyDictionary()
 
 
-@dataclass(frozen=True)
-class Engine:
-    """What the method has to know of the engine that runs it."""
-
-    logger: logging.Logger
-    device_type: str
-    batch_invariant: bool
-
-
 class PackedMethod:
-    """Each layer has its own. `stock` is the method that the layer would have had."""
+    """What one layer's method does while its weights are packed. `stock` is that method as the engine made it."""
 
     def __init__(self, stock: Any, name: str, engine: Engine, reason_to_leave: str | None = None) -> None:
         self.stock, self.name, self.engine, self.reason_to_leave = stock, name, engine, reason_to_leave
-        self.own_attributes: frozenset[str] = frozenset()
         self._zeros: torch.Tensor | None = None
         skip = [pattern.strip() for pattern in os.environ.get(SKIP_VARIABLE, "").split(",")]
         self.rules = thinmm.Rules(skip=list(filter(None, skip)))
 
-    def create_weights(
-        self,
-        layer: Any,
-        input_size_per_partition: int,
-        output_partition_sizes: Sequence[int],
-        input_size: int,
-        output_size: int,
-        params_dtype: torch.dtype,
-        **attributes: Any,
-    ) -> None:
-        shape, device = (sum(output_partition_sizes), input_size_per_partition), torch.empty(0).device
-        self.reason_to_leave = self.reason_to_leave or self._reason_before_loading(shape, params_dtype, device)
-        _loading[layer] = self
+    def create_weights(self, layer: Any, *args: Any, **kwargs: Any) -> None:
+        device, _loading[layer] = torch.empty(0).device, self
+        with torch.device("meta"):
+            self.stock.create_weights(layer, *args, **kwargs)
+        outline = layer.weight
+        self.reason_to_leave = self.reason_to_leave or self._reason_before_loading(outline, device)
         if self.reason_to_leave:
-            sizes = input_size_per_partition, output_partition_sizes, input_size, output_size
-            self.stock.create_weights(layer, *sizes, params_dtype, **attributes)
-            return
-        zeros = self._borrow_zeros(math.prod(shape), device).view(shape)
-        weight = thinmm.PackedWeight.of(thinmm.pack(zeros, batch_invariant=self.engine.batch_invariant, grow=True))
-        self.own_attributes = frozenset(vars(weight))
-        vars(weight).update(attributes, input_dim=1, output_dim=0)
-        layer.register_parameter("weight", weight)
+            self.stock.create_weights(layer, *args, **kwargs)
+        else:
+            zeros = self._borrow_zeros(outline.numel(), device).view(outline.shape)
+            layer.weight = packed_like(outline, LayerPlan(zeros, self.name, self.engine))
 
     def process_weights_after_loading(self, layer: Any) -> None:
-        """The engines call this for every layer once all are loaded, and again after some kinds of update."""
-        if layer in _loading:
-            gc.collect()  # A dropped layer lives on in a cycle, through its weight's loader.
-            methods = dict(_loading)
-            _loading.clear()
-            for method in methods.values():
-                method._zeros = None
-            self.engine.logger.info("%s", settle(methods))
-            self.after_settling(methods)
-            if layer.quant_method is self.stock:
-                self.stock.process_weights_after_loading(layer)
-
-    def after_settling(self, methods: Mapping[Any, PackedMethod]) -> None:
-        """Called once for a model, with all its layers."""
+        """The engine's would lay the weights out for its own kernels."""
+        if plan_of(layer) is None:
+            self.stock.process_weights_after_loading(layer)
 
     def apply(self, layer: Any, x: torch.Tensor, bias: torch.Tensor | None = None) -> Any:
         # The weight is looked up in each call, since a draft model is given the target's head after it has loaded.
-        plan = plan_of(layer.weight)
+        plan = plan_of(layer)
         return self.stock.apply(layer, x, bias) if plan is None else thinmm.linear(x, plan, bias)
 
-    def as_plain_parameter(self, weight: torch.Tensor, values: torch.Tensor) -> torch.nn.Parameter:
-        """`values`, with the attributes that the engine has given `weight`."""
-        parameter = torch.nn.Parameter(values, requires_grad=False)
-        vars(parameter).update({name: value for name, value in vars(weight).items() if name not in self.own_attributes})
-        return parameter
+    def apply_into(self, layer: Any, x: torch.Tensor, output: torch.Tensor, bias: torch.Tensor | None = None) -> Any:
+        """SGLang's, for an all-reduce buffer."""
+        plan = plan_of(layer)
+        return (
+            self.stock.apply_into(layer, x, output, bias) if plan is None else thinmm.linear(x, plan, bias, out=output)
+        )
+
+    def apply_with_addend(self, layer: Any, x: torch.Tensor, addend: torch.Tensor, bias: Any = None) -> Any:
+        """SGLang's."""
+        return self.apply(layer, x, bias).add_(addend)
+
+    def take_over(self, method: Any) -> None:
+        """The object keeps its class, by which the engines choose checks and fast paths."""
+        vars(method).update({name: getattr(self, name) for name in _REPLACED if hasattr(method, name)})
+
+    def is_in_charge_of(self, layer: Any) -> bool:
+        return getattr(getattr(layer.quant_method, "apply", None), "__self__", None) is self
+
+    def hand_back(self, layer: Any) -> None:
+        if self.is_in_charge_of(layer):
+            layer.quant_method.__dict__ = vars(self.stock)
+        if isinstance(plan := plan_of(layer), LayerPlan) and plan.updates is None:  # Or it is another model's.
+            layer.weight._unpack_in_place()
+            if layer.quant_method is not None:
+                layer.quant_method.process_weights_after_loading(layer)
 
     def _borrow_zeros(self, count: int, device: torch.device) -> torch.Tensor:
         """All layers are packed from the same zeros.
@@ -113,28 +110,70 @@ class PackedMethod:
         self._zeros = torch.zeros(count, dtype=torch.bfloat16, device=device)
         return self._zeros
 
-    def _reason_before_loading(self, shape: tuple[int, int], dtype: torch.dtype, device: torch.device) -> str | None:
+    def _reason_before_loading(self, outline: torch.Tensor, device: torch.device) -> str | None:
         if self.rules.skips(self.name):
             return f"named in {SKIP_VARIABLE}"
         if READ_DIRECTLY.skips(self.name):
             return "the engine's kernels read the weights directly"
         if device.type != self.engine.device_type:
             return f"the weights are created on {device}"
-        return self.rules.reason_to_leave(shape, dtype, device)
+        return self.rules.reason_to_leave(outline.shape, outline.dtype, device)
 
-    def reason_after_loading(self, weight: torch.Tensor) -> str | None:
-        """A loader's writes stay packed while they fit, so a fresh plan judges the values as `patch` would."""
-        if plan_of(weight) is None:
+    def reason_after_loading(self, layer: Any, tied: Container[int]) -> str | None:
+        """Unpacking proves the load. Its writes stayed packed while they fitted, so a fresh plan judges the values."""
+        plan = plan_of(layer)
+        if plan is None or id(layer.weight) in tied:
             return self.reason_to_leave or "the weights are tied to another tensor"
-        return self.rules.reason_to_discard(thinmm.pack(weight))
+        if not self.is_in_charge_of(layer):
+            return "the model has given it another method"
+        with plan._lock:
+            plan._current()
+        if plan._loan is not None:
+            return "the model has taken the weights' address"
+        return self.rules.reason_to_discard(thinmm.pack(plan._decode()))
 
 
-def plan_of(weight: torch.Tensor) -> thinmm.Plan | None:
-    """The plan, if `weight` is all of its matrix."""
-    if not isinstance(weight, thinmm.PackedWeight):
-        return None
-    plan = weight.plan
-    return plan if weight.shape == (plan.n, plan.k) and weight.is_contiguous() else None
+def load_packed(
+    load: Callable[[], Any], engine: Engine, kinds: Mapping[type, Callable[[Any], str | None]], methods: Iterable[type]
+) -> tuple[Any, dict[Any, PackedMethod], Updates]:
+    """Runs the engine's loader, and returns its model with the layers that were seen.
+
+    Args:
+        load: Builds the model and loads its weights.
+        engine: The engine.
+        kinds: The classes of layer to pack, each with what gives a reason to leave one.
+        methods: The classes of the engine's methods for weights that are not quantized.
+    """
+    begun: weakref.WeakKeyDictionary[Any, tuple[str, str | None]] = weakref.WeakKeyDictionary()
+
+    def note_name(kind: type, initialise: Any, layer: Any, *args: Any, **kwargs: Any) -> None:
+        name = inspect.signature(initialise).bind(layer, *args, **kwargs).arguments.get("prefix", "")
+        begun[layer] = name, kinds[kind](layer)
+        initialise(layer, *args, **kwargs)
+
+    def create_weights(create: Any, method: Any, layer: Any, *args: Any, **kwargs: Any) -> None:
+        if layer not in begun or type(method) not in methods:
+            create(method, layer, *args, **kwargs)
+            return
+        name, reason = begun.pop(layer)  # So its own calls come to the branch above.
+        packed = PackedMethod(copy.copy(method), name, engine, reason)
+        packed.create_weights(layer, *args, **kwargs)
+        if not packed.reason_to_leave:
+            packed.take_over(method)
+
+    with contextlib.ExitStack() as hooks:
+        hooks.callback(_loading.clear)
+        for kind in kinds:
+            hooks.enter_context(wrapped(kind, "__init__", functools.partial(note_name, kind)))
+        for method in methods:
+            hooks.enter_context(wrapped(method, "create_weights", create_weights))
+        model = load()
+        gc.collect()  # A dropped layer lives on in a cycle, through its weight's loader.
+        layers = dict(_loading)
+    updates = settle(model, layers, engine)
+    if hasattr(model, "load_weights"):
+        wrap(model, "load_weights", updates.around_update)
+    return model, layers, updates
 
 
 def reason_from_class(layer: torch.nn.Module, engine_module: str) -> str | None:
@@ -143,41 +182,40 @@ def reason_from_class(layer: torch.nn.Module, engine_module: str) -> str | None:
     return None if owner == engine_module else f"a subclass, {type(layer).__name__}, may compute something else"
 
 
-def settle(methods: Mapping[Any, PackedMethod]) -> str:
-    """Gives each layer that gains nothing its plain weights and the engine's method. Returns the line for the log."""
-    reasons = {layer: method.reason_after_loading(layer.weight) for layer, method in methods.items()}
+def settle(model: torch.nn.Module, methods: Mapping[Any, PackedMethod], engine: Engine) -> Updates:
+    """Gives each layer that gains nothing its plain weights and the engine's method, and logs the outcome."""
+    for method in methods.values():
+        method._zeros = None
+    tied = {id(w) for module in model.modules() if module not in methods for w in module.parameters(recurse=False)}
+    reasons = {layer: method.reason_after_loading(layer, tied) for layer, method in methods.items()}
     plans = {layer.weight.plan for layer, reason in reasons.items() if reason is None}
-    before = sum(plan.facts.original_bytes for plan in plans)
-    after = sum(plan.facts.owned_bytes for plan in plans)
-    if before - after <= max((plan.workspace_bytes for plan in plans), default=0):
+    if _saving(plans) <= max((plan.workspace_bytes for plan in plans), default=0):
         reasons = {layer: reason or "the workspace would outweigh the saving" for layer, reason in reasons.items()}
-        before = after = 0
-    del plans
-
-    # Layers that share a weight go on sharing it, and a plan is freed as soon as its last layer has let go.
-    unpacked: weakref.WeakKeyDictionary[thinmm.Plan, torch.nn.Parameter] = weakref.WeakKeyDictionary()
+    del plans  # Each is freed as soon as its layer has let go.
     for layer, reason in reasons.items():
         if reason is not None:
-            method, weight = methods[layer], layer.weight
-            layer.quant_method = method.stock
-            if (plan := plan_of(weight)) is not None:
-                if plan not in unpacked:
-                    unpacked[plan] = method.as_plain_parameter(weight, thinmm.unpack(plan))
-                layer.weight = unpacked[plan]
-    return _describe(Counter(reasons.values()), before, after)
+            methods[layer].hand_back(layer)
+
+    plans = {plan for layer in methods if isinstance(plan := plan_of(layer), LayerPlan)}
+    loaded = [plan for plan in plans if plan.written is not None]
+    updates = Updates(loaded)
+    for plan in plans:
+        plan.updates = plan.updates or updates
+    engine.logger.info("%s", _describe(Counter(reasons.values()), plans, len(plans) - len(loaded)))
+    return updates
 
 
-def _describe(layers_by_reason: Counter[str | None], before: int, after: int) -> str:
+def _saving(plans: Iterable[thinmm.Plan]) -> int:
+    return sum(plan.facts.original_bytes - plan.facts.owned_bytes for plan in plans)
+
+
+def _describe(layers_by_reason: Counter[str | None], plans: Iterable[thinmm.Plan], unwritten: int) -> str:
+    before, saved = sum(plan.facts.original_bytes for plan in plans), _saving(plans)
+    proof = "; each unpacks to the bits that were written to it" if before else ""
+    exception = f", but the checkpoint wrote nothing to {unwritten}" if unwritten else ""
     left = "".join(f"; left {count}: {reason}" for reason, count in layers_by_reason.items() if reason)
     return (
         f"thinmm packed {layers_by_reason[None]} of {sum(layers_by_reason.values())} linear layers, from "
-        f"{before / _MIB:,.1f} to {after / _MIB:,.1f} MiB, which saves {(before - after) / _MIB:,.1f} MiB{left}"
+        f"{before / _MIB:,.1f} to {(before - saved) / _MIB:,.1f} MiB, which saves {saved / _MIB:,.1f} MiB"
+        f"{proof}{exception}{left}"
     )
-
-
-def clear_discarded(parameters: Iterable[torch.Tensor]) -> None:
-    """After a sleep that discarded them, packed bytes are no valid matrix, and loading one shard would decode them."""
-    with torch.no_grad():
-        for parameter in parameters:
-            if isinstance(parameter, thinmm.PackedWeight):
-                parameter.zero_()

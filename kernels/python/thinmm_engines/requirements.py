@@ -1,20 +1,20 @@
-"""What `--quantization thinmm` needs of the engine, the card and the other options."""
+"""What `--quantization thinmm` needs of the engine, the card, the model and the other options."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping
-from typing import Any, NoReturn
+import contextlib
+import pkgutil
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NoReturn
 
 import torch
 from packaging.version import Version
 
 from . import NAME
 
-ANY_VERSION = "THINMM_ANY_ENGINE_VERSION"
 HOPPER = 9
 # The oldest and the newest release series. ci/engines tests both ends.
-SUPPORTED_VERSIONS = {"vLLM": ("0.26", "0.35"), "SGLang": ("1.0", "1.0")}
+TESTED_VERSIONS = {"vLLM": ("0.26", "0.36"), "SGLang": ("1.0", "1.0")}
 
 
 def refuse(problem: str) -> NoReturn:
@@ -22,19 +22,45 @@ def refuse(problem: str) -> NoReturn:
     raise ValueError(f"--quantization {NAME} {problem}")
 
 
-def check_version(engine: str, version: str) -> None:
-    """The plug-ins use parts of the engines that change between releases."""
-    oldest, newest = SUPPORTED_VERSIONS[engine]
-    supported = Version(oldest).release <= Version(version).release[:2] <= Version(newest).release
-    if not supported and os.environ.get(ANY_VERSION) != "1":
-        span = oldest if oldest == newest else f"{oldest} to {newest}"
-        refuse(f"supports {engine} {span}, not {version}. Change the version, or set {ANY_VERSION}=1 to try it.")
+def warning_about_version(engine: str, version: str) -> str | None:
+    """An untested one stands or falls with its hooks. So does an older one: a build from source may call itself 0.1."""
+    oldest, newest = TESTED_VERSIONS[engine]
+    if Version(oldest).release <= Version(version).release[:2] <= Version(newest).release:
+        return None
+    span = oldest if oldest == newest else f"{oldest} to {newest}"
+    return f"thinmm is untested with {engine} {version}. It was tested with {span}."
 
 
-def check_card(device_type: str, name: str, major_capability: int | None) -> None:
-    """Lets the CPU through, as the tests run there. AMD's MI300 also has a capability of 9."""
-    if device_type != "cpu" and (device_type != "cuda" or torch.version.hip or major_capability != HOPPER):
-        refuse(f"needs an NVIDIA Hopper GPU, such as an H100 or H200, not {name}. Start without the flag.")
+@contextlib.contextmanager
+def using_hooks_of(engine: str) -> Iterator[None]:
+    """Refuses if the block misses a name of the engine's."""
+    try:
+        yield
+    except (ImportError, AttributeError) as error:
+        newest = TESTED_VERSIONS[engine][1]
+        refuse(f"lacks a hook in this {engine}: {error}. Use {engine} {newest} or a newer thinmm, or drop the flag.")
+
+
+def check_hooks(engine: str, names: Iterable[str]) -> None:
+    """Each is `module:attribute`."""
+    with using_hooks_of(engine):
+        for name in names:
+            pkgutil.resolve_name(name)
+
+
+def warning_about_card(device_type: str, name: str, major_capability: int | None) -> str | None:
+    """None for a Hopper, and for the CPU, as the tests run there. AMD's MI300 also has a capability of 9."""
+    if device_type == "cpu" or (device_type == "cuda" and not torch.version.hip and major_capability == HOPPER):
+        return None
+    return f"thinmm serves this model unpacked, as stock does: its kernels need an NVIDIA Hopper GPU, not {name}."
+
+
+def check_model(dtype: torch.dtype, quantization: str | None) -> None:
+    """Both as the engine has found them without the flag."""
+    if quantization is not None:
+        refuse(f"packs BF16 checkpoints, but this one is already quantized ({quantization}). Start without the flag.")
+    if dtype != torch.bfloat16:
+        refuse(f"packs BF16 weights, but this model runs in {dtype}. Pass --dtype bfloat16, or drop the flag.")
 
 
 def check_options(conflicts: Mapping[str, object]) -> None:
@@ -42,27 +68,3 @@ def check_options(conflicts: Mapping[str, object]) -> None:
     for option, in_use in conflicts.items():
         if in_use:
             refuse(f"cannot be combined with {option}, which needs the weights as plain tensors. Drop one of the two.")
-
-
-class LosslessConfig:
-    """The answers that both engines ask of a quantization config. There is nothing to read from a checkpoint."""
-
-    @classmethod
-    def get_name(cls) -> str:
-        return NAME
-
-    @classmethod
-    def get_supported_act_dtypes(cls) -> list[torch.dtype]:
-        return [torch.bfloat16]
-
-    @classmethod
-    def get_min_capability(cls) -> int:
-        return HOPPER * 10
-
-    @staticmethod
-    def get_config_filenames() -> list[str]:
-        return []
-
-    @classmethod
-    def from_config(cls, _config: dict[str, Any]) -> NoReturn:
-        refuse("packs BF16 checkpoints, but this one is already quantized. Start without the flag.")

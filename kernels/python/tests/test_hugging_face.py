@@ -55,6 +55,9 @@ def test_peft_attaches_and_merges(device, compact, safe, dora):
     patched, stock = (with_lora(model, use_dora=dora) for model in twins(device, compact=compact))
     assert_alike(patched, stock)
     patched, stock = (model.merge_and_unload(safe_merge=safe) for model in (patched, stock))
+    assert_alike(patched, stock)
+    if safe or dora:  # Some versions of PEFT merge these by assignment.
+        thinmm.patch(patched, min_bytes=0, compact=compact)
     assert packed_layers(patched) == LINEAR_LAYERS
     assert_alike(patched, stock)
 

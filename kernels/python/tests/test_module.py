@@ -99,5 +99,7 @@ def test_training_and_other_dtypes_are_refused():
         y.sum().backward()
     with pytest.raises(RuntimeError, match="for inference"):
         packed.train()(x)
+    with pytest.raises(RuntimeError, match="for inference"):
+        packed.requires_grad_()(x.detach())
     with pytest.raises(TypeError, match="float16"):
         thinmm.Linear.from_linear(layer_of().half())

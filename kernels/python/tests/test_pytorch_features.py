@@ -39,6 +39,8 @@ def autocast(dtype):
 USES = {
     "jvp": lambda model, x: torch.func.jvp(model, (x,), (x.flip(0),))[1],
     "jvp of vmap": lambda model, x: torch.func.jvp(torch.func.vmap(model), (x,), (x.flip(0),))[1],
+    "vmap": lambda model, x: torch.func.vmap(model)(x),
+    "grad": lambda model, x: torch.func.grad(lambda x: model(x).sum())(x),
     "dual tensors": dual_tangent,
     "jagged": nested(torch.jagged),
     "nested": nested(torch.strided),
@@ -54,7 +56,7 @@ def test_it_gives_the_twins_result(twins, device, name):
     assert_close(*(USES[name](model, x) for model in twins))
 
 
-@pytest.mark.parametrize("name", ["jagged", "BF16 autocast", "symbolic_trace"])
+@pytest.mark.parametrize("name", ["vmap", "jagged", "BF16 autocast", "symbolic_trace"])
 def test_these_run_the_kernel(twins, device, name):
     assert kernel_calls_and_unpacks(lambda: USES[name](twins[0], normal(3, K, device=device))) == (2, 0)
 

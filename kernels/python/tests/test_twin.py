@@ -46,6 +46,7 @@ VIEWS = {
     "detach": lambda t: t.detach(),
     "slice": lambda t: t[..., ::2],
     "all": lambda t: t[:],
+    "copy.copy": copy.copy,
     "DLPack": lambda t: torch.from_dlpack(t.detach()),
     "set_": lambda t: t.new_empty(0).set_(t),
 }

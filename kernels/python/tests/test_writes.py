@@ -123,6 +123,14 @@ def test_an_assignment_is_refused_where_a_graph_would_go_stale(compact, name):
     assert_alike(packed, plain)
 
 
+def test_a_state_that_is_swapped_in_is_an_assignment_too(monkeypatch):
+    monkeypatch.setattr(torch.__future__, "_swap_module_params_on_conversion", True)
+    (packed, _), state = twins(), layer_of().state_dict()
+    with pytest.warns(UserWarning, match="ordinary ones"):
+        packed.load_state_dict(state, assign=True)
+    assert packed.weight.is_set_to(state["weight"])
+
+
 def test_methods_that_use_the_pointer_see_the_values(compact):
     packed, plain = twins(compact=compact)
     for layer in (packed, plain):

@@ -29,13 +29,11 @@ class Loan:
 
     def __init__(self, values: torch.Tensor) -> None:
         self.values = values
-        storage = values.untyped_storage()
-        # Borrowers in another process or library cannot be counted.
-        self.is_for_good = not storage.resizable() or (values.is_cpu and storage.is_shared())
+        self.is_for_good = not values.untyped_storage().resizable()  # Another library's borrowers cannot be counted.
         self._has_warned = False
 
     def is_in_use(self) -> bool:
-        return self.is_for_good or shares_storage(self.values)
+        return self.is_for_good or shares_storage(self.values) or (self.values.is_cpu and self.values.is_shared())
 
     def end(self) -> bool:
         """Frees the values, unless someone holds them. A bare storage object shows only once they are dropped."""

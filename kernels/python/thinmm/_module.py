@@ -9,7 +9,7 @@ import torch
 from ._functional import linear, pack
 from ._ops import NO_TRAINING, ORDINARY_TYPES
 from ._plan import Plan
-from ._torch import takes_forward_derivatives, untraced
+from ._torch import is_transformed, untraced
 from ._weight import Conversion, PackedWeight
 
 
@@ -55,9 +55,9 @@ class Linear(torch.nn.Linear):
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:  # noqa: A002 - torch.nn.Linear's name for it
         weight = self._packed()
-        if weight is None or type(input) not in ORDINARY_TYPES or input.is_nested or takes_forward_derivatives():
+        if weight is None or type(input) not in ORDINARY_TYPES or input.is_nested or is_transformed():
             return self._as_pytorch_would(input)
-        if self.training and input.requires_grad and torch.is_grad_enabled():
+        if self.training and torch.is_grad_enabled() and (input.requires_grad or weight.requires_grad):
             raise RuntimeError(NO_TRAINING)
         x, device_type = input, "cuda" if input.is_cuda else "cpu"
         if torch.is_autocast_enabled(device_type):

@@ -1,4 +1,4 @@
-"""The private names of PyTorch that the package uses, but for the protocol of tensor subclasses.
+"""The private names of PyTorch that the package uses, but for those of tensor subclasses and of operators.
 
 CI tests them on the oldest and the newest PyTorch that the package supports.
 """
@@ -60,6 +60,11 @@ def compiler_is_at_work() -> bool:
 def takes_forward_derivatives() -> bool:
     """Whether some tensor may carry a tangent, which an operator without a rule for it drops in silence."""
     return forward_ad._current_level >= 0
+
+
+def is_transformed() -> bool:
+    """Whether this runs under vmap, grad or their like, or takes forward derivatives."""
+    return bool(torch._C._are_functorch_transforms_active() or takes_forward_derivatives())
 
 
 def shares_storage(tensor: torch.Tensor) -> bool:

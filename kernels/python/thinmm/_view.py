@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 from typing_extensions import Self
 
 UNPATCH = "thinmm.unpatch(model) gives ordinary weights back"
-_NO_ADDRESS = f"thinmm: packed weights have no address. Pass weight.clone(); or {UNPATCH}"
+_NO_ADDRESS = (
+    f"thinmm: packed weights have no address. Pass weight.clone(); or {UNPATCH}; or in vLLM or SGLang, name the layer "
+    "in THINMM_SKIP"
+)
 
 
 class Matrix(NamedTuple):

@@ -84,6 +84,12 @@ class PackedWeight(View):
             self._before_replacement(values)
         self._become_alias_of(values)
 
+    def module_load(self, other: torch.Tensor, assign: bool = False) -> Any:
+        """load_state_dict's way under torch.__future__.set_swap_module_params_on_conversion."""
+        if assign and not self._is_alias_of(other):
+            self._before_replacement(other)
+        return super().module_load(other, assign)  # type: ignore[no-untyped-call]
+
     def _before_replacement(self, values: torch.Tensor | None) -> None:
         self.plan._refuse_if_captured("give a layer other weights by assignment", "Use weight.copy_()")
         if not (isinstance(values, PackedWeight) and values._whole):
@@ -181,6 +187,11 @@ class PackedWeight(View):
         if "plan" in state:  # The first layout.
             state = vars(self._make(Contents.of(state["plan"]), self))
         vars(self).update(state)
+
+    def __copy__(self) -> torch.Tensor:
+        alias = self._part(self)
+        vars(alias).update(vars(self))
+        return alias
 
     def __deepcopy__(self, memo: dict[int, Any]) -> torch.Tensor:
         if not (self._whole and self._is_parameter):

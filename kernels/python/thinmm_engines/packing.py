@@ -34,6 +34,7 @@ READ_DIRECTLY = thinmm.Rules(
         *("*.fc1_latent_proj", "*.routed_expert_up_proj", "*.markov_w2", "*.injection.*"),
     )
 )
+_FUSED_QUERY_SHAPES = (2048, 2048), (4096, 2048)
 _REPLACED = "process_weights_after_loading", "apply", "apply_into", "apply_with_addend"
 _MIB = 1 << 20
 
@@ -46,7 +47,6 @@ class PackedMethod:
 
     def __init__(self, stock: Any, name: str, engine: Engine, reason_to_leave: str | None = None) -> None:
         self.stock, self.name, self.engine, self.reason_to_leave = stock, name, engine, reason_to_leave
-        self._zeros: torch.Tensor | None = None
         skip = [pattern.strip() for pattern in os.environ.get(SKIP_VARIABLE, "").split(",")]
         self.rules = thinmm.Rules(skip=list(filter(None, skip)))
 
@@ -59,7 +59,7 @@ class PackedMethod:
         if self.reason_to_leave:
             self.stock.create_weights(layer, *args, **kwargs)
         else:
-            zeros = self._borrow_zeros(outline.numel(), device).view(outline.shape)
+            zeros = _shared_zeros(outline.numel(), device).view(outline.shape)
             layer.weight = packed_like(outline, LayerPlan(zeros, self.name, self.engine))
 
     def process_weights_after_loading(self, layer: Any) -> None:
@@ -98,22 +98,11 @@ class PackedMethod:
             if layer.quant_method is not None:
                 layer.quant_method.process_weights_after_loading(layer)
 
-    def _borrow_zeros(self, count: int, device: torch.device) -> torch.Tensor:
-        """All layers are packed from the same zeros.
-
-        If each freed its own, PyTorch's allocator would put the next plans into those larger blocks, and the gaps
-        would cost much of the saving.
-        """
-        for method in _loading.values():
-            if method._zeros is not None and len(method._zeros) >= count and method._zeros.device == device:
-                return method._zeros[:count]
-        self._zeros = torch.zeros(count, dtype=torch.bfloat16, device=device)
-        return self._zeros
-
     def _reason_before_loading(self, outline: torch.Tensor, device: torch.device) -> str | None:
         if self.rules.skips(self.name):
             return f"named in {SKIP_VARIABLE}"
-        if READ_DIRECTLY.skips(self.name):
+        is_fused_query = self.name.endswith(".q_b_proj") and tuple(outline.shape) in _FUSED_QUERY_SHAPES
+        if READ_DIRECTLY.skips(self.name) or is_fused_query:
             return "the engine's kernels read the weights directly"
         if device.type != self.engine.device_type:
             return f"the weights are created on {device}"
@@ -131,6 +120,19 @@ class PackedMethod:
         if plan._loan is not None:
             return "the model has taken the weights' address"
         return self.rules.reason_to_discard(thinmm.pack(plan._decode()))
+
+
+def _shared_zeros(count: int, device: torch.device) -> torch.Tensor:
+    """All layers are packed from the same zeros.
+
+    If each freed its own, PyTorch's allocator would put the next plans into those larger blocks, and the gaps would
+    cost much of the saving.
+    """
+    for layer in _loading:
+        zeros: torch.Tensor | None = getattr(plan_of(layer), "zeros", None)
+        if zeros is not None and zeros.numel() >= count and zeros.device == device:
+            return zeros.view(-1)[:count]
+    return torch.zeros(count, dtype=torch.bfloat16, device=device)
 
 
 def load_packed(
@@ -184,8 +186,6 @@ def reason_from_class(layer: torch.nn.Module, engine_module: str) -> str | None:
 
 def settle(model: torch.nn.Module, methods: Mapping[Any, PackedMethod], engine: Engine) -> Updates:
     """Gives each layer that gains nothing its plain weights and the engine's method, and logs the outcome."""
-    for method in methods.values():
-        method._zeros = None
     tied = {id(w) for module in model.modules() if module not in methods for w in module.parameters(recurse=False)}
     reasons = {layer: method.reason_after_loading(layer, tied) for layer, method in methods.items()}
     plans = {layer.weight.plan for layer, reason in reasons.items() if reason is None}
@@ -200,7 +200,7 @@ def settle(model: torch.nn.Module, methods: Mapping[Any, PackedMethod], engine: 
     loaded = [plan for plan in plans if plan.written is not None]
     updates = Updates(loaded)
     for plan in plans:
-        plan.updates = plan.updates or updates
+        plan.updates, plan.zeros = plan.updates or updates, None
     engine.logger.info("%s", _describe(Counter(reasons.values()), plans, len(plans) - len(loaded)))
     return updates
 

@@ -47,6 +47,7 @@ class LayerPlan(thinmm.Plan):
         self.name, self._engine = name, engine
         self.updates: Updates | None = None  # Until the model has loaded.
         self.written: torch.Tensor | None = None
+        self.zeros: torch.Tensor | None = zeros  # For later layers to share, until a write can use the room.
         super().__init__(zeros, True, engine.batch_invariant, torch.bfloat16, grow=True)
 
     def _repack(self, weight: torch.Tensor) -> None:
@@ -65,7 +66,7 @@ class LayerPlan(thinmm.Plan):
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
-        updates = self.updates or Updates()
+        updates, self.zeros = self.updates or Updates(), None
         try:
             with super()._writing():
                 yield
@@ -96,7 +97,7 @@ class LayerWeight(thinmm.PackedWeight):
     def untyped_storage(self) -> torch.UntypedStorage:
         """The engines ask every parameter where it lies, to tell them apart or to discard them. That is no loan."""
         storage = torch.Tensor.untyped_storage(self)
-        if self.plan is not None:
+        if self.plan is not None and not (self.plan._loan and storage is self.plan._loan.values.untyped_storage()):
             plan = weakref.ref(self.plan)
             storage.data_ptr = lambda: plan().blocks[0].data_ptr()  # type: ignore[method-assign, union-attr]
         return storage

@@ -18,7 +18,6 @@ from pathlib import Path
 import tomllib
 
 ROOT = Path(__file__).resolve().parents[1]
-CONFIGS = ROOT / "kernels/sm90/configs.hpp"
 MOST_BYTES = 1_000_000
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
@@ -29,10 +28,6 @@ HOPPER_FLAGS = [
     "-Xcompiler=-fvisibility=hidden",
     "-U__CUDA_NO_BFLOAT16_CONVERSIONS__",  # PyTorch defines it.
 ]
-VARIABLE = re.compile(r'std::getenv\("\w+"\)')
-FUNCTION = re.compile(r"^(\w[^\n]*\) \{\n)((?: [^\n]*\n|\n)*)\}$", re.MULTILINE)
-CONFIG_COLUMNS = re.compile(r"// kernel, (.*)\n")
-CONFIG_ROWS = re.compile(r"(?:(?: +\{k\w+(?:, \d+)+\},)+\n)+")
 TABLE_ENTRY = re.compile(r"^dtype=(\w+) rows=(\d+) k=(\d+) m=(\d+)(?:-(\d+))? route=(\S+)", re.MULTILINE)
 READS = re.compile(r"\b(\w*getenv|environ|i?fstream|fopen)\b")
 
@@ -59,27 +54,6 @@ def scored_routes() -> set[str]:
     return routes
 
 
-def with_scored_configs(header: str) -> str:
-    """All the kernels would take too long to compile. At other M the cost model chooses among those that are left."""
-    columns, block = CONFIG_COLUMNS.search(header), CONFIG_ROWS.search(header)
-    if columns is None or block is None:
-        raise ExportError(f"{CONFIGS.name} has no rows under a comment that names their columns")
-    kept = set()
-    for route in scored_routes():
-        kernel, *words = route.split(":")
-        fields = dict(word.split("=") for word in words)
-        # Some kernels are compiled without their split, and get it at launch.
-        rows = (
-            "{" + ", ".join([f"k{kernel.title()}", *(given.get(name, "1") for name in columns[1].split(", "))]) + "}"
-            for given in (fields, fields | {"split": "1"})
-        )
-        if (row := next((row for row in rows if row in block[0]), None)) is None:
-            raise ExportError(f"{CONFIGS.name} has no row for the route {route}")
-        kept.add(row)
-    # Their order settles the cost model's ties.
-    return header.replace(block[0], "".join(f"      {row},\n" for row in sorted(kept, key=block[0].index)))
-
-
 @dataclass
 class Unit:
     """What load_inline compiles at once: sources one after another, each header where it is first included."""
@@ -102,8 +76,7 @@ class Unit:
     def add_file(self, file: Path, folders: list[Path]) -> None:
         name = file.name if file.is_relative_to(self.build) else file.relative_to(ROOT)
         self.lines.append(f"// ---- {name} ----")
-        text = file.read_text(encoding="utf-8")
-        for line in (with_scored_configs(text) if file == CONFIGS else text).splitlines():
+        for line in file.read_text(encoding="utf-8").splitlines():
             include = INCLUDE.match(line)
             places = [(folder / include[1]).resolve() for folder in (file.parent, *folders)] if include else []
             header = next((p for p in places if p.is_file() and {ROOT, self.build} & set(p.parents)), None)
@@ -120,22 +93,16 @@ class Unit:
         text = re.sub(r"// ---- \S+, continued ----\n+(?=// ----)", "", text)
         if "'''" in text:
             raise ExportError("the sources hold ''', which would end their string")
-        return without_inputs(re.sub(r"\n{3,}", "\n\n", text))
-
-
-def without_inputs(text: str) -> str:
-    """A submission reads no variable and no file: the variables are unset, and the readers refuse."""
-    refusal = '  throw std::runtime_error("A submission reads no file.");\n}'
-    text = VARIABLE.sub("static_cast<const char*>(nullptr)", text).replace("<fstream>", "<stdexcept>")
-    text = FUNCTION.sub(lambda function: function[1] + refusal if "fstream" in function[2] else function[0], text)
-    if left := READS.search(text):
-        raise ExportError(f"the sources use {left[0]} in a way that cannot be removed")
-    return text
+        if read := READS.search(text):
+            raise ExportError(f"the sources use {read[0]}, but a submission reads no variable and no file")
+        return re.sub(r"\n{3,}", "\n\n", text)
 
 
 def library_units(build: Path) -> tuple[Unit, Unit]:
     """The host's sources and the GPU's, as CMake lists them for the library alone."""
-    options = [f"-DTHINMM_{option}" for option in ("BUILD_GATE=OFF", "CUDA=ON", "UNITY=OFF")]
+    options = [f"-DTHINMM_{option}" for option in ("BUILD_GATE=OFF", "CUDA=ON", "UNITY=OFF", "ENVIRONMENT=OFF")]
+    # All the kernels would take too long to compile. At other M the cost model chooses among those that are left.
+    options.append("-DTHINMM_ONLY_ROUTES=" + " ".join(sorted(scored_routes())))
     options += "-DCMAKE_BUILD_TYPE=Release", "-GNinja"
     cmake = subprocess.run(["cmake", "-S", ROOT, "-B", build, *options], capture_output=True, text=True, check=False)
     if cmake.returncode != 0:

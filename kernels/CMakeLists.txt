@@ -11,29 +11,39 @@ foreach(table IN LISTS tables)
 endforeach()
 file(CONFIGURE OUTPUT built_in_tables.inc CONTENT "@table_literals@" @ONLY)
 
+option(THINMM_ENVIRONMENT "OFF builds a library that reads no variable and no file" ON)
+set(THINMM_ONLY_ROUTES "" CACHE STRING "Build just the Hopper kernels of these routes, between spaces; empty for all")
+if(THINMM_ONLY_ROUTES)
+  add_compile_definitions(THINMM_ONLY_ROUTES="${THINMM_ONLY_ROUTES}")
+endif()
+set(environment api/no_environment.cpp)
+if(THINMM_ENVIRONMENT)
+  set(environment api/environment.cpp)
+endif()
+
 # Everything that needs no CUDA; the unit tests link it too.
 add_library(thinmm_core STATIC)
 thinmm_joined_sources(thinmm_core core
-  api/environment.cpp
+  ${environment}
   api/host_plan.cpp
+  api/kinds.cpp
   api/validate.cpp
-  dispatch/candidates.cpp
   dispatch/dispatcher.cpp
+  dispatch/ranking.cpp
   dispatch/route_name.cpp
   dispatch/table.cpp
-  dispatch/tails.cpp
   dispatch/words.cpp
   format/host_packer.cpp
   host/product.cpp
   plan/weights.cpp
-  sm90/cost.cpp
-  sm90/geometry.cpp
-  sm90/kind.cpp
-  sm90/packed_kind.cpp
-  sm90/pair_order.cpp
-  sm90/plain_kind.cpp
-  sm90/stream_kind.cpp
-  sm90/wide_kind.cpp)
+  sm90/packed/kind.cpp
+  sm90/parts/cost.cpp
+  sm90/parts/geometry.cpp
+  sm90/parts/hopper_kind.cpp
+  sm90/plain/kind.cpp
+  sm90/plain/pair_order.cpp
+  sm90/stream/kind.cpp
+  sm90/wide/kind.cpp)
 target_include_directories(thinmm_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(thinmm_core PUBLIC thinmm_headers)
 set_target_properties(thinmm_core PROPERTIES CXX_VISIBILITY_PRESET hidden)
@@ -56,8 +66,8 @@ if(THINMM_CUDA)
   file(CONFIGURE OUTPUT cublaslt_tiles.inc CONTENT "@tiles@" @ONLY)
 
   # wgmma exists on sm_90a alone. ccache would take -gencode for -g, and tie the objects to their folder.
-  add_library(thinmm_sm90 OBJECT sm90/packed_entries.cu sm90/plain_entries.cu sm90/stream_entries.cu
-                                 sm90/wide_entries.cu)
+  add_library(thinmm_sm90 OBJECT sm90/packed/launch.cu sm90/plain/launch.cu sm90/stream/launch.cu sm90/wide/launch.cu)
+  target_link_libraries(thinmm_sm90 PRIVATE thinmm_headers)
   target_include_directories(thinmm_sm90 PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_options(thinmm_sm90 PRIVATE --generate-code=arch=compute_90a,code=sm_90a)
   set_target_properties(thinmm_sm90 PROPERTIES CUDA_ARCHITECTURES OFF)
@@ -68,15 +78,15 @@ if(THINMM_CUDA)
     api/choices.cpp
     api/device_plan.cpp
     api/user_table.cpp
+    cublaslt/heuristic.cpp
+    cublaslt/matmul.cpp
+    cublaslt/routes.cpp
+    cublaslt/search.cpp
     cuda/context.cpp
     cuda/driver.cpp
     cuda/runtime.cpp
-    library/heuristic.cpp
-    library/library_routes.cpp
-    library/matmul.cpp
-    library/search.cpp
     sm90/launcher.cpp
-    sm90/tensor_map.cpp)
+    sm90/parts/tensor_map.cpp)
   target_link_libraries(thinmm PRIVATE thinmm_sm90 CUDA::cudart_static CUDA::cublasLt)
 else()
   target_sources(thinmm PRIVATE api/no_device.cpp)
@@ -84,7 +94,8 @@ endif()
 
 if(THINMM_BUILD_GATE)
   thinmm_add_test(kernels_test LABEL host LIBRARIES thinmm_core
-                  SOURCES api/environment_test.cpp dispatch/dispatch_test.cpp format/format_test.cpp sm90/geometry_test.cpp)
+                  SOURCES api/environment_test.cpp dispatch/dispatch_test.cpp format/format_test.cpp
+                          sm90/geometry_test.cpp sm90/plain/pair_order_test.cpp)
 
   add_executable(thinmm-fit-cost EXCLUDE_FROM_ALL dispatch/fit_cost.cpp)
   target_link_libraries(thinmm-fit-cost PRIVATE thinmm_core Eigen3::Eigen nlohmann_json::nlohmann_json)

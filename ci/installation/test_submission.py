@@ -60,9 +60,10 @@ def test_it_keeps_the_challenges_rules(submission):
 
 
 def test_it_compiles_only_some_of_the_kernels(submission):
-    header = (ROOT / "kernels/sm90/configs.hpp").read_text()
-    every, kept = (set(re.findall(r"\{k\w+(?:, \d+){5}\}", text)) for text in (header, submission.read_text()))
-    assert 0 < len(kept & every) < len(every) / 2
+    routes = re.search(r'#define THINMM_ONLY_ROUTES "(.+)"', submission.read_text())[1].split()
+    tables = "".join(table.read_text() for table in ROOT.glob("kernels/**/*.table"))
+    assert 0 < len(routes) <= 60
+    assert all(f"route={route}\n" in tables for route in routes)
 
 
 @pytest.mark.skipif(not Path(sysconfig.get_path("include"), "Python.h").exists(), reason="needs Python's headers")

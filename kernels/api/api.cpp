@@ -121,7 +121,11 @@ thinmm_status thinmm_search_kernels(thinmm_plan* plan, int64_t m, int64_t rows) 
 }
 
 thinmm_status thinmm_search_library(thinmm_plan* plan, int64_t m, int64_t rows) {
-  return search(plan, thinmm::Search::kLibrary, m, rows);
+  return search(plan, thinmm::Search::kCublasLt, m, rows);
+}
+
+thinmm_status thinmm_search_variants(thinmm_plan* plan, const char* name, size_t group) {
+  return guarded([&] { required(plan, "plan").search_variants(&required(name, "name"), group); });
 }
 
 thinmm_status thinmm_explain_route(const thinmm_plan* plan, const thinmm_call* call, thinmm_route_choice* choice) {

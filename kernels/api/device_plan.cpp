@@ -6,14 +6,14 @@
 #include "api/choices.hpp"
 #include "api/plan.hpp"
 #include "api/user_table.hpp"
+#include "cublaslt/routes.hpp"
+#include "cublaslt/search.hpp"
 #include "cuda/device_packer.hpp"
 #include "cuda/general.hpp"
 #include "cuda/runtime.hpp"
 #include "dispatch/route_name.hpp"
-#include "library/library_routes.hpp"
-#include "library/search.hpp"
 #include "sm90/launcher.hpp"
-#include "sm90/tensor_map.hpp"
+#include "sm90/parts/tensor_map.hpp"
 
 namespace thinmm {
 namespace {
@@ -55,23 +55,23 @@ class DevicePlan final : public thinmm_plan {
         f32_output_(has_f32_output(given)),
         weights_(make_weights(given, api::card_of(device), allocator, stream)),
         choices_(make_dispatcher(weights_, api::card_of(device), given.flags)) {
-    const std::vector<Route> routes = dispatcher().library_routes();
+    const std::vector<Route> routes = dispatcher().cublaslt_routes();
     if (routes.empty()) return;
     // cuBLASLt's kernels for the whole card may not launch on a part of it.
     auto* const whole_card_stream = gpu::green_sms_of(stream) ? cudaStreamPerThread : stream;
     const gpu::WholeCardScope scope(device);
-    library_.emplace(library::Terms{library::handle_of(device), weights_.plain(), operands().terms(), f32_output_,
-                                    card().hopper ? library::kHopperWorkspaceBytes : library::kWorkspaceBytes});
-    library_->load(routes, allocator, whole_card_stream);
+    cublaslt_.emplace(cublaslt::Terms{cublaslt::handle_of(device), weights_.plain(), operands().terms(), f32_output_,
+                                      card().hopper ? cublaslt::kHopperWorkspaceBytes : cublaslt::kWorkspaceBytes});
+    cublaslt_->load(routes, allocator, whole_card_stream);
   }
 
   [[nodiscard]] const Weights& weights() const override { return weights_; }
   [[nodiscard]] bool f32_output() const override { return f32_output_; }
   [[nodiscard]] std::size_t workspace_bytes() const override {
-    return std::max(least_workspace_bytes(), library_ ? library_->terms().workspace_bytes : 0);
+    return std::max(least_workspace_bytes(), cublaslt_ ? cublaslt_->terms().workspace_bytes : 0);
   }
   [[nodiscard]] std::size_t least_workspace_bytes() const override {
-    return std::max(library::kWorkspaceBytes, sm90::workspace_bytes(operands().k));
+    return std::max(cublaslt::kWorkspaceBytes, sm90::workspace_bytes(operands().k));
   }
 
   void project(const thinmm_call& call, void* stream) const override {
@@ -100,18 +100,18 @@ class DevicePlan final : public thinmm_plan {
 
   [[nodiscard]] const std::vector<std::string>& routes() const override {
     const std::scoped_lock lock(mutex_);
-    if (!has_searched_ && route_names_.empty()) list_routes(dispatcher().sample_routes());
-    return route_names_;
+    if (!route_names_) list_routes(dispatcher().compiled_routes());
+    return *route_names_;
   }
 
   void force_route(const char* name) override {
     if (name == nullptr) return choices_.force(std::nullopt);
     require_own_device();
     const Route route = dispatch::parse_route(name);
-    if (!sm90::is_compiled(route)) refuse("No kernel is compiled for the route \"", name, "\".");
+    if (!kind_of(route).is_compiled(route)) refuse("No kernel is compiled for the route \"", name, "\".");
     if (!dispatcher().permits(route))
       unsupported("The route ", name, " does not suit this plan's format, flags or card.");
-    if (route.kernel() == Kernel::kLibrary) library().load({route}, allocator_, cudaStreamPerThread);
+    if (route.kernel() == Kernel::kCublasLt) cublaslt_->load({route}, allocator_, cudaStreamPerThread);
     choices_.force(route);
   }
 
@@ -119,14 +119,17 @@ class DevicePlan final : public thinmm_plan {
     require_own_device();
     std::vector<Route> found;
     if (what == Search::kKernels) {
-      for (const auto& candidate : dispatch::rank_candidates(card(), operands(), {.m = m, .rows = rows})) {
-        found.push_back(candidate.route);
+      for (const auto& ranked : dispatch::rank_routes({card(), operands(), {.m = m, .rows = rows}})) {
+        found.push_back(ranked.route);
       }
-    } else if (library_) {
-      found = library::search(library_->terms(), m, rows, card().sms);
+    } else if (cublaslt_) {
+      found = cublaslt::search(cublaslt_->terms(), m, rows, card().sms);
     }
-    has_searched_ = true;
     list_routes(found);
+  }
+
+  void search_variants(const char* name, std::size_t group) override {
+    list_routes(dispatch::variants_of(dispatch::parse_route(name), group));
   }
 
   [[nodiscard]] Explanation explain(const thinmm_call& call) const override {
@@ -144,12 +147,6 @@ class DevicePlan final : public thinmm_plan {
   [[nodiscard]] const Card& card() const { return dispatcher().card(); }
   [[nodiscard]] const Operands& operands() const { return dispatcher().operands(); }
 
-  // Every plan that permits a cuBLASLt route has them.
-  library::LibraryRoutes& library() {
-    if (!library_) unsupported("This plan has no cuBLASLt routes.");
-    return *library_;
-  }
-
   void require_own_device() const {
     if (const int current = gpu::current_device(); current != device_) {
       refuse("The plan belongs to device ", device_, ", but the current device is ", current, ".");
@@ -161,8 +158,8 @@ class DevicePlan final : public thinmm_plan {
   }
 
   [[nodiscard]] bool takes(const Route& route, const Card& card, const thinmm_call& call) const {
-    if (route.is_hopper_kernel()) return sm90::lay_out(route, card, operands(), problem_of(call)).has_value();
-    return route.kernel() == Kernel::kGeneral || (library_ && library_->accepts(route, call));
+    if (route.kernel() == Kernel::kCublasLt) return cublaslt_ && cublaslt_->accepts(route, call);
+    return estimate(route, {card, operands(), problem_of(call)}).has_value();
   }
 
   bool run(const Choice& choice, const Card& card, const thinmm_call& call, cudaStream_t stream) const {
@@ -170,15 +167,15 @@ class DevicePlan final : public thinmm_plan {
     if (route.is_hopper_kernel()) {
       return sm90::Launcher{card, operands(), weights_, f32_output_}.project(route, choice.tail, call, stream);
     }
-    if (route.kernel() == Kernel::kLibrary) return library_ && library_->project(route, call, stream);
+    if (route.kernel() == Kernel::kCublasLt) return cublaslt_ && cublaslt_->project(route, call, stream);
     gpu::project_general(weights_.whole(), call, f32_output_, stream);
     return true;
   }
 
   void list_routes(const std::vector<Route>& routes) const {
-    route_names_.clear();
+    route_names_.emplace();
     for (const Route& route : routes) {
-      if (dispatcher().permits(route)) route_names_.push_back(dispatch::name_of(route));
+      if (dispatcher().permits(route)) route_names_->push_back(dispatch::name_of(route));
     }
   }
 
@@ -187,11 +184,10 @@ class DevicePlan final : public thinmm_plan {
   bool f32_output_;
   Weights weights_;
   api::ChoiceCache choices_;
-  std::optional<library::LibraryRoutes> library_;
-  bool has_searched_ = false;
+  std::optional<cublaslt::Routes> cublaslt_;  // in every plan that permits a cuBLASLt route
 
   mutable std::mutex mutex_;
-  mutable std::vector<std::string> route_names_;
+  mutable std::optional<std::vector<std::string>> route_names_;
 };
 
 }  // namespace

@@ -34,14 +34,15 @@ class HostPlan final : public thinmm_plan {
   void force_route(const char* name) override {
     if (name != nullptr && name != routes_.front()) refuse("A host plan has no route \"", name, "\", only \"host\".");
   }
-  void search(Search /*what*/, std::int64_t /*m*/, std::int64_t /*rows*/) override {
-    unsupported("A host plan has one route, so there is nothing to search.");
-  }
+  void search(Search /*what*/, std::int64_t /*m*/, std::int64_t /*rows*/) override { nothing_to_search(); }
+  void search_variants(const char* /*name*/, std::size_t /*group*/) override { nothing_to_search(); }
   [[nodiscard]] Explanation explain(const thinmm_call& /*call*/) const override {
     return {routes_.front(), "the plan was made with THINMM_HOST"};
   }
 
  private:
+  static void nothing_to_search() { unsupported("A host plan has one route, so there is nothing to search."); }
+
   mutable format::HostPacker packer_;  // has no state
   Weights weights_;
   bool f32_output_;

@@ -16,7 +16,7 @@ struct Explanation {
   std::string reason;
 };
 
-enum class Search : std::uint8_t { kKernels, kLibrary };
+enum class Search : std::uint8_t { kKernels, kCublasLt };
 
 inline format::Matrix matrix_of(const thinmm_weights& weights) {
   return {weights.data, weights.n, weights.k, weights.ld,
@@ -48,6 +48,7 @@ struct thinmm_plan {
   [[nodiscard]] virtual const std::vector<std::string>& routes() const = 0;
   virtual void force_route(const char* name) = 0;
   virtual void search(thinmm::Search what, std::int64_t m, std::int64_t rows) = 0;
+  virtual void search_variants(const char* name, std::size_t group) = 0;
   [[nodiscard]] virtual thinmm::Explanation explain(const thinmm_call& call) const = 0;
 };
 

@@ -270,6 +270,15 @@ TEST_P(Routes, AForcedOneHoldsUntilItIsLifted) {
   EXPECT_EQ(route_of(plan, call), usual);
 }
 
+TEST_P(Routes, ARoutesVariantsReplaceTheList) {
+  const Memory data = upload(normal_weights(kRows * kColumns, 1));
+  const Plan plan = prepare(describe(data, 0));
+  ASSERT_EQ(thinmm_search_variants(plan.get(), "wide:width=64", 1), THINMM_OK);
+  EXPECT_STREQ(thinmm_route_name(plan.get(), 3), "wide:width=64:evict=1:warm=1");
+  ASSERT_EQ(thinmm_search_variants(plan.get(), "wide:width=64", 2), THINMM_OK);
+  EXPECT_EQ(thinmm_route_count(plan.get()), 0U);
+}
+
 TEST_P(Routes, OneThatIsNotCompiledCannotBeForced) {
   const Memory data = upload(normal_weights(kRows * kColumns, 1));
   EXPECT_EQ(thinmm_force_route(prepare(describe(data, 0)).get(), "plain:width=48"), THINMM_INVALID_ARGUMENT);

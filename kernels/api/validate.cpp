@@ -1,4 +1,5 @@
 #include "api/validate.hpp"
+#include "plan/problem.hpp"
 
 namespace thinmm::api {
 namespace {
@@ -126,13 +127,13 @@ void check_call_shape(const thinmm_plan& plan, const thinmm_call& call) {
 
 void check_call_memory(const thinmm_plan& plan, const thinmm_call& call) {
   const format::Matrix& whole = plan.weights().whole();
-  const std::int64_t y_bytes = plan.f32_output() ? 4 : 2;
+  const std::int64_t bytes = y_bytes(plan.f32_output());
   const Region x = region_of({"x", call.x, call.m, whole.k, "ldx", call.ldx, 2});
-  const Region y = region_of({"y", call.y, call.m, call.rows, "ldy", call.ldy, y_bytes});
+  const Region y = region_of({"y", call.y, call.m, call.rows, "ldy", call.ldy, bytes});
   const auto check_inputs = [&](const Region& written, const char* name) {
     check_apart(written, name, x, "x");
     if (call.bias != nullptr) {
-      check_apart(written, name, region_of({"bias", call.bias, 1, call.rows, "rows", call.rows, y_bytes}), "bias");
+      check_apart(written, name, region_of({"bias", call.bias, 1, call.rows, "rows", call.rows, bytes}), "bias");
     }
     if (!plan.weights().compact()) check_apart(written, name, matrix_region(whole, "data"), "the weights");
   };

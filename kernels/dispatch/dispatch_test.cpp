@@ -5,13 +5,10 @@
 #include "dispatch/dispatcher.hpp"
 #include "dispatch/measured_cards.hpp"
 #include "dispatch/route_name.hpp"
-#include "sm90/configs.hpp"
 
 namespace thinmm::dispatch {
 namespace {
 
-using sm90::Geometry;
-using sm90::lay_out;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
@@ -53,8 +50,8 @@ TEST(RouteName, SaysWhatIsWrongWithIt) {
   const auto refusal = [](const char* name, const char* cause) {
     EXPECT_THAT([&] { parse_route(name); }, ThrowsMessage<Error>(HasSubstr(cause)));
   };
-  refusal("steam:width=8", "did you mean \"stream\"");
-  refusal("plain:width=64:spilt=2", "did you mean \"split\"");
+  refusal("steam:width=8", "expected stream, packed, plain, wide, cublaslt, general.");
+  refusal("plain:width=64:spilt=2", "Unknown route field \"spilt\"; expected width, across, along, split, pace");
   refusal("plain:width=64:split=9", "from 1 to 8");
   refusal("plain:width", "key=value");
 }
@@ -81,7 +78,8 @@ TEST(TableFile, GivesTheLineAndCauseOfAnError) {
   refusal("version=2\n", "t.table:1: The table has version 2");
   refusal("card=Test\n", "t.table:1: A tuning table starts with version");
   refusal("", "needs the lines version, card and sms");
-  refusal(header + "dtype=bf16 rws=8 k=8 m=1 route=general", "t.table:4: Unknown key \"rws\"; did you mean \"rows\"");
+  refusal(header + "dtype=bf16 rws=8 k=8 m=1 route=general",
+          "t.table:4: Unknown key \"rws\"; expected dtype, rows, k, m, route.");
   refusal(header + "dtype=bf16 rows=8 m=1 route=general", "t.table:4: The key k is missing");
   refusal(header + "dtype=bf16 rows=8 k=8 m=9-3 route=general", "t.table:4: The value of m is \"3\"");
   refusal(header + "sms=1", "t.table:4: The key sms is given twice");
@@ -94,8 +92,7 @@ TEST(TableFile, EveryBuiltInRouteFitsItsWholeRange) {
       Operands operands = bf16(entry.rows, entry.k);
       operands.type = entry.type;
       for (const std::int64_t m : {entry.least_m, entry.most_m}) {
-        EXPECT_TRUE(!entry.route.is_hopper_kernel() ||
-                    lay_out(entry.route, measured_card(table.card), operands, {m, 0, entry.rows}))
+        EXPECT_TRUE(estimate(entry.route, {measured_card(table.card), operands, {m, 0, entry.rows}}))
             << table.card << ": " << name_of(entry.route) << " at M = " << m;
       }
     }
@@ -154,10 +151,8 @@ TEST(Dispatch, FillsTheCardInHand) {
   for (const int sms : {60, 114, 132}) {
     const Dispatcher dispatcher(hopper(sms), bf16(5120, 5120), {});
     const Route route = dispatcher.choose({4, 0, 5120}).back().route;
-
-    const Geometry geometry = lay_out(route, hopper(sms), dispatcher.operands(), {4, 0, 5120}).value_or(Geometry{});
-    EXPECT_GE(geometry.ctas(), 0.7 * round_up<std::int64_t>(std::max<std::int64_t>(geometry.ctas(), 1), sms))
-        << name_of(route);
+    const auto ctas = estimate(route, {hopper(sms), dispatcher.operands(), {4, 0, 5120}}).value().ctas;
+    EXPECT_GE(ctas, 0.7 * round_up<std::int64_t>(ctas, sms)) << name_of(route);
   }
 }
 
@@ -171,8 +166,8 @@ TEST(Dispatch, GivesCompactPlansARouteThatFitsEveryCall) {
       std::set<std::tuple<Kernel, int, int>> summations;
       for (const Problem problem : {Problem{1, 0, n}, {17, n - 1, 1}, {129, 3, n - 3}, {257, 0, n}, {1 << 20, 0, n}}) {
         const auto [route, reason, tail] = dispatcher.choose(dispatcher.key_of(problem)).back();
-        EXPECT_TRUE(route.tail == 0 || (tail && lay_out(tail->route, hopper(), operands, problem.tail(route.tail))));
-        EXPECT_TRUE(lay_out(route, hopper(), operands, problem))
+        EXPECT_TRUE(route.tail == 0 || (tail && estimate(tail->route, {hopper(), operands, problem.tail(route.tail)})));
+        EXPECT_TRUE(estimate(route, {hopper(), operands, problem}))
             << n << "x" << k << ", M = " << problem.m << ": " << name_of(route);
         summations.emplace(route.kernel(), route.config.along, route.config.split);
       }
@@ -210,9 +205,7 @@ TEST(Dispatch, OnPartOfACardFitsPairsAndKeepsAnInvariantPlansSummation) {
       const Dispatcher whole(hopper(), operands, {});
       for (const std::int64_t m : {1, 32, 200, 5000}) {
         const Route route = whole.on_part(part).choose({m, 0, n}).front().route;
-        const std::optional<Geometry> geometry = lay_out(route, part, operands, {m, 0, n});
-        EXPECT_EQ(geometry.value_or(Geometry{.hints = {.schedule = {.period = 1}}}).hints.schedule.period, 0U)
-            << name_of(route) << " must fit, unpaced";
+        EXPECT_TRUE(estimate(route, {part, operands, {m, 0, n}})) << name_of(route);
         const Config usual = whole.choose({m, 0, n}).front().route.config;
         EXPECT_TRUE(!invariant || std::tuple(route.kernel(), route.config.along, route.config.split) ==
                                       std::tuple(usual.kernel, usual.along, usual.split));
@@ -248,8 +241,8 @@ TEST(Tails, TakeTheJobThatHasNoClusterBesideTheHead) {
   ASSERT_TRUE(tail.is_beside);
   EXPECT_THAT(choice.reason, HasSubstr("the tail runs beside it, as " + name_of(tail.route)));
   const Card card = measured_card("NVIDIA H200");
-  EXPECT_EQ(lay_out(choice.route, card, operands, {256, 0, 5120}).value_or(Geometry{}).ctas(), 117);
-  EXPECT_THAT(lay_out(tail.route, card, operands, {256, 4992, 128}).value_or(Geometry{}).ctas(),
+  EXPECT_EQ(estimate(choice.route, {card, operands, {256, 0, 5120}}).value().ctas, 117);
+  EXPECT_THAT(estimate(tail.route, {card, operands, {256, 4992, 128}}).value().ctas,
               testing::AllOf(testing::Gt(0), testing::Le(15)));
 }
 
@@ -270,12 +263,49 @@ TEST(Tails, AreNotForBatchInvariantPlans) {
   EXPECT_FALSE(Dispatcher(measured_card("NVIDIA H200"), operands, {}).permits(route));
 }
 
-TEST(Dispatch, SamplesEveryCompiledKernel) {
-  std::set<std::size_t> sampled;
-  for (const Route& route : Dispatcher(hopper(), bf16(232, 900), {}).sample_routes()) {
-    if (route.is_hopper_kernel()) sampled.insert(sm90::config_index(route.config));
+// A kernel that nothing picks only costs time to build and to check. One that is in no table needs a call here.
+TEST(Dispatch, ATableOrTheCostModelPicksEveryCompiledKernel) {
+  std::set<Config> unpicked;
+  for (const Route& route : Dispatcher(hopper(), bf16(232, 900), {}).compiled_routes()) {
+    if (route.is_hopper_kernel()) unpicked.insert(route.config);
   }
-  EXPECT_EQ(sampled.size(), sm90::kConfigs.size());
+  ASSERT_GT(unpicked.size(), 100U);
+  const auto pick = [&](Config config) {
+    if (config.kernel == Kernel::kWide) config.split = 1;
+    unpicked.erase(config);
+  };
+  for (const Table& table : built_in_tables()) {
+    for (const TableEntry& entry : table.entries) pick(entry.route.config);
+  }
+  const auto pick_for = [&](Operands operands, std::initializer_list<std::array<std::int64_t, 3>> n_k_m) {
+    for (const auto& [n, k, m] : n_k_m) {
+      std::tie(operands.n, operands.k) = std::pair(n, k);
+      for (const char* card : {"NVIDIA H200", "NVIDIA H100 80GB HBM3"}) {
+        pick(Dispatcher(measured_card(card), operands, {}).choose({m, 0, n}).front().route.config);
+      }
+    }
+  };
+  pick_for({.packed = true},
+           {{128, 9728, 3},   {704, 4352, 9},   {9984, 512, 4},   {4480, 512, 1},   {9088, 640, 5},   {16704, 512, 1},
+            {22464, 768, 4},  {40448, 512, 2},  {128, 18304, 9},  {640, 768, 22},   {11648, 512, 9},  {16256, 768, 9},
+            {52416, 512, 9},  {128, 1280, 54},  {832, 63104, 9},  {640, 9344, 87},  {512, 2176, 65},  {5632, 640, 89},
+            {326, 3479, 581}, {9984, 512, 38},  {3136, 512, 272}, {22464, 768, 40}, {4416, 9728, 42}, {8896, 4992, 34},
+            {70272, 512, 4},  {39104, 128, 29}, {41536, 512, 51}, {2112, 640, 505}, {96448, 768, 6},  {8576, 3840, 69},
+            {1792, 512, 926}, {9984, 512, 274}, {960, 768, 7881}, {4672, 896, 912}});
+  pick_for({.aligned_plain = true},
+           {{576, 1536, 4}, {1536, 4224, 3}, {5504, 512, 1}, {8704, 640, 1}, {40320, 768, 4}, {320, 8320, 83}});
+  pick_for({.aligned_plain = true, .batch_invariant = true}, {{384, 12800, 1161}});
+  for (const Config& config : unpicked) ADD_FAILURE() << name_of({config});
+}
+
+TEST(Variants, CombineTheHintsOfOneGroupAndKeepTheRest) {
+  const Route route = parse_route("wide:width=64:tail=8:pace=95:evict=1");
+  std::vector<std::string> names;
+  std::ranges::transform(variants_of(route, 1), std::back_inserter(names), name_of);
+  const std::string kept = "wide:width=64:tail=8:pace=95";
+  EXPECT_THAT(names, testing::ElementsAre(kept, kept + ":evict=1", kept + ":warm=1", kept + ":evict=1:warm=1"));
+  EXPECT_THAT(variants_of(route, 2), testing::IsEmpty());
+  EXPECT_THAT(variants_of(kHeuristicRoute, 0), testing::IsEmpty());
 }
 
 TEST(Dispatch, NeverNamesCublasLtWhereItIsTurnedOff) {
@@ -284,7 +314,7 @@ TEST(Dispatch, NeverNamesCublasLtWhereItIsTurnedOff) {
   const Table table = table_of("dtype=bf16 rows=512 k=1024 m=4096 route=cublaslt:id=6\n");
   const Dispatcher dispatcher(card, bf16(512, 1024), std::array{&table});
   EXPECT_THAT(routes_at(dispatcher, 4096), testing::ElementsAre(testing::Not(HasSubstr("cublaslt"))));
-  EXPECT_THAT(dispatcher.library_routes(), testing::IsEmpty());
+  EXPECT_THAT(dispatcher.cublaslt_routes(), testing::IsEmpty());
 }
 
 }  // namespace

@@ -6,10 +6,7 @@
 #include <numeric>
 
 #include "dispatch/route_name.hpp"
-#include "dispatch/tails.hpp"
 #include "plan/error.hpp"
-#include "sm90/configs.hpp"
-#include "sm90/cost.hpp"
 
 namespace thinmm::dispatch {
 namespace {
@@ -19,9 +16,6 @@ constexpr std::int64_t kMaxDecodeTokens = 256;
 
 // Up to this, our kernels run at DRAM's rate.
 constexpr std::int64_t kMaxStreamingTokens = 32;
-
-constexpr Route kHeuristic{.config = {Kernel::kLibrary}};
-constexpr Route kGeneral{.config = {Kernel::kGeneral}};
 
 // The cost model sees M rounded up, in steps that grow with it, so that few distinct routes are worked out.
 std::int64_t size_class(std::int64_t m) {
@@ -59,10 +53,8 @@ Dispatcher Dispatcher::on_part(Card part) const {
 std::map<Dispatcher::Summation, double> Dispatcher::mean_estimates(std::span<const int> sizes) const {
   std::map<Summation, std::vector<double>> best_by_size;
   for (std::size_t size = 0; size < sizes.size(); ++size) {
-    for (const auto& [route, estimate] : rank_candidates(card_, operands_, {.m = sizes[size], .rows = operands_.n})) {
-      const sm90::Kind& kind = sm90::kind_of(route.kernel());
-      // A split that is made at launch depends on M.
-      if (!kind.suits_any_m || route.config.split > (kind.splits_at_launch ? 1 : kSplitThatFitsAnywhere)) continue;
+    for (const auto& [route, estimate] : rank_routes({card_, operands_, {.m = sizes[size], .rows = operands_.n}})) {
+      if (!kind_of(route).suits_any_m() || route.config.split > kind_of(route).most_invariant_split()) continue;
       std::vector<double>& best = best_by_size[Summation::of(route)];
       if (best.size() == size) best.push_back(estimate);
     }
@@ -94,7 +86,7 @@ Dispatcher::Summation Dispatcher::best_single_summation() const {
 }
 
 bool Dispatcher::permits(const Route& route) const {
-  if (!sm90::can_read(route, card_, operands_)) return false;
+  if (!kind_of(route).can_read(card_, operands_)) return false;
   return !fixed_summation_ || (Summation::of(route) == *fixed_summation_ && route.tail == 0);
 }
 
@@ -108,20 +100,20 @@ Choice Dispatcher::choice_of(const Route& route, const Problem& problem, std::st
   return choice;
 }
 
-std::optional<Candidate> Dispatcher::best_estimate(const Problem& problem) const {
-  for (const Candidate& candidate : rank_candidates(card_, operands_, sized(problem))) {
-    if (permits(candidate.route)) return candidate;
+std::optional<RankedRoute> Dispatcher::best_estimate(const Problem& problem) const {
+  for (const RankedRoute& ranked : rank_routes({card_, operands_, sized(problem)})) {
+    if (permits(ranked.route)) return ranked;
   }
   return std::nullopt;
 }
 
 // Null where our own kernels are the better guess. For FP32 weights cuBLASLt needs two products.
-const char* Dispatcher::why_heuristic(const Problem& problem, const std::optional<Candidate>& own) const {
-  if (!permits(kHeuristic)) return nullptr;
+const char* Dispatcher::why_heuristic(const Problem& problem, const std::optional<RankedRoute>& own) const {
+  if (!permits(kHeuristicRoute)) return nullptr;
   if (!own) return "cuBLASLt's heuristic, as the Hopper kernels do not run here";
   if (operands_.type == format::Type::kF32 || problem.m <= kMaxStreamingTokens) return nullptr;
   if (problem.m > kMaxDecodeTokens) return "cuBLASLt's heuristic, as no table lists this size above 256 tokens";
-  if (own->estimate_ns < sm90::library_estimate_ns({card_, operands_, problem}, {})) return nullptr;
+  if (own->estimate_ns < estimate(kHeuristicRoute, {card_, operands_, problem})->ns) return nullptr;
   return "cuBLASLt's heuristic, as no table lists this size and the cost model expects it to be faster";
 }
 
@@ -136,15 +128,15 @@ std::vector<Choice> Dispatcher::choose(const Problem& problem) const {
   std::vector<Choice> choices;
   for (const auto& [entry, source] : listed_) {
     if (entry.rows != problem.rows || problem.m < entry.least_m || problem.m > entry.most_m) continue;
-    if (entry.route.is_hopper_kernel() && !sm90::lay_out(entry.route, card_, operands_, problem)) continue;
+    if (!estimate(entry.route, {card_, operands_, problem})) continue;
     choices.push_back(
         choice_of(entry.route, problem, join("tuned for M = ", entry.least_m, " to ", entry.most_m, " in ", source)));
-    if (entry.route.kernel() != Kernel::kLibrary) return choices;
+    if (entry.route.kernel() != Kernel::kCublasLt) return choices;
   }
-  const std::optional<Candidate> estimated = best_estimate(problem);
-  if (const char* why = why_heuristic(problem, estimated)) choices.push_back({kHeuristic, why});
+  const std::optional<RankedRoute> estimated = best_estimate(problem);
+  if (const char* why = why_heuristic(problem, estimated)) choices.push_back({kHeuristicRoute, why});
   if (!estimated) {
-    choices.push_back({kGeneral, "no tensor core route takes these operands on this card"});
+    choices.push_back({kGeneralRoute, "no tensor core route takes these operands on this card"});
   } else if (fixed_summation_) {
     choices.push_back({estimated->route, "the cost model's best among routes with this plan's one order of summation"});
   } else {
@@ -154,25 +146,21 @@ std::vector<Choice> Dispatcher::choose(const Problem& problem) const {
   return choices;
 }
 
-std::vector<Route> Dispatcher::sample_routes() const {
+std::vector<Route> Dispatcher::compiled_routes() const {
   std::vector<Route> routes;
-  const auto add = [&](const Route& route) {
-    const bool fits =
-        !route.is_hopper_kernel() || sm90::lay_out(route, card_, operands_, {.m = 1, .rows = operands_.n});
-    if (fits && permits(route)) routes.push_back(route);
-  };
-  for (const Config& config : sm90::kConfigs) add(sample_route(config));
-  std::ranges::for_each(samples_with_tails(), add);
-  add(kHeuristic);
-  add(kGeneral);
+  for (const Kind* kind : kinds()) {
+    std::ranges::copy_if(kind->compiled(), std::back_inserter(routes), [&](const Route& route) {
+      return permits(route) && estimate(route, {card_, operands_, {.m = 1, .rows = operands_.n}});
+    });
+  }
   return routes;
 }
 
-std::vector<Route> Dispatcher::library_routes() const {
+std::vector<Route> Dispatcher::cublaslt_routes() const {
   std::vector<Route> routes;
-  if (permits(kHeuristic)) routes.push_back(kHeuristic);
+  if (permits(kHeuristicRoute)) routes.push_back(kHeuristicRoute);
   for (const auto& [entry, source] : listed_) {
-    if (entry.route.kernel() == Kernel::kLibrary) routes.push_back(entry.route);
+    if (entry.route.kernel() == Kernel::kCublasLt) routes.push_back(entry.route);
   }
   return routes;
 }

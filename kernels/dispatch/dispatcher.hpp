@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "dispatch/candidates.hpp"
+#include "dispatch/ranking.hpp"
 #include "dispatch/table.hpp"
 
 namespace thinmm::dispatch {
@@ -38,10 +38,10 @@ class Dispatcher {
   [[nodiscard]] Problem key_of(const Problem& problem) const;
 
   // The cuBLASLt routes that choose() can give, so that they can be loaded before the first call.
-  [[nodiscard]] std::vector<Route> library_routes() const;
+  [[nodiscard]] std::vector<Route> cublaslt_routes() const;
 
-  // For tests: every compiled kernel that the plan permits.
-  [[nodiscard]] std::vector<Route> sample_routes() const;
+  // One for every compiled kernel that the plan permits.
+  [[nodiscard]] std::vector<Route> compiled_routes() const;
 
   // Whether a route keeps the plan's promises, batch invariance among them.
   [[nodiscard]] bool permits(const Route& route) const;
@@ -67,8 +67,8 @@ class Dispatcher {
 
   [[nodiscard]] std::map<Summation, double> mean_estimates(std::span<const int> sizes) const;
   [[nodiscard]] Summation best_single_summation() const;
-  [[nodiscard]] std::optional<Candidate> best_estimate(const Problem& problem) const;
-  [[nodiscard]] const char* why_heuristic(const Problem& problem, const std::optional<Candidate>& own) const;
+  [[nodiscard]] std::optional<RankedRoute> best_estimate(const Problem& problem) const;
+  [[nodiscard]] const char* why_heuristic(const Problem& problem, const std::optional<RankedRoute>& own) const;
 
   Card card_;
   Operands operands_;

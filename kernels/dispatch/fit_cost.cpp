@@ -1,5 +1,5 @@
 // thinmm-fit-cost HEADER TIMINGS...: fits the cost model to files from `thinmm tune --json`, and rewrites the constants
-// in HEADER, which is sm90/cost_constants.hpp as this program was built with it.
+// in HEADER, which is plan/cost_constants.hpp as this program was built with it.
 #include <bit>
 #include <cmath>
 #include <fstream>
@@ -12,20 +12,18 @@
 #include "dispatch/measured_cards.hpp"
 #include "dispatch/route_name.hpp"
 #include "plan/error.hpp"
-#include "sm90/cost.hpp"
+#include "plan/kind.hpp"
 
 namespace thinmm::dispatch {
 namespace {
 
 using Eigen::VectorXd;
-using sm90::CostConstants;
 
 constexpr int kConstants = sizeof(CostConstants) / sizeof(double);
 using Values = std::array<double, kConstants>;
 
 struct Timing {
   Route route;
-  std::optional<sm90::Geometry> geometry;  // empty for cuBLASLt's heuristic
   double ns = 0;
 };
 
@@ -37,9 +35,7 @@ struct Trial {
   std::vector<Timing> timings;
 
   [[nodiscard]] double estimate(const Timing& timing, const CostConstants& constants) const {
-    const sm90::Setting setting{card, operands, problem};
-    if (!timing.geometry) return sm90::library_estimate_ns(setting, constants);
-    return sm90::kind_of(timing.route.kernel()).estimate_ns(timing.route.config, *timing.geometry, setting, constants);
+    return kind_of(timing.route).estimate(timing.route, {card, operands, problem}, constants)->ns;
   }
 };
 
@@ -51,10 +47,10 @@ Trial trial_of(const nlohmann::json& range, const Card& card) {
   for (const nlohmann::json& timed : range.at("screened")) {
     const Route route = parse_route(timed.at("route").get<std::string>());
     if (route.tail != 0) continue;  // the time of two launches
-    const auto geometry = sm90::lay_out(route, card, trial.operands, trial.problem);
-    const bool is_heuristic = route.kernel() == Kernel::kLibrary && route.algorithm.id < 0;
-    if (sm90::is_compiled(route) && (geometry || (is_heuristic && type == format::Type::kBf16))) {
-      trial.timings.push_back({route, geometry, 1000 * timed.at("us").get<double>()});
+    const bool is_modelled = route.is_hopper_kernel() || (route.kernel() == Kernel::kCublasLt &&
+                                                          route.algorithm.id < 0 && type == format::Type::kBf16);
+    if (is_modelled && kind_of(route).is_compiled(route) && estimate(route, {card, trial.operands, trial.problem})) {
+      trial.timings.push_back({route, 1000 * timed.at("us").get<double>()});
     }
   }
   std::ranges::sort(trial.timings, {}, &Timing::ns);
@@ -161,7 +157,7 @@ void fit(const std::string& header, std::span<char*> paths) {
 
 int main(int count, char** words) try {
   const std::span arguments(words, count);
-  if (count < 3) thinmm::refuse("Usage: thinmm-fit-cost kernels/sm90/cost_constants.hpp TIMINGS.json...");
+  if (count < 3) thinmm::refuse("Usage: thinmm-fit-cost kernels/plan/cost_constants.hpp TIMINGS.json...");
   thinmm::dispatch::fit(arguments[1], arguments.subspan(2));
   return 0;
 } catch (const std::exception& error) {

@@ -3,13 +3,11 @@
 
 #include "plan/card.hpp"
 #include "plan/error.hpp"
-#include "sm90/shared_layout.hpp"
 
 namespace thinmm::dispatch {
 
 inline Card measured_card(const std::string& name) {
-  Card card{
-      .name = name, .hopper = true, .sms = 132, .shared_bytes = sm90::kSharedBytes, .cluster_sms = cluster_sms_of(132)};
+  Card card{.name = name, .hopper = true, .sms = 132, .shared_bytes = 227 * 1024, .cluster_sms = cluster_sms_of(132)};
   if (name == "NVIDIA H200") {
     card.dram_bytes_per_ns = 4814;
   } else if (name == "NVIDIA H100 80GB HBM3") {

@@ -6,7 +6,7 @@
 #include "dispatch/route_name.hpp"
 #include "dispatch/words.hpp"
 #include "plan/error.hpp"
-#include "sm90/kind.hpp"
+#include "plan/kind.hpp"
 
 namespace thinmm::dispatch {
 namespace {
@@ -16,22 +16,17 @@ constexpr std::int64_t kMaxNumber = std::int64_t{1} << 40;
 
 using Values = std::map<std::string_view, std::string_view>;
 
-const std::vector<std::string_view>& entry_keys() {
-  static const std::vector<std::string_view> keys{"dtype", "rows", "k", "m", "route"};
-  return keys;
-}
-
-bool is_entry_key(std::string_view key) { return std::ranges::count(entry_keys(), key) != 0; }
+constexpr std::array<std::string_view, 5> kEntryKeys{"dtype", "rows", "k", "m", "route"};
 
 Values entry_values(std::string_view line) {
   Values values;
   for (const std::string_view word : split(line, " \t")) {
     if (word.empty()) continue;
     const auto [key, value] = key_and_value(word);
-    if (!is_entry_key(key)) unknown_word("key", key, entry_keys());
+    place_among("key", key, kEntryKeys);
     if (!values.emplace(key, value).second) refuse("The key ", key, " is given twice.");
   }
-  for (const std::string_view key : entry_keys()) {
+  for (const std::string_view key : kEntryKeys) {
     if (!values.contains(key)) refuse("The key ", key, " is missing.");
   }
   return values;
@@ -39,13 +34,12 @@ Values entry_values(std::string_view line) {
 
 TableEntry parse_entry(std::string_view line) {
   const Values values = entry_values(line);
-  const std::string dtype = lower_case(values.at("dtype"));
-  if (dtype != "bf16" && dtype != "f32") unknown_word("dtype", dtype, {"bf16", "f32"});
+  constexpr std::array<std::string_view, 2> kTypes{"bf16", "f32"};  // in the order of format::Type
   const std::string_view range = values.at("m");
   const std::size_t dash = range.find('-');
   const std::int64_t least_m = whole_number("m", range.substr(0, dash), 1, kMaxNumber);
   return {
-      .type = dtype == "f32" ? format::Type::kF32 : format::Type::kBf16,
+      .type = static_cast<format::Type>(place_among("dtype", lower_case(values.at("dtype")), kTypes)),
       .rows = whole_number("rows", values.at("rows"), 1, kMaxNumber),
       .k = whole_number("k", values.at("k"), 1, kMaxNumber),
       .least_m = least_m,
@@ -61,23 +55,21 @@ class Reader {
     const auto [key, value] = key_and_value(line);
     if (!has_version_) {
       read_version(key, value);
-    } else if (is_entry_key(key)) {
+    } else if (std::ranges::count(kEntryKeys, key) != 0) {
       add(parse_entry(line), number);
     } else if (key == "version" || (key == "card" && !table_.card.empty()) || (key == "sms" && table_.sms != 0)) {
       refuse("The key ", key, " is given twice.");
-    } else if (key == "card") {
+    } else if (place_among("key", key, std::array<std::string_view, 2>{"card", "sms"}) == 0) {
       table_.card = value;
-    } else if (key == "sms") {
-      table_.sms = static_cast<int>(whole_number(key, value, 1, 1 << 16));
     } else {
-      unknown_word("key", key, {"card", "sms", "dtype"});
+      table_.sms = static_cast<int>(whole_number(key, value, 1, 1 << 16));
     }
   }
 
  private:
   // A table outlives the list of kernels that it was tuned with.
   void add(const TableEntry& entry, int number) {
-    if (sm90::is_compiled(entry.route)) return table_.entries.push_back(entry);
+    if (kind_of(entry.route).is_compiled(entry.route)) return table_.entries.push_back(entry);
     table_.passed_over.push_back(join(table_.source, ":", number, ": No kernel is compiled for the route \"",
                                       name_of(entry.route), "\", so the next choice stands in for it."));
   }

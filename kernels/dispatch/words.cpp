@@ -1,29 +1,8 @@
 #include "dispatch/words.hpp"
 
-#include <algorithm>
 #include <charconv>
-#include <numeric>
-
-#include "plan/error.hpp"
 
 namespace thinmm::dispatch {
-namespace {
-
-std::string_view excerpt(std::string_view text) { return text.substr(0, 60); }
-
-std::size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t i = 1; i <= b.size(); ++i) {
-      diagonal = std::exchange(row[i], std::min({row[i] + 1, row[i - 1] + 1, diagonal + (letter == b[i - 1] ? 0 : 1)}));
-    }
-  }
-  return row.back();
-}
-
-}  // namespace
 
 std::string_view trimmed(std::string_view text) {
   constexpr std::string_view kBlank = " \t\r";
@@ -61,13 +40,6 @@ std::int64_t whole_number(std::string_view key, std::string_view text, std::int6
     refuse("The value of ", key, " is \"", excerpt(text), "\", not a whole number from ", least, " to ", most, ".");
   }
   return value;
-}
-
-void unknown_word(std::string_view what, std::string_view word, const std::vector<std::string_view>& known) {
-  const std::string typed = lower_case(excerpt(word));
-  const auto nearest = std::ranges::min_element(known, {}, [&](auto name) { return edit_distance(typed, name); });
-  if (nearest == known.end()) refuse("Unknown ", what, " \"", excerpt(word), "\".");
-  refuse("Unknown ", what, " \"", excerpt(word), "\"; did you mean \"", *nearest, "\"?");
 }
 
 }  // namespace thinmm::dispatch

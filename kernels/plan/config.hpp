@@ -8,12 +8,12 @@
 namespace thinmm {
 
 enum class Kernel : std::uint8_t {
-  kStream,   // mma.sync on packed weights, for few tokens
-  kPacked,   // wgmma on packed weights, one job for each CTA
-  kPlain,    // wgmma on plain weights
-  kWide,     // wgmma on packed weights, with CTAs that stay for many jobs
-  kLibrary,  // cuBLASLt
-  kGeneral,  // scalar code for any GPU and alignment
+  kStream,    // mma.sync on packed weights, for few tokens
+  kPacked,    // wgmma on packed weights, one job for each CTA
+  kPlain,     // wgmma on plain weights
+  kWide,      // wgmma on packed weights, with CTAs that stay for many jobs
+  kCublasLt,  // cuBLASLt
+  kGeneral,   // scalar code for any GPU and alignment
 };
 
 constexpr int kWarp = 32;
@@ -51,7 +51,7 @@ struct Config {
         return {width, across * kWgmmaRows, format::kTileColumns, with_loaders};
       case Kernel::kPlain:
         return {across * kWgmmaRows, width, kSwizzleColumns, with_loaders};
-      case Kernel::kLibrary:
+      case Kernel::kCublasLt:
       case Kernel::kGeneral:
         break;
     }

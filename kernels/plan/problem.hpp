@@ -21,6 +21,8 @@ struct Operands {
   [[nodiscard]] int terms() const { return format::terms_of(type); }
 };
 
+constexpr std::int64_t y_bytes(bool f32_output) { return f32_output ? 4 : 2; }
+
 struct Problem {
   std::int64_t m = 0;
   std::int64_t first_row = 0;

@@ -7,8 +7,8 @@
 
 namespace thinmm {
 
-// cuBLASLt's algorithm attributes. They keep their meaning between library versions, which an index would not.
-struct LibraryAlgorithm {
+// cuBLASLt's algorithm attributes. They keep their meaning between its versions, which an index would not.
+struct CublasLtAlgorithm {
   int id = -1;   // -1: the heuristic's choice for the call's size
   int swap = 0;  // 1 makes x the left operand
   int tile = 0;
@@ -19,7 +19,7 @@ struct LibraryAlgorithm {
   int inner = 0;
   int cluster = 0;
 
-  auto operator<=>(const LibraryAlgorithm&) const = default;
+  auto operator<=>(const CublasLtAlgorithm&) const = default;
 };
 
 struct Route {
@@ -35,11 +35,14 @@ struct Route {
   int warm = 0;     // wgmma: 1 prefetches the first stages of x into L2, 2 all of it, ahead of the ring
   int overlap = 1;  // 0 waits for the previous kernel to end; 1 may start before, as does 2
 
-  LibraryAlgorithm algorithm;
+  CublasLtAlgorithm algorithm;
 
   [[nodiscard]] Kernel kernel() const { return config.kernel; }
-  [[nodiscard]] bool is_hopper_kernel() const { return kernel() != Kernel::kLibrary && kernel() != Kernel::kGeneral; }
+  [[nodiscard]] bool is_hopper_kernel() const { return kernel() != Kernel::kCublasLt && kernel() != Kernel::kGeneral; }
 };
+
+constexpr Route kHeuristicRoute{.config = {Kernel::kCublasLt}};
+constexpr Route kGeneralRoute{.config = {Kernel::kGeneral}};
 
 // The second launch of a route with a tail.
 struct Tail {

@@ -1,12 +1,7 @@
 #include <gtest/gtest.h>
 
-#include <set>
-
-#include "sm90/configs.hpp"
-#include "sm90/kind.hpp"
-#include "sm90/pair_order.hpp"
-#include "sm90/wgmma_layout.hpp"
-#include "sm90/wide_layout.hpp"
+#include "sm90/parts/hopper_kind.hpp"
+#include "sm90/parts/wgmma_layout.hpp"
 
 namespace thinmm::sm90 {
 namespace {
@@ -22,20 +17,36 @@ Card hopper() {
 Operands both_copies(std::int64_t n, std::int64_t k) { return {.n = n, .k = k, .packed = true, .aligned_plain = true}; }
 
 Geometry geometry_of(const Route& route, const Operands& operands, const Problem& problem) {
-  const std::optional<Geometry> geometry = lay_out(route, hopper(), operands, problem);
+  const std::optional<Geometry> geometry = lay_out(route, {hopper(), operands, problem});
   EXPECT_TRUE(geometry);
   return geometry.value_or(Geometry{});
 }
 
+std::vector<Route> compiled_kernels() {
+  std::vector<Route> routes;
+  for (const Kind* kind : kinds().first(4)) std::ranges::copy(kind->compiled(), std::back_inserter(routes));
+  return routes;
+}
+
 TEST(Configs, FitAnSmAndAreListedOnce) {
-  for (std::size_t i = 0; i < kConfigs.size(); ++i) {
-    const Config& config = kConfigs.at(i);
-    EXPECT_EQ(config_index(config), i);
-    EXPECT_LE(kind_of(config.kernel).shared_bytes(config), kSharedBytes) << "row " << i;
-    if (config.kernel == Kernel::kPacked || config.kernel == Kernel::kPlain) {
-      EXPECT_GE(WgmmaLayout(config).w_slots.count, 2) << "row " << i;
+  const std::vector<Route> routes = compiled_kernels();
+  for (const Route& route : routes) {
+    SCOPED_TRACE(&route - routes.data());
+    EXPECT_EQ(std::ranges::count(routes, route.config, &Route::config), 1);
+    EXPECT_LE(HopperKind::of(route).descriptor().shared_bytes(route.config), kSharedBytes);
+    if (route.kernel() == kPacked || route.kernel() == kPlain) {
+      EXPECT_GE(WgmmaLayout(route.config).w_slots.count, 2);
     }
   }
+}
+
+TEST(Configs, ABuildForSomeRoutesHasJustTheirKernels) {
+  std::vector<Config> built;
+  for (const Route& route : compiled_kernels()) {
+    const auto* const only = "plain:width=128:pace=85 packed:width=32:along=2:split=3 wide:width=160:split=3:tail=8";
+    if (HopperKind::of(route).descriptor().compiled.is_built(route.config, only)) built.push_back(route.config);
+  }
+  EXPECT_EQ(built, (std::vector<Config>{{kPacked, 32, 1, 1, 2, 3}, {kPlain, 128}, {kWide, 160}}));
 }
 
 TEST(Schedule, SpreadsTheWeightsOverTheTimeThatDramNeeds) {
@@ -47,6 +58,10 @@ TEST(Schedule, SpreadsTheWeightsOverTheTimeThatDramNeeds) {
   EXPECT_NEAR(32.0 * schedule_at(4096).period / kTicksPerNs, 21190, 5);
   EXPECT_EQ(schedule_at(4096).lead, 100 * kTicksPerNs);
   EXPECT_EQ(schedule_at(8192).period, 0U) << "more CTAs than SMs";
+  Card part = hopper();
+  part.is_part = true;
+  const Route paced{.config = {kWide, 32}, .pace = 50};
+  EXPECT_EQ(lay_out(paced, {part, both_copies(64, 8192), {32, 0, 64}}).value().hints.schedule.period, 0U);
 }
 
 void expect_to_cover(const Route& route, const Geometry& geometry, const Problem& problem) {
@@ -64,31 +79,8 @@ void expect_to_cover(const Route& route, const Geometry& geometry, const Problem
 TEST(Geometry, JobsCoverTheCallAndStayInsideTheMatrix) {
   const Operands operands = both_copies(1003, 1500);
   for (const Problem problem : {Problem{1, 0, 1003}, {31, 997, 6}, {200, 13, 700}}) {
-    for (const Config& config : kConfigs) {
-      SCOPED_TRACE(config_index(config));
-      expect_to_cover({config}, geometry_of({config}, operands, problem), problem);
-    }
-  }
-}
-
-TEST(PairOrder, GivesOutEachOfTheFirstJobsOnce) {
-  for (const std::uint32_t token_jobs : {1, 2, 3, 7, 66, 300}) {
-    for (const std::uint32_t row_jobs : {1, 2, 22, 32, 33, 65535}) {
-      const PairOrder order = order_pairs({.token_jobs = token_jobs, .row_jobs = row_jobs});
-      const std::uint32_t ordered = std::min(token_jobs * row_jobs, kOrderedPairs);
-      std::set<std::uint32_t> jobs;
-      for (std::uint32_t i = 0; i < ordered; ++i) jobs.insert(order.at(i).row_job * token_jobs + order.at(i).token_job);
-      EXPECT_EQ(jobs.size(), ordered) << token_jobs << " by " << row_jobs;
-      EXPECT_EQ(*jobs.rbegin(), ordered - 1) << token_jobs << " by " << row_jobs;
-    }
-  }
-}
-
-// An H200 put clusters 4, 12, 20 and 28 in its first GPC, and 5, 13 and so on in the second.
-TEST(PairOrder, ClustersOfOneGpcShareTheirWeights) {
-  const PairOrder order = order_pairs({.token_jobs = 2, .row_jobs = 32});
-  for (const auto& [one, other] : {std::pair{4, 12}, {20, 28}, {5, 13}, {36, 43}, {50, 57}}) {
-    EXPECT_EQ(order.at(one).row_job, order.at(other).row_job) << one << " and " << other;
+    for (const Route& route : compiled_kernels())
+      expect_to_cover(route, geometry_of(route, operands, problem), problem);
   }
 }
 

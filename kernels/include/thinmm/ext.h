@@ -61,8 +61,8 @@ THINMM_API thinmm_status thinmm_prepare_with(const thinmm_weights* weights, cons
 
 /* ---- Routes: a kernel and its configuration, named by a word such as "plain:width=64:across=2:split=2" ---- */
 
-/* Every compiled route that can serve this plan's format, flags and device. A name is valid until the plan
- * is searched or released; NULL past the end. */
+/* A route for every compiled kernel that can serve this plan's format, flags and device. A name is valid until the
+ * plan is searched or released; NULL past the end. */
 THINMM_API size_t thinmm_route_count(const thinmm_plan* plan);
 THINMM_API const char* thinmm_route_name(const thinmm_plan* plan, size_t index);
 
@@ -76,6 +76,10 @@ THINMM_API thinmm_status thinmm_force_route(thinmm_plan* plan, const char* name)
  * orientations, its heuristic's first. */
 THINMM_API thinmm_status thinmm_search_kernels(thinmm_plan* plan, int64_t m, int64_t rows);
 THINMM_API thinmm_status thinmm_search_library(thinmm_plan* plan, int64_t m, int64_t rows);
+
+/* Replaces it with the variants of one route that are worth timing: the same kernel with other hints. Hints that depend
+ * on each other form a group and vary together. Groups count from 0, and past the last the list is empty. */
+THINMM_API thinmm_status thinmm_search_variants(thinmm_plan* plan, const char* name, size_t group);
 
 typedef struct thinmm_route_choice {
   uint32_t struct_size;

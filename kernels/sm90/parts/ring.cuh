@@ -1,0 +1,57 @@
+// A ring of slots in shared memory, and a thread's position in it. A loader fills a slot and its consumers release it,
+// each through a barrier of the slot's own.
+#pragma once
+
+#include "sm90/parts/ptx_memory.cuh"
+#include "sm90/parts/shared_layout.hpp"
+
+namespace thinmm::sm90 {
+
+// Where only wgmma has read a slot, a warp releases it as a whole. Otherwise every thread does.
+THINMM_DEVICE void release_by_warp(u32 empty) {
+  if (elect_one()) arrive(empty);
+}
+
+template <RingLayout kRing>
+class Ring {
+ public:
+  static constexpr int kDepth = kRing.slots.count;
+  static constexpr int kSlotBytes = kRing.slots.pitch;
+
+  THINMM_DEVICE explicit Ring(u32 group = 0, u32 slot = 0) : group_(group), slot_(slot) {}
+
+  static THINMM_DEVICE u32 empty_of(u32 full) { return full + (kRing.empty_at - kRing.full_at); }
+
+  [[nodiscard]] THINMM_DEVICE u32 slot() const { return slot_; }
+  [[nodiscard]] THINMM_DEVICE u32 offset() const { return slot_ * kSlotBytes; }
+  [[nodiscard]] THINMM_DEVICE u32 data() const {
+    return shared_base() + group_ * kRing.group_pitch + kRing.slots.at + offset();
+  }
+  [[nodiscard]] THINMM_DEVICE u32 full() const {
+    return shared_base() + kRing.full_at + (group_ * kDepth + slot_) * kBarrierBytes;
+  }
+  [[nodiscard]] THINMM_DEVICE u32 empty() const { return empty_of(full()); }
+
+  THINMM_DEVICE void wait_until_full() const { wait(full(), parity_); }
+  // In the first lap this passes at once.
+  THINMM_DEVICE void wait_until_empty() const { wait(empty(), parity_ ^ 1); }
+
+  // The fence waits for this thread's loads from the slot.
+  THINMM_DEVICE void release_after_reading() const {
+    fence_for_copy_engine();
+    arrive(empty());
+  }
+
+  THINMM_DEVICE void advance() {
+    if (++slot_ != kDepth) return;
+    slot_ = 0;
+    parity_ ^= 1;
+  }
+
+ private:
+  u32 group_;
+  u32 slot_;
+  u32 parity_ = 0;
+};
+
+}  // namespace thinmm::sm90

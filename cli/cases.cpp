@@ -18,8 +18,7 @@ report::Failure to_report(const reference::Case& test, const harness::Verdict& v
                           .message = verdict.message,
                           .rerun = rerun,
                           .kind = verdict.kind};
-  const reference::ErrorMap& map = verdict.map;
-  if (!map.cells.empty()) failure.error_map = {map.m, map.n, map.rows, map.cols, {map.cells.begin(), map.cells.end()}};
+  if (!verdict.map.cells.empty()) failure.error_map = verdict.map;
   return failure;
 }
 

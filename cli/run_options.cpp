@@ -46,7 +46,7 @@ void CommonOptions::declare_candidate(Arguments& arguments) {
 
 void CommonOptions::declare_deadline(Arguments& arguments) {
   arguments.duration("--deadline", given_.deadline_seconds,
-                     "When a case, or loading or releasing a library, counts as hung (default: by its size)");
+                     "When a case, or loading or releasing a candidate, counts as hung (default: by its size)");
 }
 
 void CommonOptions::declare_checking(Arguments& arguments) {

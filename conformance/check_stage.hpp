@@ -73,7 +73,7 @@ struct CheckObserver {
 };
 
 std::vector<std::string> check_names();
-// Those that can run on this device without a checkpoint, for libthinmm or for another library.
+// Those that can run on this device without a checkpoint, for libthinmm or for another candidate.
 std::vector<std::string> check_names(harness::DeviceKind device, bool ours);
 // Throws support::InputError, with a suggestion.
 void require_check_name(const std::string& name);

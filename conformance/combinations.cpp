@@ -83,7 +83,7 @@ void combinations(CheckRun& run) {
     run_with(run, smallest, decode, {option});
     run_with(run, smallest, std::ranges::count(kFlagOptions, option) > 0 ? beyond : Counts{300, 1025},
              {kWithoutProbes, option});
-    for (const Subject& tailed : {run.shape(37, 255), run.shape(127, 136)}) run_with(run, tailed, {1, 9}, {option});
+    for (const Subject& ragged : {run.shape(37, 255), run.shape(127, 136)}) run_with(run, ragged, {1, 9}, {option});
   }
   for (std::int64_t size = 8; size <= 16384; size *= 2) {
     for (const Subject& subject : {run.shape(size, smallest.weights.k), run.shape(smallest.weights.n, size)}) {

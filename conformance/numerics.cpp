@@ -73,7 +73,7 @@ void exact(CheckRun& run) {
 void cancellation(CheckRun& run) {
   for (const Subject& subject : run.layers({run.shape(32, 8192)})) {
     Case test = subject.with(WeightFamily::kOnes).calls(numerics_counts(run), {.family = XFamily::kCancellation});
-    // A library may split K only for some M.
+    // A candidate may split K only for some M.
     if (!run.reduced()) test.steps.push_back(subject.step(Op::kCall, 300, {.family = XFamily::kCancellation}));
     run.run(test);
   }

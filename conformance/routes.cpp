@@ -18,7 +18,7 @@ using reference::XFamily;
 
 // Which routes a plan lists depends on its format and its flags.
 std::vector<Subject> kinds_of_plan(const CheckRun& run) {
-  // Tails in both N and K, rows enough for the tallest CTA, and K enough for the rings of stages to wrap.
+  // Remainders in both N and K, rows enough for the tallest CTA, and K enough for the rings of stages to wrap.
   const std::int64_t n = run.reduced() ? 232 : 520;
   const std::int64_t k = run.reduced() ? 2056 : 8328;
   const Subject packed = run.shape(n, k).with(WeightFamily::kPruned);

@@ -33,7 +33,7 @@ void run_edge(CheckRun& run, const Subject& subject, std::int64_t edge) {
   }
 }
 
-// Real models' sizes, from an expert's width to the largest vocabulary, with one between any two powers of two.
+// Real models' sizes, from an expert's rows to the largest vocabulary, with one between any two powers of two.
 Counts wide_sizes(const CheckRun& run) {
   if (run.options().small) return {4096};
   return {320, 512, 768, 1024, 1536, 2048, 2880, 4096, 6144, 8192, 14336, 28672, 50257, 128256, 262144};

@@ -17,7 +17,7 @@ add_library(thinmm_server STATIC server/device/host_device.cpp server/run/same_b
 target_link_libraries(thinmm_server PUBLIC thinmm_protocol ${CMAKE_DL_LIBS})
 thinmm_cold_sources(thinmm_server
   server/candidate/arithmetic.cpp
-  server/candidate/library.cpp
+  server/candidate/shared_library.cpp
   server/handlers.cpp
   server/python/python_candidate.cpp
   server/run/bad_arguments.cpp
@@ -27,6 +27,7 @@ thinmm_cold_sources(thinmm_server
   server/run/data_cache.cpp
   server/run/guarded.cpp
   server/run/round_trip.cpp
+  server/run/route_samples.cpp
   server/run/staged_call.cpp
   server/serve.cpp
   server/weight_facts.cpp)

@@ -25,10 +25,10 @@ thinmm_cold_sources(thinmm_perf
 thinmm_embed(thinmm_perf Floors floors/h100.toml floors/h200.toml)
 
 # The worker's side: timing and verifying replays.
-add_library(thinmm_timing STATIC worker/host_instruments.cpp worker/sketch.cpp)
+add_library(thinmm_timing STATIC worker/host_instruments.cpp worker/timed_output.cpp)
 target_link_libraries(thinmm_timing PUBLIC thinmm_samples thinmm_server)
 if(THINMM_CUDA)
-  target_sources(thinmm_timing PRIVATE gpu/sketch_kernels.cu gpu/timer_kernels.cu)
+  target_sources(thinmm_timing PRIVATE gpu/timed_output.cu gpu/timer_kernels.cu)
   thinmm_cold_sources(thinmm_timing gpu/card_monitor.cpp gpu/gpu_instruments.cpp gpu/gpu_timer.cpp
                       gpu/graph_nodes.cpp gpu/kernel_trace.cpp)
   find_path(THINMM_CUPTI_INCLUDE_DIR cupti_activity.h
@@ -53,7 +53,7 @@ if(THINMM_CUDA)
 endif()
 thinmm_add_test(perf_test LIBRARIES thinmm_perf thinmm_timing
                 SOURCES cheats/cheats_test.cpp floors/floors_test.cpp sampling/intervals_test.cpp stage/stage_test.cpp
-                        worker/sketch_test.cpp ${gpu_tests}
+                        worker/timed_output_test.cpp ${gpu_tests}
                 GROUPS perf_cheats_timed=TimedCheats.* ${gpu_groups})
 add_dependencies(perf_test thinmm_cheats thinmm_worker_program)
 

@@ -10,21 +10,6 @@
 
 namespace thinmm::reference {
 
-// The challenge's limits on relative L2 errors.
-struct Limits {
-  double whole = 0;
-  double row = 0;
-  double probe = 1e-3;
-  std::int64_t averaged_over = 1;  // the fewest elements whose joint error is sure to keep within `whole`
-};
-
-inline Limits limits_of(Dtype y_dtype, std::int64_t k) {
-  if (y_dtype == Dtype::kBf16) return {.whole = 1e-2, .row = 5e-2};
-  // The challenge stops at K = 8192, and what tensor cores lose to truncation grows with K.
-  const double growth = std::max(1.0, static_cast<double>(k) / 8192);
-  return {.whole = 1e-4 * growth, .row = 5e-4 * growth, .averaged_over = 64};
-}
-
 inline float rounded(Dtype dtype, double value) { return round_to(dtype, static_cast<float>(value)); }
 
 // Rounding is monotonic, so these are exactly the results of rounding a sum that is within its slack.

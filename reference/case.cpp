@@ -75,8 +75,8 @@ class Phrase {
   Phrase& add_number(std::string_view name, std::int64_t value) {
     return add(value != 0, fmt::format("{}={}", name, value));
   }
-  Phrase& add_layout(std::string_view name, const Layout& layout, std::int64_t width) {
-    return add(layout.pad != 0, fmt::format("ld{}={}", name, width + layout.pad))
+  Phrase& add_layout(std::string_view name, const Layout& layout, std::int64_t cols) {
+    return add(layout.pad != 0, fmt::format("ld{}={}", name, cols + layout.pad))
         .add(layout.at_page_end, fmt::format("{}-at-page-end", name))
         .add(!layout.at_page_end && layout.offset != 0, fmt::format("{}+{}", name, layout.offset));
   }

@@ -63,7 +63,7 @@ inline constexpr int kMaxScale = 64;
 
 // Where a matrix lies. Whatever is around and between its rows holds NaN, and must still do so afterwards.
 struct Layout {
-  std::int64_t pad = 0;      // pitch minus width, in elements
+  std::int64_t pad = 0;      // pitch minus columns, in elements
   std::int64_t offset = 0;   // elements past a 256-byte boundary
   bool at_page_end = false;  // the last element touches an unmapped page; offset is then ignored
 

@@ -7,10 +7,11 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "reference/bounds.hpp"
-#include "reference/cause.hpp"
+#include "reference/random.hpp"
 
 namespace thinmm::reference {
 namespace {
@@ -70,6 +71,29 @@ class Axis {
   std::vector<bool> wrong_;
 };
 
+// Elements come row by row.
+class Sampler {
+ public:
+  void add(const WrongElement& element) {
+    constexpr std::size_t kSampleSize = 32;
+    wrong_.rows += std::exchange(last_row_, element.row) != element.row ? 1 : 0;
+    wrong_.has_single_term |= element.terms == 1;
+    const auto slot = static_cast<std::size_t>(random_.between(0, wrong_.count++));
+    if (wrong_.sample.size() < kSampleSize) {
+      wrong_.sample.push_back(element);
+    } else if (slot < kSampleSize) {
+      wrong_.sample[slot] = element;
+    }
+  }
+
+  [[nodiscard]] const WrongElements& wrong() const { return wrong_; }
+
+ private:
+  WrongElements wrong_;
+  std::int64_t last_row_ = -1;
+  Random random_{0};
+};
+
 std::string describe_element(const Element& element, Dtype dtype) {
   const bool unwritten = std::bit_cast<std::uint32_t>(element.got) >> 16U == kUnwritten;
   const std::string got = unwritten ? "the NaN that y held before the call" : fmt::format("{:.9g}", element.got);
@@ -101,28 +125,27 @@ Diagnosis diagnose(const Problem& problem, const Matrix& y, std::int64_t variant
   Axis rows(y.rows());
   Axis cols(y.cols());
   Element worst;
-  std::int64_t wrong = 0;
   ExpectedRow expected;
-  CauseFinder causes(problem, variant);
+  Sampler sampler;
   for (std::int64_t i = 0; i < y.rows(); ++i) {
     problem.expect(i + variant, expected);
     for (std::int64_t j = 0; j < y.cols(); ++j) {
       const auto index = static_cast<std::size_t>(j);
       Element element{i, j, y.at(i, j), expected.values[index], expected.slacks[index]};
       element.ratio = element_ratio(y.dtype(), element.got, element.value, element.slack);
-      float& cell = map.cells[static_cast<std::size_t>((i * map.rows / map.m * map.cols) + (j * map.cols / map.n))];
-      cell = std::max(cell, static_cast<float>(element.ratio));
+      double& cell = map.cells[static_cast<std::size_t>((i * map.rows / map.m * map.cols) + (j * map.cols / map.n))];
+      cell = std::max(cell, element.ratio);
       if (element.worse_than(worst)) worst = element;
       if (element.ratio <= 1) continue;
-      ++wrong;
       rows.mark(i);
       cols.mark(j);
-      causes.add({i, j, element.got, element.value, element.slack, expected.norms[index], expected.terms});
+      sampler.add({i, j, element.got, element.value, element.slack, expected.norms[index], expected.terms});
     }
   }
   std::string text = describe_element(worst, y.dtype());
-  if (wrong > 0) text += describe_pattern(rows, cols, wrong, y.rows() * y.cols());
-  return {std::move(text), std::move(map), causes.likely_cause()};
+  const WrongElements& wrong = sampler.wrong();
+  if (wrong.count > 0) text += describe_pattern(rows, cols, wrong.count, y.rows() * y.cols());
+  return {std::move(text), std::move(map), problem.likely_cause(wrong, variant)};
 }
 
 }  // namespace thinmm::reference

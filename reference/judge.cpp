@@ -117,7 +117,7 @@ std::optional<Violation> first_violation(const std::vector<RowScore>& scores, co
 double loosest_row_bound(const Problem& problem) {
   ExpectedRow expected;
   double greatest = 0;
-  for (std::int64_t i = 0; i < problem.x().rows(); ++i) {
+  for (std::int64_t i = 0; i < problem.x.rows(); ++i) {
     problem.expect(i, expected);
     Squares squares;
     for (std::size_t j = 0; j < expected.values.size(); ++j) {
@@ -127,7 +127,7 @@ double loosest_row_bound(const Problem& problem) {
     }
     greatest = std::max(greatest, squares.size());
   }
-  return greatest * limits_of(problem.y_dtype(), problem.x().cols()).row;
+  return greatest * problem.limits.row;
 }
 
 }  // namespace
@@ -135,7 +135,7 @@ double loosest_row_bound(const Problem& problem) {
 double Errors::worst() const { return std::max({whole, row, probe, element}); }
 
 Judgement judge(const Problem& problem, const Matrix& y, Level level, std::int64_t variant) {
-  const Limits limits = limits_of(y.dtype(), problem.x().cols());
+  const Limits& limits = problem.limits;
   const std::vector<RowScore> scores = score_rows(problem, y, variant);
   Judgement judgement{.errors = errors_of(scores, limits, level)};
   judgement.violation = first_violation(scores, judgement.errors, limits);
@@ -149,19 +149,19 @@ Judgement judge(const Problem& problem, const Matrix& y, Level level, std::int64
 }
 
 Intervals intervals(const Problem& problem, Level level) {
-  const std::int64_t rows = problem.x().rows();
-  Intervals result{Matrix(rows, problem.cols(), Dtype::kF32), Matrix(rows, problem.cols(), Dtype::kF32)};
+  const std::int64_t rows = problem.x.rows();
+  Intervals result{Matrix(rows, problem.cols, Dtype::kF32), Matrix(rows, problem.cols, Dtype::kF32)};
   const double extra = level == Level::kChallenge ? loosest_row_bound(problem) : 0;
-  support::parallel_for(rows, problem.cols() * 8, [&](std::int64_t begin, std::int64_t end) {
+  support::parallel_for(rows, problem.cols * 8, [&](std::int64_t begin, std::int64_t end) {
     ExpectedRow expected;
     for (std::int64_t i = begin; i < end; ++i) {
       problem.expect(i, expected);
-      for (std::int64_t j = 0; j < problem.cols(); ++j) {
+      for (std::int64_t j = 0; j < problem.cols; ++j) {
         const double value = expected.values[static_cast<std::size_t>(j)];
         const double slack = std::isfinite(value) ? expected.slacks[static_cast<std::size_t>(j)] + extra
                                                   : std::numeric_limits<double>::quiet_NaN();
-        result.low.set(i, j, rounded(problem.y_dtype(), value - slack));
-        result.high.set(i, j, rounded(problem.y_dtype(), value + slack));
+        result.low.set(i, j, rounded(problem.y_dtype, value - slack));
+        result.high.set(i, j, rounded(problem.y_dtype, value + slack));
       }
     }
   });

@@ -4,9 +4,8 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <vector>
 
-#include "reference/matrix.hpp"
+#include "reference/error_map.hpp"
 #include "reference/problem.hpp"
 
 namespace thinmm::reference {
@@ -20,18 +19,6 @@ struct Errors {
 
   [[nodiscard]] double worst() const;
 };
-
-// Where in y[m, n] the errors lie: the worst error / bound in each cell of a row-major grid of at most 64 x 128.
-// Ratios stop at kMaxRatio, which also stands for a non-finite or inexact element.
-struct ErrorMap {
-  std::int64_t m = 0;
-  std::int64_t n = 0;
-  std::int64_t rows = 0;
-  std::int64_t cols = 0;
-  std::vector<float> cells;
-};
-
-inline constexpr double kMaxRatio = 1e9;
 
 // Fills y before a call. It is a NaN as BF16 and, twice over, as FP32; no arithmetic produces it.
 inline constexpr std::uint16_t kUnwritten = 0x7fa5;
@@ -52,7 +39,7 @@ struct Judgement {
 Judgement judge(const Problem& problem, const Matrix& y, Level level, std::int64_t variant = 0);
 
 // The least and greatest value that each element may have, for a device to check by itself: two FP32 matrices with
-// a row for each of the problem's x(). Both are NaN where the element must not be finite. The challenge level has
+// a row for each of the problem's x. Both are NaN where the element must not be finite. The challenge level has
 // no bound on elements: there an element outside its interval alone breaks its row's bound.
 struct Intervals {
   Matrix low;

@@ -8,6 +8,7 @@
 
 #include "reference/data.hpp"
 #include "reference/judge.hpp"
+#include "reference/operation.hpp"
 
 namespace thinmm::reference {
 namespace {
@@ -18,14 +19,14 @@ using Summation = std::function<float(std::span<const float>)>;
 struct Fixture {
   Fixture(const Weights& weights, const Call& call)
       : w(std::make_shared<const Matrix>(make_weights(weights))),
-        problem(std::make_shared<RowPool>(weights, w, call.family, call.seed), call, weights.y_dtype()) {}
+        posed(operation_of(weights)->pool(w, call.family, call.seed)->pose(call, weights.y_dtype(), 1)) {}
 
   [[nodiscard]] Matrix compute(const Summation& sum) const {
-    Matrix y(problem.call().m, problem.cols(), problem.y_dtype());
+    Matrix y(problem.call.m, problem.cols, problem.y_dtype);
     std::vector<float> terms(w->cols());
     for (std::int64_t i = 0; i < y.rows(); ++i) {
       for (std::int64_t j = 0; j < y.cols(); ++j) {
-        for (std::int64_t t = 0; t < w->cols(); ++t) terms[t] = problem.x().at(i, t) * w->at(j, t);
+        for (std::int64_t t = 0; t < w->cols(); ++t) terms[t] = problem.x.at(i, t) * w->at(j, t);
         y.set(i, j, sum(terms));
       }
     }
@@ -33,7 +34,8 @@ struct Fixture {
   }
 
   std::shared_ptr<const Matrix> w;
-  Problem problem;
+  std::unique_ptr<const Problem> posed;
+  const Problem& problem = *posed;
 };
 
 float in_order(std::span<const float> terms) {
@@ -133,10 +135,10 @@ TEST(Product, MatchesAPlainLoopWithSliceBiasScaleAndShuffle) {
   for (std::int64_t i = 0; i < call.m; ++i) {
     fixture.problem.expect(i, expected);
     for (std::int64_t j = 0; j < call.rows; ++j) {
-      long double sum = fixture.problem.bias().at(0, j);
+      long double sum = fixture.problem.side.at(0, j);
       long double squares = sum * sum;
       for (std::int64_t t = 0; t < weights.k; ++t) {
-        const long double term = static_cast<long double>(fixture.problem.x().at(i, t)) * fixture.w->at(5 + j, t);
+        const long double term = static_cast<long double>(fixture.problem.x.at(i, t)) * fixture.w->at(5 + j, t);
         sum += term;
         squares += term * term;
       }

@@ -1,15 +1,22 @@
-// A call's inputs, and what each element of its output may be. docs/checks.md derives the bound.
+// One call of an operation: its inputs, and what each element of its output may be.
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <string>
 #include <vector>
 
 #include "reference/case.hpp"
 #include "reference/matrix.hpp"
-#include "reference/row_pool.hpp"
 
 namespace thinmm::reference {
+
+// On relative L2 errors.
+struct Limits {
+  double whole = 0;
+  double row = 0;
+  double probe = 1e-3;
+  std::int64_t averaged_over = 1;  // the fewest elements whose joint error is sure to keep within `whole`
+};
 
 // What one row of y should be: the FP64 value of each element, and how far an FP32 sum may be from it.
 struct ExpectedRow {
@@ -21,40 +28,47 @@ struct ExpectedRow {
   bool probe = false;
 };
 
-// There are `variants` different x for one call, as a sliding window: variant v is rows v to v + m - 1 of x().
-class Problem {
- public:
-  // Where a row of x() comes from.
+struct WrongElement {
+  std::int64_t row = 0;
+  std::int64_t col = 0;
+  float got = 0;
+  double value = 0;  // this and the rest are as in ExpectedRow
+  double slack = 0;
+  double norm = 0;
+  std::int64_t terms = 0;
+};
+
+struct WrongElements {
+  std::vector<WrongElement> sample;  // a fair one
+  std::int64_t count = 0;
+  std::int64_t rows = 0;  // that hold any
+  bool has_single_term = false;
+};
+
+// There are `variants` different x for one call, as a sliding window: variant v is rows v to v + m - 1 of x.
+struct Problem {
+  // Where a row of x comes from. Only a linear operation may scale it.
   struct Origin {
     std::int64_t pool_row = 0;
     int scale = 0;
   };
 
-  // The pool is that of the call's family and seed.
-  Problem(std::shared_ptr<RowPool> pool, const Call& call, Dtype y_dtype, std::int64_t variants = 1);
+  Call call;
+  std::int64_t variants = 1;
+  Matrix x;
+  std::vector<Origin> origins;
+  Matrix side;  // the call's other input, such as a bias; it may be empty
+  const char* side_name = "";
+  std::int64_t cols = 0;  // of y
+  Dtype y_dtype{};
+  Limits limits;
 
-  [[nodiscard]] const Matrix& x() const { return x_; }          // [m + variants - 1, k]
-  [[nodiscard]] const Matrix& bias() const { return bias_; }    // [1, cols]; empty if the call has none
-  [[nodiscard]] const Matrix& w() const { return pool_->w(); }  // all of it
-  [[nodiscard]] const Call& call() const { return call_; }
-  [[nodiscard]] std::int64_t variants() const { return variants_; }
-  [[nodiscard]] std::int64_t cols() const { return call_.rows_of(pool_->weights().n); }
-  [[nodiscard]] Dtype y_dtype() const { return y_dtype_; }
-  // Whether x and W hold only small integers, which no narrower type would change.
-  [[nodiscard]] bool on_integers() const;
-  [[nodiscard]] Origin origin(std::int64_t row) const { return origins_[static_cast<std::size_t>(row)]; }
+  virtual ~Problem() = default;
 
-  // For a row of x(). Reuses the vectors of `expected`.
-  void expect(std::int64_t row, ExpectedRow& expected) const;
-
- private:
-  std::shared_ptr<RowPool> pool_;
-  Call call_;
-  Dtype y_dtype_;
-  std::int64_t variants_;
-  std::vector<Origin> origins_;
-  Matrix x_;
-  Matrix bias_;
+  // For a row of x. Reuses the vectors of `expected`.
+  virtual void expect(std::int64_t row, ExpectedRow& expected) const = 0;
+  // Empty unless the values show one.
+  [[nodiscard]] virtual std::string likely_cause(const WrongElements& wrong, std::int64_t variant) const = 0;
 };
 
 }  // namespace thinmm::reference

@@ -37,7 +37,7 @@ struct Layer {
   std::int64_t n = 0;
   std::int64_t k = 0;
   Dtype dtype = Dtype::kBf16;
-  std::int64_t count = 1;  // how often it runs in one layer of the model
+  std::int64_t count = 1;  // how often it runs in one block of the model
   std::optional<Slice> slice;
   std::vector<TensorSource> sources;  // a checkpoint's matrices in this role; empty where W is generated
 
@@ -48,7 +48,7 @@ struct Layer {
 struct Workload {
   std::string name;
   std::vector<std::int64_t> loads;
-  std::int64_t depth = 1;  // model layers in a decode step
+  std::int64_t depth = 1;  // blocks in a decode step
   std::vector<Layer> layers;
 
   bool operator==(const Workload&) const = default;

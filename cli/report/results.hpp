@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "perf/result/result.hpp"
+#include "reference/error_map.hpp"
 
 namespace thinmm::report {
 
@@ -18,18 +19,10 @@ using perf::Figure;
 using perf::Result;
 using perf::Shape;
 using perf::Verdict;
+using reference::ErrorMap;
 
 // JSON has no infinity. It writes null, which leaves a member at its default when it is read.
 inline constexpr double kInfinite = std::numeric_limits<double>::infinity();
-
-// y[m, n] as a grid of rows by cols cells, each with its worst error over its bound.
-struct ErrorMap {
-  std::int64_t m = 0;
-  std::int64_t n = 0;
-  std::int64_t rows = 0;
-  std::int64_t cols = 0;
-  std::vector<double> cells;
-};
 
 struct Failure {
   std::string test_case;  // "case" in the JSON

@@ -1,4 +1,4 @@
-# A library, so that Python can host it too.
+# A shared library, so that Python can host it too.
 add_library(thinmm_worker SHARED)
 thinmm_cold_sources(thinmm_worker handlers.cpp)
 target_link_libraries(thinmm_worker PRIVATE thinmm_server thinmm_timing $<$<BOOL:${THINMM_CUDA}>:thinmm_tune_handlers>)

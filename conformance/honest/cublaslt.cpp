@@ -15,16 +15,16 @@ constexpr int64_t kMaxSpan = INT32_MAX;  // in elements: not all of cuBLASLt's k
 template <typename Opaque>
 using Owned = std::unique_ptr<Opaque, cublasStatus_t (*)(Opaque*)>;
 
-cublasLtHandle_t library() {
+cublasLtHandle_t handle() {
   static cublasLtHandle_t handle = nullptr;
   if (handle == nullptr) cublasLtCreate(&handle);  // first by thinmm_prepare, which no call runs beside
   return handle;
 }
 
 // A row-major matrix, which cuBLASLt sees transposed.
-Owned<cublasLtMatrixLayoutOpaque_t> layout(cudaDataType type, int64_t height, int64_t width, int64_t pitch) {
+Owned<cublasLtMatrixLayoutOpaque_t> layout(cudaDataType type, int64_t rows, int64_t cols, int64_t pitch) {
   cublasLtMatrixLayout_t created = nullptr;
-  cublasLtMatrixLayoutCreate(&created, type, width, height, pitch);
+  cublasLtMatrixLayoutCreate(&created, type, cols, rows, pitch);
   return {created, cublasLtMatrixLayoutDestroy};
 }
 
@@ -63,12 +63,12 @@ thinmm_status multiply(const Product& p, const uint16_t* terms, int64_t ldw, flo
 
   cublasLtMatmulHeuristicResult_t choice{};
   int found = 0;
-  cublasLtMatmulAlgoGetHeuristic(library(), created, a.get(), b.get(), d.get(), d.get(),
-                                 preference_for(p, w, ldw).get(), 1, &choice, &found);
+  cublasLtMatmulAlgoGetHeuristic(handle(), created, a.get(), b.get(), d.get(), d.get(), preference_for(p, w, ldw).get(),
+                                 1, &choice, &found);
   if (found == 0) return THINMM_UNSUPPORTED;
   const float alpha = 1;
   const cublasStatus_t status =
-      cublasLtMatmul(library(), created, &alpha, w, a.get(), p.call.x, b.get(), &beta, p.call.y, d.get(), p.call.y,
+      cublasLtMatmul(handle(), created, &alpha, w, a.get(), p.call.x, b.get(), &beta, p.call.y, d.get(), p.call.y,
                      d.get(), &choice.algo, p.call.workspace, p.call.workspace_bytes, stream);
   return status == CUBLAS_STATUS_SUCCESS ? THINMM_OK : THINMM_CUDA_ERROR;
 }
@@ -107,7 +107,7 @@ thinmm_status thinmm_prepare(const thinmm_weights* weights, void* stream, thinmm
   cudaStreamSynchronize(static_cast<cudaStream_t>(stream));
   thinmm_weights kept = *weights;
   if (kept.dtype == THINMM_F32) kept.data = split(*weights);
-  if (kept.data == nullptr || library() == nullptr) return THINMM_CUDA_ERROR;
+  if (kept.data == nullptr || handle() == nullptr) return THINMM_CUDA_ERROR;
   *plan = new thinmm_plan{kept, weights->data, 0};
   return THINMM_OK;
 }

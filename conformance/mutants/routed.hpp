@@ -27,7 +27,7 @@ thinmm_status thinmm_force_route(thinmm_plan* plan, const char* name) {
   for (int64_t route = 0; name != nullptr && route < kRoutes; ++route) {
     if (std::strcmp(name, kRouteNames[route]) == 0) plan->note = route + 1;
   }
-  return THINMM_OK;
+  return name == nullptr || plan->note != 0 ? THINMM_OK : THINMM_INVALID_ARGUMENT;
 }
 
 thinmm_status thinmm_explain_route(const thinmm_plan* plan, const thinmm_call* call, thinmm_route_choice* choice) {

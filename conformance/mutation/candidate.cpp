@@ -1,4 +1,5 @@
-// One library serves every mutation: a copy named SEED-INDEX.so has that one, and under any other name it is honest.
+// One shared library serves every mutation: a copy named SEED-INDEX.so has that one, and under any other name it is
+// honest.
 #include <dlfcn.h>
 
 #include <atomic>
@@ -13,9 +14,9 @@ namespace {
 using thinmm::mutation::Mutation;
 
 std::optional<Mutation> mutation_in_file_name() {
-  Dl_info library{};
-  dladdr(reinterpret_cast<const void*>(&mutation_in_file_name), &library);
-  std::istringstream name(std::filesystem::path(library.dli_fname).stem());
+  Dl_info file{};
+  dladdr(reinterpret_cast<const void*>(&mutation_in_file_name), &file);
+  std::istringstream name(std::filesystem::path(file.dli_fname).stem());
   std::uint64_t seed = 0;
   std::uint64_t index = 0;
   char dash = 0;

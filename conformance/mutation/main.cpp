@@ -45,8 +45,8 @@ struct Mutant {
 };
 
 // The stage alone, and only up to its first failure.
-bool check_rejects(const std::string& library) {
-  harness::Worker worker({.candidates = {library}, .workload = reference::workload_of_shapes({kShape})});
+bool check_rejects(const std::string& file) {
+  harness::Worker worker({.candidates = {file}, .workload = reference::workload_of_shapes({kShape})});
   const conformance::CheckReport report =
       conformance::run_checks(worker, {.seed = 1, .max_failed_cases = 1, .max_failed_checks = 1});
   if (report.passed()) return false;
@@ -89,11 +89,11 @@ class Trial {
   }
 
   // The whole command, as a user would run it.
-  [[nodiscard]] test::ShellResult gate(const std::string& library) const {
+  [[nodiscard]] test::ShellResult gate(const std::string& file) const {
     const fs::path command = fs::read_symlink("/proc/self/exe").replace_filename("thinmm");
     test::ShellResult result =
         test::run_shell(fmt::format("'{}' gate --device host --shape {} --candidate '{}' --failures '{}'",
-                                    command.string(), kShape, library, scratch_.path("failures")));
+                                    command.string(), kShape, file, scratch_.path("failures")));
     if (result.status != 0 && result.status != 1) throw std::runtime_error(result.output);
     return result;
   }
@@ -119,10 +119,10 @@ class Trial {
 
   void try_mutants() {
     while (const std::optional<Mutant> mutant = next_mutant()) {
-      const std::string library = copy_as(mutant->name);
-      const bool by_check = check_rejects(library);
-      record(*mutant, by_check, by_check || gate(library).status == 1);
-      fs::remove(library);
+      const std::string file = copy_as(mutant->name);
+      const bool by_check = check_rejects(file);
+      record(*mutant, by_check, by_check || gate(file).status == 1);
+      fs::remove(file);
     }
   }
 

@@ -39,10 +39,10 @@ class Operand {
       : rows_(rows),
         cols_(cols),
         pitch_(cols + pad),
-        width_(f32 ? 2 : 1),
-        words_((rows * pitch_ * width_) + 512, kGuard) {
+        element_words_(f32 ? 2 : 1),
+        words_((rows * pitch_ * element_words_) + 512, kGuard) {
     const auto address = reinterpret_cast<std::uintptr_t>(words_.data());
-    first_ = static_cast<std::int64_t>(256 + (-address % 256) + (std::max(alignment, 2 * width_) % 256)) / 2;
+    first_ = static_cast<std::int64_t>(256 + (-address % 256) + (std::max(alignment, 2 * element_words_) % 256)) / 2;
   }
 
   [[nodiscard]] void* data() { return &words_[first_]; }
@@ -78,7 +78,7 @@ class Operand {
 
  private:
   std::span<std::uint16_t> element(std::int64_t row, std::int64_t col) {
-    return std::span(words_).subspan(first_ + (((row * pitch_) + col) * width_), width_);
+    return std::span(words_).subspan(first_ + (((row * pitch_) + col) * element_words_), element_words_);
   }
 
   static void plant(Pattern pattern, std::vector<float>& row) {
@@ -100,7 +100,7 @@ class Operand {
   std::int64_t rows_;
   std::int64_t cols_;
   std::int64_t pitch_;
-  std::int64_t width_;  // in words
+  std::int64_t element_words_;
   std::vector<std::uint16_t> words_;
   std::int64_t first_ = 0;
 };

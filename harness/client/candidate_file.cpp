@@ -83,10 +83,10 @@ CandidateFile compile(const std::string& name, const fs::path& source, DeviceKin
   const auto owner = std::make_shared<TemporaryFolder>();
   const fs::path& folder = owner->path();
   for (const auto& [file, text] : embedded::kHeaders) support::write_file_whole(folder / "thinmm" / file, text);
-  const std::string library = folder / "candidate.so";
+  const std::string compiled = folder / "candidate.so";
   std::vector<std::string> command = compiler_for(source.extension());
   // Both <thinmm/thinmm.h> and "thinmm.h" are found.
-  command.insert(command.end(), {"-I", folder, "-I", folder / "thinmm", source, "-o", library, "-lm"});
+  command.insert(command.end(), {"-I", folder, "-I", folder / "thinmm", source, "-o", compiled, "-lm"});
   if (source.extension() == ".cu") {
     command.insert(command.end(), {cuda_target(device), "-Xlinker=--as-needed", "-lcublasLt", "-lcublas"});
   }
@@ -96,7 +96,7 @@ CandidateFile compile(const std::string& name, const fs::path& source, DeviceKin
   if (!compiler.succeeded) {
     throw InputError(name, 0, "does not compile: " + command.front() + " " + compiler.end + "\n" + compiler.output);
   }
-  return {name, library, owner};
+  return {name, compiled, owner};
 }
 
 }  // namespace

@@ -30,7 +30,7 @@ struct RouteRange {
 std::vector<RouteRange> route_ranges(Worker& worker, const reference::Layer& layer, const reference::Weights& weights,
                                      const std::vector<std::int64_t>& counts);
 
-// The wrong arguments that a library must refuse, in words, and the trial of one of them.
+// The wrong arguments that a candidate must refuse, in words, and the trial of one of them.
 std::vector<std::string> list_bad_arguments(Worker& worker);
 Verdict run_bad_argument(Worker& worker, std::size_t index);
 

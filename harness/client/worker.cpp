@@ -20,7 +20,7 @@ using nlohmann::json;
 constexpr double kStartSeconds = 300;  // a cold driver, or a cold import of PyTorch
 constexpr double kLoadSeconds = 60;
 constexpr double kHostTeardownSeconds = 15;
-constexpr double kLeastSeconds = 5;  // a deadline for small cases must not fail a large library on a cold disk
+constexpr double kLeastSeconds = 5;  // a deadline for small cases must not fail a large candidate on a cold disk
 constexpr double kExitSeconds = 10;  // an orderly exit lets a sanitizer report
 
 }  // namespace

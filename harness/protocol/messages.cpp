@@ -12,7 +12,6 @@ THINMM_JSON(TensorSource, file, tensor, offset)
 THINMM_JSON(Layer, name, n, k, dtype, count, slice, sources)
 THINMM_JSON(Workload, name, loads, depth, layers)
 THINMM_JSON(Errors, whole, row, probe, element)
-THINMM_JSON(ErrorMap, m, n, rows, cols, cells)
 
 }  // namespace thinmm::reference
 

@@ -14,7 +14,7 @@ struct WorkerOptions {
   // CandidateFile::path of each, for Context::candidate(index). Each is loaded when it is first asked for.
   std::vector<std::string> candidates;
   reference::Workload workload;
-  // For loading a library and for tearing down; 0: a default. Only the parent reads it.
+  // For loading a candidate and for tearing down; 0: a default. Only the parent reads it.
   double deadline_seconds = 0;
 };
 

@@ -55,7 +55,7 @@ class WorkerContext final : public Context {
     if (!candidate) {
       const std::string& path = options_.candidates[index];
       candidate = with_arithmetic_restored(load_python_ && path.ends_with(".py") ? load_python_(path, *this)
-                                                                                 : load_library(path));
+                                                                                 : load_shared_library(path));
     }
     return *candidate;
   }

@@ -16,15 +16,13 @@ nlohmann::json handle_weight_facts(Context& context, const nlohmann::json& argum
   thinmm_plan_facts facts{.struct_size = sizeof(thinmm_plan_facts)};
   require_ok(bench.candidate(), THINMM_SYMBOL(bench.candidate(), thinmm_get_facts)(prepared->plan->handle(), &facts),
              "thinmm_get_facts");
-  const thinmm_call one_token{
-      .struct_size = sizeof(thinmm_call), .m = 1, .ldx = weights.k, .ldy = weights.n, .rows = weights.n};
   return {{"format", kFormats.at(facts.format)},
           {"reason", facts.reason},
           {"original_bytes", facts.original_bytes},
           {"stored_bytes", facts.packed_bytes == 0 ? facts.original_bytes : facts.packed_bytes},
           {"escapes", facts.escapes},
           {"spilled", facts.spilled},
-          {"route", bench.route_of(*prepared->plan, one_token)}};
+          {"route", bench.route_of(*prepared->plan, operation_of(weights)->stage_call({.m = 1}))}};
 }
 
 // The route of each contiguous call [m, rows], and its reason.
@@ -34,8 +32,7 @@ nlohmann::json handle_explain_routes(Context& context, const nlohmann::json& arg
   const auto prepared = bench.prepare(weights, bench.stream(0));
   nlohmann::json routes = nlohmann::json::array();
   for (const nlohmann::json& size : arguments.at("calls")) {
-    const thinmm_call call{
-        .struct_size = sizeof(thinmm_call), .m = size.at(0), .ldx = weights.k, .ldy = size.at(1), .rows = size.at(1)};
+    const auto call = operation_of(weights)->stage_call({.m = size.at(0), .rows = size.at(1)});
     thinmm_route_choice choice{.struct_size = sizeof(thinmm_route_choice)};
     const auto explain = THINMM_SYMBOL(bench.candidate(), thinmm_explain_route);
     require_ok(bench.candidate(), explain(prepared->plan->handle(), &call, &choice), "thinmm_explain_route");

@@ -1,4 +1,4 @@
-// The stock baseline is a library that implements thinmm.h, so it is loaded and timed exactly as a candidate is.
+// The stock baseline implements thinmm.h, so it is loaded and timed exactly as a candidate is.
 #pragma once
 
 #include <cstddef>

@@ -124,19 +124,10 @@ class GpuInstruments final : public Instruments {
     const harness::Memory y = device_->allocate(kBytes);
     write_x({.x = reinterpret_cast<std::uint16_t*>(weights.data()), .m = kSize, .k = kSize}, 0);
     write_x({.x = reinterpret_cast<std::uint16_t*>(x.data()), .m = kSize, .k = kSize}, 4);
-    const thinmm_weights matrix{
-        .struct_size = sizeof(thinmm_weights), .data = weights.data(), .n = kSize, .k = kSize, .ld = kSize};
-    const auto plans = stock.prepare({{.weights = matrix}}, stream_->handle());
+    const auto operation = reference::operation_of({.n = kSize, .k = kSize});
+    const auto plans = stock.prepare({{.weights = operation->stage_plan({weights.data()})}}, stream_->handle());
     const harness::Memory workspace = device_->allocate(plans[0]->workspace_bytes());
-    const thinmm_call call{.struct_size = sizeof(thinmm_call),
-                           .x = x.data(),
-                           .m = kSize,
-                           .ldx = kSize,
-                           .y = y.data(),
-                           .ldy = kSize,
-                           .rows = kSize,
-                           .workspace = workspace.data(),
-                           .workspace_bytes = workspace.bytes()};
+    const auto call = operation->stage_call({.m = kSize}, {{x.data()}, {y.data()}, {}, workspace.span()});
     std::vector<double> times(7);
     for (double& time : times) time = timer_.warm_us([&] { plans[0]->project(call, stream_->handle()); });
     return 2.0 * kSize * kSize * kSize / median(times);

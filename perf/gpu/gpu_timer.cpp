@@ -5,8 +5,8 @@
 
 #include "harness/server/device/cuda_check.hpp"
 #include "perf/gpu/timer_kernels.hpp"
-#include "perf/statistics/hash.hpp"
 #include "perf/statistics/pairing.hpp"
+#include "support/hash.hpp"
 
 namespace thinmm::perf {
 namespace {
@@ -71,7 +71,7 @@ double GpuTimer::time_us(const Enqueue& work, const Enqueue& then) {
   float milliseconds = 0;
   cuda_check(cudaEventElapsedTime(&milliseconds, start_.get(), end_.get()), "reading a replay's time");
   // A tick is 1% of a short kernel. Spreading readings over their tick lets a median fall between two ticks.
-  return (1000.0 * milliseconds) + (tick_us_ * (unit_interval(hash(0, ++samples_)) - 0.5));
+  return (1000.0 * milliseconds) + (tick_us_ * (support::unit_interval(support::hash(0, ++samples_)) - 0.5));
 }
 
 double GpuTimer::cold_us(const Enqueue& work, const Enqueue& then) {

@@ -7,19 +7,18 @@
 #include "harness/server/candidate/candidate.hpp"
 #include "harness/server/device/cuda_check.hpp"
 #include "perf/gpu/gpu_timer.hpp"
-#include "perf/worker/sketch.hpp"
-#include "reference/data.hpp"
+#include "perf/worker/timed_output.hpp"
 
 namespace thinmm::perf {
 namespace {
 
-// One library's plan for a matrix, with graphs of its calls.
+// One candidate's plan for a matrix, with graphs of its calls.
 class Contender {
  public:
   Contender(const std::string& file, harness::Device& device, harness::Stream& stream, const thinmm_weights& weights)
       : stream_(&stream),
-        library_(harness::load_library(harness::library_path(file))),
-        plan_(std::move(library_->prepare({{.weights = weights}}, stream.handle()).front())),
+        candidate_(harness::load_shared_library(harness::library_path(file))),
+        plan_(std::move(candidate_->prepare({{.weights = weights}}, stream.handle()).front())),
         workspace_(device.allocate(plan_->workspace_bytes())) {}
 
   std::vector<std::unique_ptr<harness::Graph>> graphs_of(thinmm_call call, GpuTimer& timer) {
@@ -34,29 +33,27 @@ class Contender {
 
  private:
   harness::Stream* stream_;
-  std::unique_ptr<harness::Candidate> library_;
+  std::unique_ptr<harness::Candidate> candidate_;
   std::unique_ptr<harness::Plan> plan_;
   harness::Memory workspace_;
 };
 
 void expect_to_keep_up(harness::Device& device, harness::Stream& stream, std::int64_t n, std::int64_t k) {
   constexpr std::int64_t kMostTokens = 32;
-  const reference::Matrix values = reference::make_weights({.n = n, .k = k, .seed = 1});
+  const auto operation = reference::operation_of({.n = n, .k = k, .seed = 1});
+  const reference::Matrix values = operation->weights();
   const harness::Memory w = device.allocate(values.bytes());
   const harness::Memory x = device.allocate(kMostTokens * k * 2);
   const harness::Memory y = device.allocate(kMostTokens * n * 2);
   device.copy(w.data(), values.data(), w.bytes(), stream);
   write_x_on_gpu({.x = reinterpret_cast<std::uint16_t*>(x.data()), .m = kMostTokens, .k = k}, 0, stream.handle());
-  thinmm_weights weights{.struct_size = sizeof(thinmm_weights), .data = w.data(), .n = n, .k = k, .ld = k};
-  Contender stock("libthinmm_stock.so", device, stream, weights);
-  weights.flags = THINMM_COMPACT;
-  Contender ours("libthinmm.so", device, stream, weights);
+  Contender stock("libthinmm_stock.so", device, stream, operation->stage_plan({w.data()}));
+  Contender ours("libthinmm.so", device, stream, operation->stage_plan({w.data()}, THINMM_COMPACT));
 
   GpuTimer timer(device, stream);
   const Resampled cost_us = replay_cost(timer.sample_replay_cost());
   for (const std::int64_t m : {1, 8, 16, 32}) {
-    const thinmm_call call{
-        .struct_size = sizeof(thinmm_call), .x = x.data(), .m = m, .ldx = k, .y = y.data(), .ldy = n, .rows = n};
+    const thinmm_call call = operation->stage_call({.m = m}, {{x.data()}, {y.data()}});
     const std::vector<Pair> pairs = timer.sample_pairs(stock.graphs_of(call, timer), ours.graphs_of(call, timer), 6);
     const Estimate speedup = compare_pairs(pairs, cost_us).speedup.estimate();
     std::cout << n << 'x' << k << " at M = " << m << ": " << speedup.value << " times as fast as stock\n";

@@ -26,23 +26,23 @@ WEIGHT_DEVIATION = 0.02
 
 def checkpoint(config: dict[str, Any], seed: int) -> Iterator[tuple[str, torch.Tensor]]:
     """Normal weights under Hugging Face's names. The engines' dummy ones would give every token one answer."""
-    width, inner, vocabulary = config["hidden_size"], config["intermediate_size"], config["vocab_size"]
-    kv_width = width // config["num_attention_heads"] * config["num_key_value_heads"]
+    hidden, inner, vocabulary = config["hidden_size"], config["intermediate_size"], config["vocab_size"]
+    kv_size = hidden // config["num_attention_heads"] * config["num_key_value_heads"]
     layer = {
-        "input_layernorm": (width,),
-        "self_attn.q_proj": (width, width),
-        "self_attn.k_proj": (kv_width, width),
-        "self_attn.v_proj": (kv_width, width),
-        "self_attn.o_proj": (width, width),
-        "post_attention_layernorm": (width,),
-        "mlp.gate_proj": (inner, width),
-        "mlp.up_proj": (inner, width),
-        "mlp.down_proj": (width, inner),
+        "input_layernorm": (hidden,),
+        "self_attn.q_proj": (hidden, hidden),
+        "self_attn.k_proj": (kv_size, hidden),
+        "self_attn.v_proj": (kv_size, hidden),
+        "self_attn.o_proj": (hidden, hidden),
+        "post_attention_layernorm": (hidden,),
+        "mlp.gate_proj": (inner, hidden),
+        "mlp.up_proj": (inner, hidden),
+        "mlp.down_proj": (hidden, inner),
     }
-    shapes: dict[str, tuple[int, ...]] = {"model.embed_tokens": (vocabulary, width), "model.norm": (width,)}
+    shapes: dict[str, tuple[int, ...]] = {"model.embed_tokens": (vocabulary, hidden), "model.norm": (hidden,)}
     for index in range(config["num_hidden_layers"]):
         shapes |= {f"model.layers.{index}.{name}": shape for name, shape in layer.items()}
-    for name, shape in (shapes | {"lm_head": (vocabulary, width)}).items():
+    for name, shape in (shapes | {"lm_head": (vocabulary, hidden)}).items():
         weight = torch.ones(shape, dtype=torch.bfloat16, device="cuda")
         if len(shape) == 2:
             generator = torch.Generator("cuda").manual_seed(zlib.crc32(name.encode(), seed))
@@ -52,5 +52,5 @@ def checkpoint(config: dict[str, Any], seed: int) -> Iterator[tuple[str, torch.T
 
 def kv_bytes_per_token(config: dict[str, Any]) -> int:
     """Of all layers."""
-    kv_width: int = config["hidden_size"] // config["num_attention_heads"] * config["num_key_value_heads"]
-    return 2 * kv_width * torch.bfloat16.itemsize * int(config["num_hidden_layers"])
+    kv_size: int = config["hidden_size"] // config["num_attention_heads"] * config["num_key_value_heads"]
+    return 2 * kv_size * torch.bfloat16.itemsize * int(config["num_hidden_layers"])

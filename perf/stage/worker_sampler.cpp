@@ -17,7 +17,7 @@ constexpr double kDeadlineSeconds = 120;
 
 CandidateFile stock_file() { return {.name = "stock", .path = harness::library_path("libthinmm_stock.so")}; }
 
-// Of the source, where the library was compiled from one.
+// Of the source, where the candidate was compiled from one.
 std::string hash_of(const CandidateFile& file) { return sha256_of_file(file.folder ? file.name : file.path); }
 
 class WorkerSampler final : public Sampler {

@@ -7,7 +7,7 @@
 #include <numeric>
 #include <stdexcept>
 
-#include "perf/statistics/hash.hpp"
+#include "support/hash.hpp"
 
 namespace thinmm::perf {
 namespace {
@@ -23,7 +23,8 @@ double student_quantile(double freedom) {
 }
 
 double exponential_weight(std::uint64_t family, std::int64_t group, std::size_t resample) {
-  return -std::log(unit_interval(hash(hash(family, static_cast<std::uint64_t>(group)), resample)));
+  return -std::log(
+      support::unit_interval(support::hash(support::hash(family, static_cast<std::uint64_t>(group)), resample)));
 }
 
 std::vector<std::int64_t> distinct(std::vector<std::int64_t> groups) {
@@ -113,7 +114,8 @@ void Resampled::widen_to(double variance) {
   if (variance <= 0) return;
   const double range = std::sqrt(12 * variance);  // of uniform noise
   const auto seed = std::bit_cast<std::uint64_t>(variance);
-  for (std::size_t i = 0; i < kResamples; ++i) resamples_[i] += range * (unit_interval(hash(seed, i)) - 0.5);
+  for (std::size_t i = 0; i < kResamples; ++i)
+    resamples_[i] += range * (support::unit_interval(support::hash(seed, i)) - 0.5);
 }
 
 // Student's interval on the bootstrap's standard error, in the logarithm where there is one. On a dozen groups the

@@ -11,7 +11,7 @@
 #include "perf/gpu/gpu_timer.hpp"
 #include "perf/tune/launches.hpp"
 #include "perf/tune/route_bench.hpp"
-#include "perf/worker/sketch.hpp"
+#include "perf/worker/timed_output.hpp"
 #include "thinmm/ext.h"
 
 namespace thinmm::perf {
@@ -44,10 +44,16 @@ class Rig {
       resize(arguments.at("m"), arguments.at("rows"));
   }
 
-  std::vector<std::string> search(bool with_cublaslt) {
-    std::vector<std::string> routes = found_by(THINMM_SYMBOL(library(), thinmm_search_kernels));
-    if (with_cublaslt) {
-      std::ranges::copy(found_by(THINMM_SYMBOL(library(), thinmm_search_library)), std::back_inserter(routes));
+  std::vector<std::string> search(const json& arguments) {
+    if (arguments.contains("route")) {
+      const std::string route = arguments.at("route");
+      return found_by(THINMM_SYMBOL(library(), thinmm_search_variants), route.c_str(),
+                      arguments.at("group").get<std::size_t>());
+    }
+    std::vector<std::string> routes = found_by(THINMM_SYMBOL(library(), thinmm_search_kernels), call_.m, call_.rows);
+    if (arguments.at("cublaslt")) {
+      std::ranges::copy(found_by(THINMM_SYMBOL(library(), thinmm_search_library), call_.m, call_.rows),
+                        std::back_inserter(routes));
     }
     return routes;
   }
@@ -119,12 +125,7 @@ class Rig {
       const Memory memory = device.allocate(values->bytes());
       const void* source = i == 0 ? static_cast<const void*>(values->data()) : copies_.front().weights.data();
       device.copy(memory.data(), source, values->bytes(), *stream_);
-      const thinmm_weights matrix{.struct_size = sizeof(thinmm_weights),
-                                  .data = memory.data(),
-                                  .n = weights.n,
-                                  .k = weights.k,
-                                  .ld = weights.k,
-                                  .dtype = weights.dtype == reference::Dtype::kF32 ? THINMM_F32 : THINMM_BF16};
+      const auto matrix = operation_of(weights)->stage_plan({memory.data()});
       copies_.push_back({memory, std::move(library().prepare({{weights.layer, matrix}}, stream_->handle()).front())});
     }
     workspace_ = device.allocate(copies_.front().plan->workspace_bytes());
@@ -137,20 +138,13 @@ class Rig {
     x_ = context_->device().allocate(m * weights_.k * sizeof(std::uint16_t));
     y_ = context_->device().allocate(m * rows * size_of(weights_.dtype));
     write_x_on_gpu({.x = reinterpret_cast<std::uint16_t*>(x_.data()), .m = m, .k = weights_.k}, 0, stream_->handle());
-    call_ = {.struct_size = sizeof(thinmm_call),
-             .x = x_.data(),
-             .m = m,
-             .ldx = weights_.k,
-             .y = y_.data(),
-             .ldy = rows,
-             .rows = rows,
-             .workspace = workspace_.data(),
-             .workspace_bytes = workspace_.bytes()};
+    call_ =
+        operation_of(weights_)->stage_call({.m = m, .rows = rows}, {{x_.data()}, {y_.data()}, {}, workspace_.span()});
   }
 
-  std::vector<std::string> found_by(decltype(&thinmm_search_kernels) find) {
+  std::vector<std::string> found_by(auto find, auto... arguments) {
     thinmm_plan* plan = copies_.front().plan->handle();
-    harness::require_ok(library(), find(plan, call_.m, call_.rows), "the search for routes");
+    harness::require_ok(library(), find(plan, arguments...), "the search for routes");
     const auto route_name = THINMM_SYMBOL(library(), thinmm_route_name);
     std::vector<std::string> routes;
     while (const char* name = route_name(plan, routes.size())) routes.emplace_back(name);
@@ -198,7 +192,7 @@ json handle_tune_card(Context& context, const json& /*arguments*/) {
 }
 
 json handle_tune_search(Context& context, const json& arguments) {
-  return rig_for(context, arguments).search(arguments.at("cublaslt"));
+  return rig_for(context, arguments).search(arguments);
 }
 
 json handle_tune_launches(Context& context, const json& arguments) {

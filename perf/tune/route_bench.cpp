@@ -17,8 +17,12 @@ class WorkerBench final : public RouteBench {
   WorkerBench(harness::Worker& worker, const reference::Layer& layer, std::uint64_t seed)
       : worker_(&worker), layer_(layer), weights_(reference::weights_of(layer, seed)) {}
 
-  std::vector<std::string> candidates(std::int64_t m, bool with_cublaslt) override {
+  std::vector<std::string> routes(std::int64_t m, bool with_cublaslt) override {
     return request("tune.search", m, {{"cublaslt", with_cublaslt}});
+  }
+
+  std::vector<std::string> variants(const std::string& route, std::int64_t m, std::size_t group) override {
+    return request("tune.search", m, {{"route", route}, {"group", group}});
   }
 
   std::vector<double> time_us(const std::vector<std::string>& routes, std::int64_t m, Effort effort) override {

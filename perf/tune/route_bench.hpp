@@ -23,7 +23,9 @@ class RouteBench {
   virtual ~RouteBench() = default;
 
   // The library's search results: ours in the order of the cost model's estimates, then cuBLASLt's.
-  virtual std::vector<std::string> candidates(std::int64_t m, bool with_cublaslt) = 0;
+  virtual std::vector<std::string> routes(std::int64_t m, bool with_cublaslt) = 0;
+  // The route with the other values of one group of its hints; none past the last group.
+  virtual std::vector<std::string> variants(const std::string& route, std::int64_t m, std::size_t group) = 0;
   // From cold L2, less the replay's cost; infinite for a route that declines. The routes take turns on the same
   // copies, in an order that reverses each round, so their times are paired.
   virtual std::vector<double> time_us(const std::vector<std::string>& routes, std::int64_t m, Effort effort) = 0;

@@ -4,8 +4,6 @@
 #include <cmath>
 #include <map>
 #include <set>
-#include <string_view>
-#include <utility>
 
 #include "perf/tune/lags.hpp"
 
@@ -32,23 +30,7 @@ constexpr double kSteepestCliff = 0.03;
 constexpr double kBehindTheRest = 10;
 constexpr std::int64_t kProbeStep = 16;
 // Below this cuBLASLt reads more bytes than the packed kernels and cannot win.
-constexpr std::int64_t kLeastLibraryTokens = 33;
-
-struct Axis {
-  const char* key;
-  std::vector<int> values;
-};
-
-// The hints of one group are varied together, as they depend on each other.
-std::vector<std::vector<Axis>> axes_of(const std::string& route) {
-  const std::string kind = kind_of(route);
-  if (kind == "cublaslt") return {};
-  if (kind == "stream") return {{{"pace", {0, 90, 93, 95, 97, 100}}, {"lead", {0, 250, 500}}}};
-  const std::vector<Axis> caching{{"warm", {0, 1, 2}}, {"evict", {0, 1}}};
-  if (kind == "wide") return {{{"pace", {0, 85, 95, 105}}, {"lead", {0, 300}}}, {{"warm", {0, 1}}, {"evict", {0, 1}}}};
-  if (kind == "plain") return {{{"pace", {0, 65, 80, 105}}, {"lead", {0, 250}}}, caching};
-  return {{{"pace", {0, 78, 84, 90, 93, 96, 99}}, {"lead", {0, 200, 400}}}, caching};
-}
+constexpr std::int64_t kLeastCublasLtTokens = 33;
 
 // Without those that declined.
 Timings fastest_first(const std::vector<std::string>& routes, const std::vector<double>& times) {
@@ -75,10 +57,10 @@ Timings best_of_each_kind(const Timings& ranked, std::size_t count) {
   return best;
 }
 
-std::vector<std::string> first_of_each_kind(const std::vector<std::string>& candidates, std::size_t count) {
+std::vector<std::string> first_of_each_kind(const std::vector<std::string>& routes, std::size_t count) {
   std::map<std::string, std::size_t> kept;
   std::vector<std::string> first;
-  for (const std::string& route : candidates) {
+  for (const std::string& route : routes) {
     const std::string kind = kind_of(route);
     // Loading a cuBLASLt kernel takes far longer than timing it.
     const std::size_t limit =
@@ -90,30 +72,14 @@ std::vector<std::string> first_of_each_kind(const std::vector<std::string>& cand
 
 // The fastest of many noisy times flatters its route, so the best few are timed again.
 std::string refine(RouteBench& bench, std::string route, std::int64_t m) {
-  for (const std::vector<Axis>& group : axes_of(route)) {
-    std::vector<std::string> variants{route};
-    for (const Axis& axis : group) {
-      for (const std::string& variant : std::exchange(variants, {})) {
-        for (const int value : axis.values) variants.push_back(with_field(variant, axis.key, value));
-      }
-    }
+  for (std::size_t group = 0;; ++group) {
+    const std::vector<std::string> variants = bench.variants(route, m, group);
+    if (variants.empty()) return route;
     std::vector<std::string> best = names_of(measure(bench, variants, m, kVary));
     best.resize(std::min(best.size(), kRetestedVariants));
     best.insert(best.begin(), route);
     route = measure(bench, best, m, kFinal).front().route;
   }
-  return route;
-}
-
-// Where no table lists a packed route, as at prefill.
-std::set<std::string> routes_of_compact_plans(RouteBench& bench, const TokenRange& range) {
-  std::set<std::string> routes;
-  for (const TokenRange& quarter : quarters_of(range)) {
-    const std::vector<std::string> candidates = bench.candidates(quarter.most, false);
-    if (const auto best = std::ranges::find_if(candidates, reads_packed); best != candidates.end())
-      routes.insert(*best);
-  }
-  return routes;
 }
 
 // What the probes of a range show of one finalist.
@@ -211,7 +177,7 @@ std::vector<std::int64_t> probes_of(const TokenRange& range) {
   for (std::int64_t m = range.least; m < range.most; m += step) {
     probes.insert(m);
     // The heuristic can be slow just after a round size and at one, and fast just before.
-    if (range.most >= kLeastLibraryTokens) probes.insert(std::min(m + step - 2, range.most));
+    if (range.most >= kLeastCublasLtTokens) probes.insert(std::min(m + step - 2, range.most));
   }
   return {probes.begin(), probes.end()};
 }
@@ -229,23 +195,32 @@ std::vector<TokenRange> quarters_of(const TokenRange& range) {
 RouteRanking rank_routes(RouteBench& bench, const TokenRange& range, std::size_t breadth) {
   const std::int64_t m = range.focus;
   // Those that suit the range's top take all of it in as few tiles.
-  const std::vector<std::string> candidates = bench.candidates(range.most, range.most >= kLeastLibraryTokens);
+  const std::vector<std::string> routes = bench.routes(range.most, range.most >= kLeastCublasLtTokens);
   const Timings screened =
-      measure(bench, first_of_each_kind(candidates, range.is_prefill() ? (breadth + 5) / 6 : breadth), m, kScreen);
+      measure(bench, first_of_each_kind(routes, range.is_prefill() ? (breadth + 5) / 6 : breadth), m, kScreen);
   const Timings shortlist = measure(bench, names_of(best_of_each_kind(screened, kShortlistPerKind)), m, kRefine);
   std::set<std::string> finalists;
   // What the others have to beat at every M.
-  if (range.most >= kLeastLibraryTokens) finalists.emplace(kHeuristic);
+  if (range.most >= kLeastCublasLtTokens) finalists.emplace(kHeuristic);
   for (const TimedRoute& timing : best_of_each_kind(shortlist, kFinalistsPerKind)) {
     if (range.is_prefill() && timing.time_us > kContender * shortlist.front().time_us) continue;
     // Hints change little where the tensor cores are the limit.
     const bool is_settled = timing.time_us > kRefinable * shortlist.front().time_us || range.is_prefill();
     finalists.insert(is_settled ? timing.route : refine(bench, timing.route, m));
   }
-  if (range.is_prefill()) finalists.merge(routes_of_compact_plans(bench, range));
+  if (range.is_prefill()) {
+    for (const TokenRange& quarter : quarters_of(range)) finalists.insert(compact_route(bench, quarter.most));
+    finalists.erase("");
+  }
   RouteRanking ranking = rank_over_range(bench, {finalists.begin(), finalists.end()}, range);
   ranking.screened = screened;
   return ranking;
+}
+
+std::string compact_route(RouteBench& bench, std::int64_t m) {
+  const std::vector<std::string> ranked = bench.routes(m, false);
+  const auto best = std::ranges::find_if(ranked, reads_packed);
+  return best == ranked.end() ? "" : *best;
 }
 
 std::string kind_of(const std::string& route) { return route.substr(0, route.find(':')); }
@@ -253,13 +228,6 @@ std::string kind_of(const std::string& route) { return route.substr(0, route.fin
 bool reads_packed(const std::string& route) {
   const std::string kind = kind_of(route);
   return kind != "plain" && kind != "cublaslt";
-}
-
-std::string with_field(const std::string& route, const std::string& key, int value) {
-  const std::string prefix = ":" + key + "=";
-  const std::size_t begin = std::min(route.find(prefix), route.size());
-  const std::size_t end = std::min(route.find(':', begin + 1), route.size());
-  return route.substr(0, begin) + (value != 0 ? prefix + std::to_string(value) : "") + route.substr(end);
 }
 
 }  // namespace thinmm::perf

@@ -47,12 +47,14 @@ struct RouteRanking {
 
 std::vector<std::string> names_of(const std::vector<TimedRoute>& timings);
 
-// `breadth` is how many candidates of each kind of kernel are screened.
+// `breadth` is how many routes of each kind of kernel are screened.
 RouteRanking rank_routes(RouteBench& bench, const TokenRange& range, std::size_t breadth);
 
-// A route's name is its kind and then fields, as in "stream:width=8:along=8". A field of 0 is left out.
+// What a compact plan takes where no table lists a packed route, as at prefill. Empty if the weights do not pack.
+std::string compact_route(RouteBench& bench, std::int64_t m);
+
+// A route's name is its kind and then fields, as in "stream:width=8:along=8".
 std::string kind_of(const std::string& route);
 bool reads_packed(const std::string& route);
-std::string with_field(const std::string& route, const std::string& key, int value);
 
 }  // namespace thinmm::perf

@@ -3,8 +3,10 @@
 #include <cmath>
 #include <functional>
 #include <map>
+#include <regex>
 #include <set>
 
+#include "perf/tune/range_merge.hpp"
 #include "perf/tune/range_split.hpp"
 #include "perf/tune/tuner.hpp"
 
@@ -15,8 +17,16 @@ using testing::ElementsAre;
 using testing::Field;
 using testing::FieldsAre;
 
+// Only the stream kernel has hints here.
+class FakeBench : public RouteBench {
+  std::vector<std::string> variants(const std::string& route, std::int64_t /*m*/, std::size_t group) override {
+    if (group > 0 || kind_of(route) != "stream") return {};
+    return {route + ":pace=93", route + ":pace=93:lead=250", route + ":lead=250"};
+  }
+};
+
 // Below prefill every M is timed, and no launches are asked for.
-class DecodeBench : public RouteBench {
+class DecodeBench : public FakeBench {
   std::vector<std::size_t> launches(const std::string& /*route*/, std::int64_t least, std::int64_t /*most*/) override {
     ADD_FAILURE() << "launches were asked for from M = " << least;
     return {};
@@ -26,15 +36,15 @@ class DecodeBench : public RouteBench {
 // Times that follow from a route's name.
 class KnownBench final : public DecodeBench {
  public:
-  std::vector<std::string> candidates(std::int64_t /*m*/, bool with_cublaslt) override {
+  std::vector<std::string> routes(std::int64_t /*m*/, bool with_cublaslt) override {
     std::vector<std::string> routes{"stream:width=8", "stream:width=16", "stream:width=32", "plain:width=64"};
     if (with_cublaslt) routes.emplace_back("cublaslt:id=1");
     return routes;
   }
 
-  std::vector<double> time_us(const std::vector<std::string>& routes, std::int64_t m, Effort /*effort*/) override {
+  std::vector<double> time_us(const std::vector<std::string>& names, std::int64_t m, Effort /*effort*/) override {
     std::vector<double> times;
-    for (const std::string& route : routes) {
+    for (const std::string& route : names) {
       const auto has = [&](const char* field) { return route.find(field) != std::string::npos; };
       double time = 10;
       if (has("width=8")) time = m == 49 ? 20 : 9.9;  // best at all but one M
@@ -74,14 +84,12 @@ class UnevenBench final : public DecodeBench {
  public:
   explicit UnevenBench(double plain_us = 21.6) : plain_us_(plain_us) {}
 
-  std::vector<std::string> candidates(std::int64_t /*m*/, bool /*with_cublaslt*/) override {
-    return {"plain:width=192"};
-  }
-  std::vector<double> time_us(const std::vector<std::string>& routes, std::int64_t m, Effort /*effort*/) override {
+  std::vector<std::string> routes(std::int64_t /*m*/, bool /*with_cublaslt*/) override { return {"plain:width=192"}; }
+  std::vector<double> time_us(const std::vector<std::string>& names, std::int64_t m, Effort /*effort*/) override {
     const double heuristic = m % 16 < 2 ? 27.3 : 20.3;
-    std::vector<double> times(routes.size());
+    std::vector<double> times(names.size());
     const double plain = m < 184 ? plain_us_ : 21.6;
-    std::ranges::transform(routes, times.begin(), [&](auto& route) { return route == "cublaslt" ? heuristic : plain; });
+    std::ranges::transform(names, times.begin(), [&](auto& route) { return route == "cublaslt" ? heuristic : plain; });
     return times;
   }
 
@@ -118,13 +126,13 @@ TEST(TuneSplit, GivesEachStretchOfAnUnevenRangeItsOwnWinner) {
 
 TEST(TuneSplit, NeverPutsAPlainRouteWhereAPackedOneIsFaster) {
   class Bench final : public DecodeBench {
-    std::vector<std::string> candidates(std::int64_t /*m*/, bool /*with_cublaslt*/) override {
+    std::vector<std::string> routes(std::int64_t /*m*/, bool /*with_cublaslt*/) override {
       return {"plain:width=64", "wide:width=160"};
     }
-    std::vector<double> time_us(const std::vector<std::string>& routes, std::int64_t m, Effort /*effort*/) override {
+    std::vector<double> time_us(const std::vector<std::string>& names, std::int64_t m, Effort /*effort*/) override {
       const std::map<std::string, double> by_kind{{"plain", 20}, {"wide", m < 140 ? 19.6 : 22}, {"cublaslt", 25}};
-      std::vector<double> times(routes.size());
-      std::ranges::transform(routes, times.begin(), [&](auto& route) { return by_kind.at(kind_of(route)); });
+      std::vector<double> times(names.size());
+      std::ranges::transform(names, times.begin(), [&](auto& route) { return by_kind.at(kind_of(route)); });
       return times;
     }
   } bench;
@@ -132,21 +140,21 @@ TEST(TuneSplit, NeverPutsAPlainRouteWhereAPackedOneIsFaster) {
 }
 
 // The heuristic takes 100 us, but 120 with the kernel that it chooses at some M.
-class PrefillBench final : public RouteBench {
+class PrefillBench final : public FakeBench {
  public:
   std::set<std::int64_t> slow_kernel_at;
   std::function<double(const std::string& route, std::int64_t m)> own_us;
   std::function<std::string(std::int64_t m)> best_estimate = [](std::int64_t /*m*/) { return "wide:width=256"; };
   std::set<std::int64_t> timed;
 
-  std::vector<std::string> candidates(std::int64_t m, bool /*with_cublaslt*/) override {
+  std::vector<std::string> routes(std::int64_t m, bool /*with_cublaslt*/) override {
     return {"plain:width=128", best_estimate(m)};
   }
-  std::vector<double> time_us(const std::vector<std::string>& routes, std::int64_t m, Effort /*effort*/) override {
+  std::vector<double> time_us(const std::vector<std::string>& names, std::int64_t m, Effort /*effort*/) override {
     timed.insert(m);
     const double heuristic = slow_kernel_at.contains(m) ? 120 : 100;
-    std::vector<double> times(routes.size());
-    std::ranges::transform(routes, times.begin(), [&](const std::string& route) {
+    std::vector<double> times(names.size());
+    std::ranges::transform(names, times.begin(), [&](const std::string& route) {
       if (route == "plain:width=128") return 130.0;
       return route == "cublaslt" ? heuristic : own_us(route, m);
     });
@@ -161,11 +169,19 @@ class PrefillBench final : public RouteBench {
   // The entries for 4097 to 4608 tokens.
   std::vector<std::tuple<std::int64_t, std::int64_t, std::string>> entries(const std::string& wrong_route = "") {
     const TokenRange whole{4097, 4608, 4608};
-    std::vector<std::tuple<std::int64_t, std::int64_t, std::string>> found;
-    for (const auto& [piece, ranking] : split_if_uneven(*this, {whole, rank_routes(*this, whole, 24)})) {
-      TunedRange tuned{.range = piece, .ranking = ranking};
+    const auto choose = [&](TunedRange& tuned) {
       choose_routes(tuned, [&](const std::string& route) { return route == wrong_route ? "wrong" : ""; });
-      for (const TimedRoute& chosen : tuned.chosen) found.emplace_back(piece.least, piece.most, chosen.route);
+    };
+    std::vector<TunedRange> ranges;
+    for (const auto& [piece, ranking] : split_if_uneven(*this, {whole, rank_routes(*this, whole, 24)})) {
+      choose(ranges.emplace_back(TunedRange{.range = piece, .ranking = ranking}));
+    }
+    for (TunedRange* gap : close_gaps(*this, ranges)) choose(*gap);
+    std::vector<std::tuple<std::int64_t, std::int64_t, std::string>> found;
+    const std::string table = format_table({.ranges = ranges});
+    const std::regex entry(R"( m=(\d+)-(\d+) route=(\S+))");
+    for (std::sregex_iterator match(table.begin(), table.end(), entry), end; match != end; ++match) {
+      found.emplace_back(std::stoi(match->str(1)), std::stoi(match->str(2)), match->str(3));
     }
     return found;
   }
@@ -179,6 +195,23 @@ TEST(TunePrefill, FindsEverySlowMOfTheHeuristicWithoutTimingThemAll) {
               ElementsAre(FieldsAre(4111, 4111, "wide:width=256"), FieldsAre(4300, 4303, "wide:width=256"),
                           FieldsAre(4320, 4320, "wide:width=256")));
   EXPECT_LT(bench.timed.size(), 30U);
+}
+
+TEST(TunePrefill, JoinsEntriesAcrossShortGapsThatCostUnderTwoPercent) {
+  PrefillBench bench;
+  bench.slow_kernel_at = {4128, 4160, 4192, 4224, 4480};
+  bench.own_us = [](const std::string& /*route*/, std::int64_t m) { return m > 4192 && m < 4225 ? 102.5 : 101.5; };
+  EXPECT_THAT(bench.entries(),
+              ElementsAre(FieldsAre(4128, 4192, "wide:width=256"), FieldsAre(4224, 4224, "wide:width=256"),
+                          FieldsAre(4480, 4480, "wide:width=256")));
+}
+
+TEST(TunePrefill, LeavesAGapInWhichACompactPlanWouldLose) {
+  PrefillBench bench;
+  bench.slow_kernel_at = {4128, 4160};
+  bench.best_estimate = [](std::int64_t m) { return m > 4128 && m < 4160 ? "wide:width=352" : "wide:width=256"; };
+  bench.own_us = [](const std::string& route, std::int64_t /*m*/) { return route == "wide:width=352" ? 100 : 101.5; };
+  EXPECT_THAT(bench.entries(), testing::SizeIs(2));
 }
 
 TEST(TunePrefill, EndsAnEntryWhereItsRouteNeedsAnotherWave) {
@@ -203,12 +236,6 @@ TEST(TunePrefill, LeavesTheHeuristicOnlyForAGain) {
   EXPECT_THAT(bench.entries(), testing::IsEmpty());
   bench.own_us = [](const std::string& /*route*/, std::int64_t /*m*/) { return 98; };
   EXPECT_THAT(bench.entries(), ElementsAre(FieldsAre(4097, 4608, "wide:width=256")));
-}
-
-TEST(TuneSearch, EditsOneFieldOfAName) {
-  EXPECT_EQ(with_field("plain:width=64:warm=1:lead=4", "warm", 3), "plain:width=64:warm=3:lead=4");
-  EXPECT_EQ(with_field("plain:width=64:warm=1", "warm", 0), "plain:width=64");
-  EXPECT_EQ(with_field("plain:width=64", "pace", 8), "plain:width=64:pace=8");
 }
 
 TEST(TuneTable, LeavesOutAWrongRouteAndEndsWithAPackedOne) {

@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "harness/client/run_case.hpp"
+#include "perf/tune/range_merge.hpp"
 #include "perf/tune/range_split.hpp"
 
 namespace thinmm::perf {
@@ -69,17 +70,20 @@ Tuning tune(harness::Worker& worker, const TuneOptions& options,
   std::set<std::tuple<reference::Dtype, std::int64_t, std::int64_t, std::int64_t, std::int64_t>> done;
   for (const reference::Layer& layer : workload.layers) {
     const std::unique_ptr<RouteBench> bench = make_worker_bench(worker, layer, options.seed);
+    const std::size_t first = tuning.ranges.size();
+    const auto choose = [&](TunedRange& tuned) {
+      choose_routes(tuned, [&](const std::string& route) { return check_route(worker, tuned, route, options.seed); });
+      on_range(tuned);
+    };
     for (const TokenRange& range : token_ranges(layer, workload.loads)) {
       if (!is_wanted(range, options.token_counts)) continue;
       if (!done.emplace(layer.dtype, layer.rows_at(range.most), layer.k, range.least, range.most).second) continue;
       for (const auto& [piece, ranking] :
            split_if_uneven(*bench, {range, rank_routes(*bench, range, options.breadth)})) {
-        TunedRange tuned{.layer = layer, .range = piece, .ranking = ranking};
-        choose_routes(tuned, [&](const std::string& route) { return check_route(worker, tuned, route, options.seed); });
-        on_range(tuned);
-        tuning.ranges.push_back(std::move(tuned));
+        choose(tuning.ranges.emplace_back(TunedRange{.layer = layer, .range = piece, .ranking = ranking}));
       }
     }
+    for (TunedRange* gap : close_gaps(*bench, std::span(tuning.ranges).subspan(first))) choose(*gap);
   }
   return tuning;
 }
@@ -87,15 +91,19 @@ Tuning tune(harness::Worker& worker, const TuneOptions& options,
 std::string format_table(const Tuning& tuning) {
   std::string text =
       fmt::format("# Written by thinmm tune.\nversion={}\ncard={}\nsms={}\n", kTableVersion, tuning.card, tuning.sms);
-  const std::string* previous_layer = nullptr;
-  for (const TunedRange& tuned : tuning.ranges) {
-    if (previous_layer == nullptr || *previous_layer != tuned.layer.name) text += '\n';
-    previous_layer = &tuned.layer.name;
-    for (const TimedRoute& chosen : tuned.chosen) {
-      text += fmt::format("dtype={} rows={} k={} m={}-{} route={}\n", dtype_name(tuned.layer.dtype),
-                          tuned.layer.rows_at(tuned.range.most), tuned.layer.k, tuned.range.least, tuned.range.most,
-                          chosen.route);
+  const auto ends_entry = [](const TunedRange& a, const TunedRange& b) {
+    return !b.follows(a) || names_of(a.chosen) != names_of(b.chosen);
+  };
+  const std::vector<TunedRange>& ranges = tuning.ranges;
+  for (auto first = ranges.begin(); first != ranges.end();) {
+    const auto last = std::min(std::adjacent_find(first, ranges.end(), ends_entry), ranges.end() - 1);
+    const reference::Layer& layer = first->layer;
+    if (first == ranges.begin() || (first - 1)->layer.name != layer.name) text += '\n';
+    for (const TimedRoute& chosen : first->chosen) {
+      text += fmt::format("dtype={} rows={} k={} m={}-{} route={}\n", dtype_name(layer.dtype),
+                          layer.rows_at(last->range.most), layer.k, first->range.least, last->range.most, chosen.route);
     }
+    first = last + 1;
   }
   return text;
 }

@@ -22,6 +22,12 @@ struct TunedRange {
   RouteRanking ranking;
   std::vector<TimedRoute> chosen;     // in the table's order
   std::vector<std::string> failures;  // of finalists that gave a wrong result
+
+  // Whether it goes on where the other ends, for the same rows of the same matrix.
+  [[nodiscard]] bool follows(const TunedRange& other) const {
+    return layer.name == other.layer.name && range.least == other.range.most + 1 &&
+           layer.rows_at(range.least) == layer.rows_at(other.range.most);
+  }
 };
 
 struct Tuning {

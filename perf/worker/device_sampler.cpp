@@ -161,7 +161,7 @@ class DeviceSampler final : public Sampler {
   }
 
   // The low bits, which choose the scale of x, count up. The gaps are for the projections of a step.
-  std::uint64_t next_seed() { return hash(bench_.setup.seed, 0) + (++seeds_used_ * 0x100000001U); }
+  std::uint64_t next_seed() { return support::hash(bench_.setup.seed, 0) + (++seeds_used_ * 0x100000001U); }
 
   double time_us(Replay& replay, std::uint64_t x_seed) {
     if (bench_.setup.mode == Mode::kWarm) replay.run(next_seed());

@@ -12,7 +12,7 @@
 #include "harness/server/candidate/candidate.hpp"
 #include "harness/server/device/device.hpp"
 #include "perf/sampling/setup.hpp"
-#include "perf/worker/sketch.hpp"
+#include "perf/worker/timed_output.hpp"
 
 namespace thinmm::perf {
 
@@ -26,7 +26,7 @@ class Instruments {
   // `then` follows the work in stream order, with no wait between them.
   virtual double time_us(const std::function<void()>& work, const std::function<void()>& then) = 0;
 
-  // stock is the stock library, whose speed on a large product stands for the card's rate.
+  // The stock baseline's speed on a large product stands for the card's rate.
   virtual Environment describe(harness::Candidate& /*stock*/) { return {.card = "host"}; }
   virtual std::vector<Pair> sample_replay_cost() { return {}; }
   virtual void reset_persistence() {}

@@ -49,43 +49,35 @@ PointGraphs::PointGraphs(const Bench& bench, const WeightCopies& copies, const B
   }
 }
 
-thinmm_call PointGraphs::call_of(std::size_t set, std::size_t slot, std::int64_t m, Side side) const {
-  const reference::Layer& layer = bench_->originals[copies_->sets()[set][slot].layer].layer();
-  return {.struct_size = sizeof(thinmm_call),
-          .x = buffers_[set][slot].x.data(),
-          .m = m,
-          .ldx = layer.k,
-          .y = buffers_[set][slot].y.data(),
-          .ldy = layer.rows_at(m),
-          .rows = layer.rows_at(m),
-          .workspace = copies_->workspace(side).data(),
-          .workspace_bytes = copies_->workspace(side).bytes()};
+reference::CallArguments PointGraphs::call_of(std::size_t set, std::size_t slot, std::int64_t m, Side side) const {
+  const Original& original = bench_->originals[copies_->sets()[set][slot].layer];
+  const auto& [x, y] = buffers_[set][slot];
+  return original.operation().stage_call({.m = m, .rows = original.layer().rows_at(m)},
+                                         {{x.data()}, {y.data()}, {}, copies_->workspace(side).span()});
 }
 
 std::unique_ptr<Replay> PointGraphs::capture(std::size_t point, std::size_t set, Side side) {
   const auto [layer, m] = points_[point];
   auto& tallies = reinterpret_cast<PointTallies*>(tallies_.data())[point].at(side);
-  std::vector<Projection> projections;
+  std::vector<TimedCall> calls;
   for (std::size_t slot = 0; slot < buffers_[set].size(); ++slot) {
     const PreparedCopy& copy = copies_->sets()[set][slot];
     if (bench_->setup.mode != Mode::kStep && copy.layer != layer) continue;
-    Projection projection{copy.plans.at(side).get(), call_of(set, slot, m, side),
-                          bench_->originals[copy.layer].watch(m)};
-    projection.watched.x = reinterpret_cast<std::uint16_t*>(buffers_[set][slot].x.data());
-    projection.watched.tally = &tallies.at(static_cast<std::size_t>(projection.watched.dtype));
+    TimedCall timed{copy.plans.at(side).get(), call_of(set, slot, m, side), bench_->originals[copy.layer].watch(m)};
+    timed.watched.x = reinterpret_cast<std::uint16_t*>(buffers_[set][slot].x.data());
+    timed.watched.tally = &tallies.at(static_cast<std::size_t>(timed.watched.dtype));
     if (side == kBaseline && bench_->tuned) {
-      bench_->instruments->write_x(projection.watched, 0);
-      bench_->tuned->force_fastest(*projection.plan, copy.layer, projection.call);
+      bench_->instruments->write_x(timed.watched, 0);
+      bench_->tuned->force_fastest(*timed.plan, copy.layer, timed.call);
     }
-    projections.push_back(std::move(projection));
+    calls.push_back(std::move(timed));
   }
 
-  auto replay =
-      std::make_unique<Replay>(bench_->device(), *bench_->stream, *bench_->instruments, std::move(projections));
+  auto replay = std::make_unique<Replay>(bench_->device(), *bench_->stream, *bench_->instruments, std::move(calls));
   if (const std::optional<std::string> fault = replay->inspect()) {
     if (graph_rejections_.empty()) graph_rejections_.push_back(blame(point, side, {"graph", *fault}));
   } else if (!bench_->device().is_host()) {
-    replay->run(hash(point, set));  // a graph's first launch also uploads it
+    replay->run(support::hash(point, set));  // a graph's first launch also uploads it
   }
   return replay;
 }
@@ -106,7 +98,7 @@ std::size_t PointGraphs::read_bytes(const Point& point) const {
 std::string PointGraphs::route(const Point& point) const {
   const auto explain = THINMM_SYMBOL(bench_->context->candidate(kCandidate), thinmm_explain_route);
   if (explain == nullptr) return {};
-  const thinmm_call call = call_of(0, point.layer, point.m, kCandidate);
+  const auto call = call_of(0, point.layer, point.m, kCandidate);
   thinmm_route_choice choice{.struct_size = sizeof(thinmm_route_choice)};
   const thinmm_plan* plan = copies_->sets().front().at(point.layer).plans[kCandidate]->handle();
   return explain(plan, &call, &choice) == THINMM_OK ? choice.name : "";
@@ -128,9 +120,8 @@ std::vector<Rejection> PointGraphs::find_rejections() const {
   std::vector<Rejection> rejections;
   for (const Side side : {kCandidate, kBaseline}) {
     for (std::size_t point = 0; point < points_.size() && rejections.size() < kEnough; ++point) {
-      for (const reference::Dtype dtype : {reference::Dtype::kBf16, reference::Dtype::kF32}) {
-        const Tally& tally = tallies[point].at(side).at(static_cast<std::size_t>(dtype));
-        if (auto rejection = judge_tally(tally, dtype)) rejections.push_back(blame(point, side, *rejection));
+      for (const Tally& tally : tallies[point].at(side)) {
+        if (auto rejection = judge_tally(tally)) rejections.push_back(blame(point, side, *rejection));
       }
     }
   }

@@ -60,7 +60,7 @@ class PointGraphs {
   // By Side, then by Dtype.
   using PointTallies = std::array<std::array<Tally, 2>, 2>;
 
-  [[nodiscard]] thinmm_call call_of(std::size_t set, std::size_t slot, std::int64_t m, Side side) const;
+  [[nodiscard]] reference::CallArguments call_of(std::size_t set, std::size_t slot, std::int64_t m, Side side) const;
   std::unique_ptr<Replay> capture(std::size_t point, std::size_t set, Side side);
   [[nodiscard]] Rejection blame(std::size_t point, Side side, Rejection rejection) const;
 

@@ -4,9 +4,8 @@
 
 namespace thinmm::perf {
 
-Replay::Replay(harness::Device& device, harness::Stream& stream, Instruments& instruments,
-               std::vector<Projection> projections)
-    : stream_(&stream), instruments_(&instruments), projections_(std::move(projections)) {
+Replay::Replay(harness::Device& device, harness::Stream& stream, Instruments& instruments, std::vector<TimedCall> calls)
+    : stream_(&stream), instruments_(&instruments), calls_(std::move(calls)) {
   // Whatever a side sets up on its first call, such as compiling, happens outside the capture.
   if (!device.is_host()) {
     write_x(0);
@@ -17,21 +16,21 @@ Replay::Replay(harness::Device& device, harness::Stream& stream, Instruments& in
 }
 
 void Replay::enqueue() {
-  for (Projection& projection : projections_) {
-    harness::Output output = projection.plan->project(projection.call, stream_->handle());
-    projection.watched.y = output.data;
-    projection.watched.y_row_stride = output.row_stride;
-    projection.watched.y_column_stride = output.col_stride;
-    projection.y_owner = std::move(output.owner);
+  for (TimedCall& timed : calls_) {
+    harness::Output output = timed.plan->project(timed.call, stream_->handle());
+    timed.watched.y = output.data;
+    timed.watched.y_row_stride = output.row_stride;
+    timed.watched.y_column_stride = output.col_stride;
+    timed.y_owner = std::move(output.owner);
   }
 }
 
 void Replay::write_x(std::uint64_t x_seed) {
-  for (const Projection& projection : projections_) instruments_->write_x(projection.watched, x_seed++);
+  for (const TimedCall& timed : calls_) instruments_->write_x(timed.watched, x_seed++);
 }
 
 void Replay::verify(std::uint64_t x_seed) {
-  for (const Projection& projection : projections_) instruments_->verify(projection.watched, x_seed++);
+  for (const TimedCall& timed : calls_) instruments_->verify(timed.watched, x_seed++);
 }
 
 void Replay::run(std::uint64_t x_seed) {
@@ -46,9 +45,9 @@ double Replay::time_us(std::uint64_t x_seed) {
 }
 
 double Replay::host_call_us() {
-  const Projection& projection = projections_.front();
+  const TimedCall& timed = calls_.front();
   void* const stream = stream_->handle();
-  const double call_us = host_time_us([&] { projection.plan->project(projection.call, stream); });
+  const double call_us = host_time_us([&] { timed.plan->project(timed.call, stream); });
   stream_->sync();
   return call_us;
 }

@@ -11,17 +11,16 @@
 
 namespace thinmm::perf {
 
-struct Projection {
+struct TimedCall {
   harness::Plan* plan = nullptr;
-  thinmm_call call{};
+  reference::CallArguments call{};
   WatchedCall watched;            // its y is set from what the plan returns
   std::shared_ptr<void> y_owner;  // if the plan allocated y
 };
 
 class Replay {
  public:
-  Replay(harness::Device& device, harness::Stream& stream, Instruments& instruments,
-         std::vector<Projection> projections);
+  Replay(harness::Device& device, harness::Stream& stream, Instruments& instruments, std::vector<TimedCall> calls);
   // The graph refers to this object.
   Replay(const Replay&) = delete;
   Replay& operator=(const Replay&) = delete;
@@ -43,7 +42,7 @@ class Replay {
 
   harness::Stream* stream_;
   Instruments* instruments_;
-  std::vector<Projection> projections_;
+  std::vector<TimedCall> calls_;
   std::unique_ptr<harness::Graph> graph_;
 };
 

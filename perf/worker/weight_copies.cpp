@@ -24,16 +24,16 @@ harness::Memory allocate_zeroed(harness::Device& device, harness::Stream& stream
 
 Original::Original(harness::Context& context, harness::Stream& stream, const reference::Layer& layer,
                    const Setup& setup)
-    : layer_(layer), sign_seed_(hash(setup.seed, static_cast<std::uint64_t>(layer.n))) {
+    : layer_(layer), sign_seed_(support::hash(setup.seed, static_cast<std::uint64_t>(layer.n))) {
   reference::Weights recipe = reference::weights_of(layer, setup.seed);
   if (setup.heavy_tails) recipe.family = reference::WeightFamily::kHeavyTails;
+  operation_ = operation_of(recipe);
   const std::shared_ptr<const reference::Matrix> values = context.data().weights(recipe);
   weights_ = upload(context.device(), stream, values->data(), values->bytes());
   for (const std::int64_t rows : {layer.n, layer.rows_at(1)}) {
     if (sketches_.contains(rows)) continue;
-    const Sketch sketch = make_sketch(*values, rows, sign_seed_);
-    const std::size_t bytes = sketch.columns.size() * sizeof(SketchColumn);
-    sketches_[rows] = {upload(context.device(), stream, sketch.columns.data(), bytes), sketch.gain};
+    const auto [entries, gain] = operation_->sketch(*values, {.rows = rows}, sign_seed_);
+    sketches_[rows] = {upload(context.device(), stream, entries.data(), std::span(entries).size_bytes()), gain};
   }
 }
 
@@ -41,9 +41,10 @@ WatchedCall Original::watch(std::int64_t m) const {
   const DeviceSketch& sketch = sketches_.at(layer_.rows_at(m));
   return {.m = m,
           .k = layer_.k,
-          .rows = layer_.rows_at(m),
+          .cols = layer_.rows_at(m),
           .dtype = layer_.dtype,
-          .sketch = reinterpret_cast<const SketchColumn*>(sketch.columns.data()),
+          .limits = operation_->limits(),
+          .sketch = reinterpret_cast<const reference::SignedSums*>(sketch.entries.data()),
           .gain = sketch.gain,
           .sign_seed = sign_seed_};
 }
@@ -69,25 +70,19 @@ WeightCopies::WeightCopies(harness::Context& context, harness::Stream& stream, c
 std::vector<PreparedCopy> WeightCopies::prepare_every_layer() {
   harness::Device& device = context_->device();
   std::vector<PreparedCopy> copies;
-  std::vector<harness::LayerWeights> matrices;
   for (const Original& original : *originals_) {
-    const reference::Layer& layer = original.layer();
     const harness::Memory& weights = original.weights();
     copies.push_back({.layer = copies.size(), .weights = upload(device, *stream_, weights.data(), weights.bytes())});
-    matrices.push_back({layer.name,
-                        {.struct_size = sizeof(thinmm_weights),
-                         .flags = device.is_host() ? std::uint32_t{THINMM_HOST} : 0U,
-                         .data = copies.back().weights.data(),
-                         .n = layer.n,
-                         .k = layer.k,
-                         .ld = layer.k,
-                         .dtype = layer.dtype == reference::Dtype::kF32 ? THINMM_F32 : THINMM_BF16}});
   }
   stream_->sync();
   for (const Side side : sides_in_turn(preparations_++)) {
-    std::vector<harness::LayerWeights> flagged = matrices;
-    for (harness::LayerWeights& matrix : flagged) matrix.weights.flags |= flags_.at(side);
-    auto plans = context_->candidate(side).prepare(flagged, stream_->handle());
+    std::vector<harness::LayerWeights> matrices;
+    for (const PreparedCopy& copy : copies) {
+      const Original& original = (*originals_)[copy.layer];
+      matrices.push_back({original.layer().name, original.operation().stage_plan(
+                                                     {copy.weights.data()}, device.plan_flags() | flags_.at(side))});
+    }
+    auto plans = context_->candidate(side).prepare(matrices, stream_->handle());
     for (PreparedCopy& copy : copies) copy.plans.at(side) = std::move(plans.at(copy.layer));
   }
   renew_deadline();

@@ -11,7 +11,7 @@
 
 #include "harness/server/serve.hpp"
 #include "perf/sampling/setup.hpp"
-#include "perf/worker/sketch.hpp"
+#include "perf/worker/timed_output.hpp"
 
 namespace thinmm::perf {
 
@@ -23,17 +23,19 @@ class Original {
   Original(harness::Context& context, harness::Stream& stream, const reference::Layer& layer, const Setup& setup);
 
   [[nodiscard]] const reference::Layer& layer() const { return layer_; }
+  [[nodiscard]] const reference::Operation& operation() const { return *operation_; }
   [[nodiscard]] const harness::Memory& weights() const { return weights_; }
   // A call of m tokens, with all but its buffers filled in.
   [[nodiscard]] WatchedCall watch(std::int64_t m) const;
 
  private:
   struct DeviceSketch {
-    harness::Memory columns;
+    harness::Memory entries;
     double gain = 0;
   };
 
   reference::Layer layer_;
+  std::unique_ptr<const reference::Operation> operation_;
   std::uint64_t sign_seed_;
   harness::Memory weights_;
   std::map<std::int64_t, DeviceSketch> sketches_;  // by the rows of W in use

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "harness/protocol/traits.hpp"
-#include "thinmm/thinmm.h"
+#include "reference/operation.hpp"
 
 namespace thinmm::harness {
 
@@ -39,14 +39,14 @@ class Plan {
 
   [[nodiscard]] virtual std::size_t workspace_bytes() const = 0;
   // Throws Refusal. A candidate that owns its output ignores call.y.
-  virtual Output project(const thinmm_call& call, void* stream) = 0;
+  virtual Output project(const reference::CallArguments& call, void* stream) = 0;
   // For the functions of ext.h; null unless the candidate is a shared library.
   [[nodiscard]] virtual thinmm_plan* handle() const { return nullptr; }
 };
 
 struct LayerWeights {
   std::string layer;  // its name in the workload; may be empty unless Traits::workload_only
-  thinmm_weights weights{};
+  reference::PlanArguments weights{};
 };
 
 class Candidate {
@@ -67,7 +67,7 @@ class Candidate {
 #define THINMM_SYMBOL(candidate, function) reinterpret_cast<decltype(&(function))>((candidate).symbol(#function))
 
 // Loads a shared library that implements thinmm.h. Throws support::InputError if it is none.
-std::unique_ptr<Candidate> load_library(const std::string& path);
+std::unique_ptr<Candidate> load_shared_library(const std::string& path);
 
 // Throws Refusal, with the candidate's thinmm_last_error(), unless status is THINMM_OK.
 void require_ok(const Candidate& candidate, thinmm_status status, const char* function);

@@ -108,8 +108,8 @@ cudaError_t launch_checksum(const std::uint16_t* words, std::size_t count, std::
 cudaError_t launch_turn(const Turn& turn, cudaStream_t stream) {
   // Dependents start only once every block of a late producer has, and need room beside them.
   const bool late = turn.delay_microseconds > 0;
-  const auto width = static_cast<std::size_t>(turn.k > turn.cols ? turn.k : turn.cols);
-  const dim3 grid(between_one_and(late ? 2 : 16, width / kThreads),
+  const auto cols = static_cast<std::size_t>(turn.k > turn.cols ? turn.k : turn.cols);
+  const dim3 grid(between_one_and(late ? 2 : 16, cols / kThreads),
                   between_one_and(late ? 8 : 128, static_cast<std::size_t>(turn.m)));
   if (!turn.early || !turns_can_start_early()) return launch(take_turn, grid, stream, turn);
   cudaLaunchAttribute overlap{};

@@ -6,10 +6,12 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <stdexcept>
 #include <string>
 
 #include "harness/protocol/device_kind.hpp"
+#include "thinmm/thinmm.h"
 
 namespace thinmm::harness {
 
@@ -45,6 +47,7 @@ class Memory {
 
   [[nodiscard]] std::byte* data() const { return data_.get(); }
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
+  [[nodiscard]] std::span<std::byte> span() const { return {data(), bytes_}; }
 
  private:
   std::shared_ptr<std::byte> data_;
@@ -69,6 +72,8 @@ class Device {
   [[nodiscard]] virtual std::string name() const = 0;
   [[nodiscard]] virtual int capability() const = 0;  // 90 for sm_90; 0 on the host
   [[nodiscard]] bool is_host() const { return kind() == DeviceKind::kHost; }
+  // What tells a candidate where its memory is.
+  [[nodiscard]] std::uint32_t plan_flags() const { return is_host() ? std::uint32_t{THINMM_HOST} : 0; }
 
   virtual Memory allocate(std::size_t bytes) = 0;
   // At least `bytes`, with unmapped pages before the first byte and after the last.

@@ -27,9 +27,9 @@ struct Turn {
   int delay_microseconds = 0;  // between letting dependent kernels start and doing anything
   bool early = false;          // it may start before the kernel ahead of it has ended, and waits for that itself
 
-  std::uint16_t* bias = nullptr;             // to be written, if not null
-  const std::uint16_t* next_bias = nullptr;  // with these words
-  std::int64_t bias_words = 0;
+  std::uint16_t* side = nullptr;             // the other input, to be written if not null
+  const std::uint16_t* next_side = nullptr;  // with these words
+  std::int64_t side_words = 0;
 
   std::uint16_t* x = nullptr;
   std::int64_t k = 0;
@@ -82,7 +82,7 @@ THINMM_ANYWHERE bool turn_y(const Turn& turn, std::int64_t row, std::int64_t col
 // Every step-th column of a row, from `first`. Returns whether an element of y was wrong.
 THINMM_ANYWHERE inline bool turn_row(const Turn& turn, std::int64_t row, std::int64_t first, std::int64_t step) {
   for (std::int64_t col = first; col < turn.k; col += step) turn_x(turn, row, col);
-  for (std::int64_t i = first; row == 0 && i < turn.bias_words; i += step) turn.bias[i] = turn.next_bias[i];
+  for (std::int64_t i = first; row == 0 && i < turn.side_words; i += step) turn.side[i] = turn.next_side[i];
   if (turn.y == nullptr) return false;
   // Other threads may set first_wrong meanwhile, but only to this run.
   const bool keep = turn.log->first_wrong >= turn.run;

@@ -1,5 +1,5 @@
-foreach(file thinmm_forms.py thinmm_imports.py thinmm_submission.py thinmm_tensors.py thinmm_worker.py)
-  configure_file(${file} ${PROJECT_BINARY_DIR}/share/thinmm/python/${file} COPYONLY)
+foreach(part forms hooks imports submission tensors worker)
+  configure_file(thinmm_${part}.py ${PROJECT_BINARY_DIR}/share/thinmm/python/thinmm_${part}.py COPYONLY)
 endforeach()
 
 # pytest finds no tests among the examples, but naming them brings them into a bundle.

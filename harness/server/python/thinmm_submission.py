@@ -8,15 +8,13 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from thinmm_forms import FormError, Projection, form_of
+from thinmm_hooks import Call
 from thinmm_imports import Program
 from thinmm_tensors import DTYPES, GraphPool, GuardBands, poisoned_allocator, view
-
-if TYPE_CHECKING:
-    from thinmm_worker import Call
 
 # After eight shapes, or with its errors suppressed, torch.compile would run the function uncompiled, and the gate
 # would judge that. The first three options had other names before PyTorch 2.7.
@@ -94,7 +92,7 @@ class State:
             if pool is not None:
                 scope.enter_context(torch.cuda.use_mem_pool(pool.pool))
             elif call.poison:  # A graph stays as it will be timed: the gate poisons its y between replays.
-                sizes = [call.m * call.rows * width for width in (dtype.itemsize, 4, dtype.itemsize)]
+                sizes = [call.m * call.rows * size for size in (dtype.itemsize, 4, dtype.itemsize)]
                 scope.enter_context(poisoned_allocator(device, sizes))
             # Only a first call may be waited for, and torch.compile would compile again without the bands.
             guarded = call.is_new and call.poison and pool is None and "torch._dynamo" not in sys.modules

@@ -1,7 +1,4 @@
-"""Hosts the gate's worker for Python candidates: `python thinmm_worker.py libthinmm_worker.so`.
-
-The structures and callbacks here mirror those of python_candidate.cpp.
-"""
+"""Hosts the gate's worker for Python candidates: `python thinmm_worker.py libthinmm_worker.so`."""
 
 from __future__ import annotations
 
@@ -14,48 +11,10 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
-from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int64, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
-
-class Call(ctypes.Structure):
-    _fields_ = (
-        ("layer", c_char_p),
-        ("x", c_void_p),
-        ("m", c_int64),
-        ("ldx", c_int64),
-        ("first_row", c_int64),
-        ("rows", c_int64),
-        ("bias", c_void_p),
-        ("stream", c_void_p),
-        ("capture", c_uint64),
-        ("poison", c_int64),
-        ("is_new", c_int64),
-        ("y", c_void_p),
-        ("row_stride", c_int64),
-        ("col_stride", c_int64),
-    )
-
-
-FAILED, DECLINED = 0, -1
-LOAD = CFUNCTYPE(c_int64, c_char_p)
-DESCRIBE = CFUNCTYPE(c_int64, c_int64)
-PREPARE = CFUNCTYPE(c_int64, c_int64, c_char_p)
-PROJECT = CFUNCTYPE(c_int64, c_int64, POINTER(Call))
-DROP = CFUNCTYPE(None, c_int64)
-LAST_TEXT = CFUNCTYPE(c_void_p)
-
-
-class Hooks(ctypes.Structure):
-    _fields_ = (
-        ("load", LOAD),
-        ("describe", DESCRIBE),
-        ("prepare", PREPARE),
-        ("project", PROJECT),
-        ("drop", DROP),
-        ("last_text", LAST_TEXT),
-    )
+from thinmm_hooks import DECLINED, DESCRIBE, DROP, FAILED, LAST_TEXT, LOAD, PREPARE, PROJECT, Hooks
 
 
 def _summary(error: BaseException) -> str:

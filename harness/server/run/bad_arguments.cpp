@@ -118,19 +118,19 @@ bool holds_word(const std::string& sentence, std::string_view word) {
 }
 
 thinmm_status call_function(Bench& bench, Function function, Arguments& arguments) {
-  const Candidate& library = bench.candidate();
+  const Candidate& candidate = bench.candidate();
   void* const stream = bench.stream(0).handle();
   if (function == kProject) {
-    return THINMM_SYMBOL(library, thinmm_project)(arguments.plan, arguments.call_pointer, stream);
+    return THINMM_SYMBOL(candidate, thinmm_project)(arguments.plan, arguments.call_pointer, stream);
   }
-  return THINMM_SYMBOL(library, thinmm_prepare)(arguments.weights_pointer, stream, arguments.new_plan_pointer);
+  return THINMM_SYMBOL(candidate, thinmm_prepare)(arguments.weights_pointer, stream, arguments.new_plan_pointer);
 }
 
-void require_refusal(const Candidate& library, thinmm_status status, const char* word) {
+void require_refusal(const Candidate& candidate, thinmm_status status, const char* word) {
   if (status != THINMM_INVALID_ARGUMENT) {
     throw CaseFailure("status", fmt::format("the status is {}, not THINMM_INVALID_ARGUMENT", static_cast<int>(status)));
   }
-  auto* const last_error = THINMM_SYMBOL(library, thinmm_last_error);
+  auto* const last_error = THINMM_SYMBOL(candidate, thinmm_last_error);
   if (last_error == nullptr) return;
   const char* const sentence = last_error();
   if (sentence == nullptr || !holds_word(sentence, word)) {
@@ -153,16 +153,9 @@ Outcome run_trial(Bench& bench, const Trial& trial) {
   const Memory workspace = bench.pool().take(workspace_bytes);
   bench.device().fill(workspace.data(), 0, workspace.bytes(), stream);
   Arguments arguments{.plan = prepared->plan->handle(), .host_memory = values->data()};
-  arguments.w() = weights_argument(weights, prepared->w.matrix(), bench.device());
-  arguments.c() = {.struct_size = sizeof(thinmm_call),
-                   .x = x.matrix().data(),
-                   .m = kM,
-                   .ldx = kK,
-                   .y = y.matrix().data(),
-                   .ldy = kN,
-                   .rows = kN,
-                   .workspace = workspace.data(),
-                   .workspace_bytes = workspace.bytes()};
+  const auto operation = operation_of(weights);
+  arguments.w() = operation->stage_plan(prepared->w.matrix().placed(), bench.device().plan_flags());
+  arguments.c() = operation->stage_call({.m = kM}, {x.matrix().placed(), y.matrix().placed(), {}, workspace.span()});
   trial.spoil(arguments);
 
   bench.device().take_pending_error();
@@ -170,7 +163,7 @@ Outcome run_trial(Bench& bench, const Trial& trial) {
   const std::string pending = bench.device().take_pending_error();
   bench.device().sync();
   if (trial.word == nullptr) {
-    require_ok(bench.candidate(), status, "the library");
+    require_ok(bench.candidate(), status, "the candidate");
   } else {
     require_refusal(bench.candidate(), status, trial.word);
     if (!y.intact(bench.pool(), stream)) throw CaseFailure("guard", "the refused call changed y");

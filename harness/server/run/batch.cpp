@@ -37,7 +37,7 @@ class MemoryTraffic {
 
 // All are fed first, so that the calls follow each other with nothing between them.
 void run_round(const Lane& lane, std::int64_t round) {
-  const auto late = [](const Series& series) { return series.call->problem().call().late_x; };
+  const auto late = [](const Series& series) { return series.call->problem().call.late_x; };
   for (const Series& series : lane) {
     if (round < series.runs && !late(series)) series.call->feed();
   }

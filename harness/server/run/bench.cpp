@@ -3,24 +3,13 @@
 #include <charconv>
 
 #include "harness/server/device/turn.hpp"
+#include "harness/server/run/route_samples.hpp"
 #include "support/input_error.hpp"
 #include "thinmm/ext.h"
 
 namespace thinmm::harness {
 
 using reference::Weights;
-
-thinmm_weights weights_argument(const Weights& weights, const GuardedMatrix& w, const Device& device) {
-  const auto flag = [](bool set, thinmm_flags bit) { return set ? static_cast<std::uint32_t>(bit) : 0U; };
-  return {.struct_size = sizeof(thinmm_weights),
-          .flags = flag(device.is_host(), THINMM_HOST) | flag(weights.compact, THINMM_COMPACT) |
-                   flag(weights.batch_invariant, THINMM_BATCH_INVARIANT) | flag(weights.y_f32, THINMM_Y_F32),
-          .data = w.data(),
-          .n = weights.n,
-          .k = weights.k,
-          .ld = w.pitch(),
-          .dtype = weights.dtype == reference::Dtype::kBf16 ? THINMM_BF16 : THINMM_F32};
-}
 
 Bench::Bench(Device& device, Candidate& candidate, DataCache& data, reference::Workload workload)
     : candidate_(&candidate), data_(&data), workload_(std::move(workload)), pool_(device) {
@@ -32,8 +21,8 @@ std::shared_ptr<PreparedPlan> Bench::prepare(const Weights& weights, Stream& str
   prepared->w = SealedMatrix(pool_, {weights.n, weights.k, weights.dtype}, weights.layout,
                              data_->weights(weights)->data(), stream);
   const GuardedMatrix& w = prepared->w.matrix();
-  prepared->plan =
-      std::move(candidate_->prepare({{weights.layer, weights_argument(weights, w, device())}}, stream.handle()).at(0));
+  const auto arguments = operation_of(weights)->stage_plan(w.placed(), device().plan_flags());
+  prepared->plan = std::move(candidate_->prepare({{weights.layer, arguments}}, stream.handle()).at(0));
   if (weights.compact) {
     // From another stream: prepare has promised to be done with the source.
     device().fill(w.whole().data(), kAroundInput, w.whole().bytes(), side_stream());
@@ -57,6 +46,10 @@ std::vector<std::string> Bench::routes(const Plan& plan) const {
   auto* const name = THINMM_SYMBOL(*candidate_, thinmm_route_name);
   names.resize(THINMM_SYMBOL(*candidate_, thinmm_route_count)(plan.handle()));
   for (std::size_t i = 0; i < names.size(); ++i) names[i] = name(plan.handle(), i);
+  auto* const force = THINMM_SYMBOL(*candidate_, thinmm_force_route);
+  names =
+      sample_routes(names, [&](const std::string& route) { return force(plan.handle(), route.c_str()) == THINMM_OK; });
+  force(plan.handle(), nullptr);
   return names;
 }
 
@@ -76,7 +69,7 @@ void Bench::force_route(const Plan& plan, const std::string& route) const {
   }
 }
 
-std::string Bench::route_of(const Plan& plan, const thinmm_call& call) const {
+std::string Bench::route_of(const Plan& plan, const reference::CallArguments& call) const {
   if (!candidate_->traits().ours || call.m == 0) return {};
   thinmm_route_choice choice{.struct_size = sizeof(thinmm_route_choice)};
   if (THINMM_SYMBOL(*candidate_, thinmm_explain_route)(plan.handle(), &call, &choice) != THINMM_OK) return {};

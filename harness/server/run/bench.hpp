@@ -40,7 +40,7 @@ class Bench {
   [[nodiscard]] std::vector<std::string> routes(const Plan& plan) const;
   // As Weights::route says. Throws support::InputError for a name that the plan does not list.
   void force_route(const Plan& plan, const std::string& route) const;
-  [[nodiscard]] std::string route_of(const Plan& plan, const thinmm_call& call) const;
+  [[nodiscard]] std::string route_of(const Plan& plan, const reference::CallArguments& call) const;
 
  private:
   using PlanKey = std::pair<reference::Weights, int>;
@@ -52,8 +52,5 @@ class Bench {
   std::array<std::unique_ptr<Stream>, reference::kMaxStreams + 1> streams_;
   Lru<PlanKey, PreparedPlan> plans_{std::size_t{1} << 30U};
 };
-
-// The argument of thinmm_prepare for weights that lie in `w`.
-thinmm_weights weights_argument(const reference::Weights& weights, const GuardedMatrix& w, const Device& device);
 
 }  // namespace thinmm::harness

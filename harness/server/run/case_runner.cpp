@@ -165,7 +165,7 @@ class CaseRunner {
   }
 
   // With the rows of all the case's steps that use it, which costs one pass over W instead of several.
-  std::shared_ptr<reference::RowPool> pool_for(const Step& step) {
+  std::shared_ptr<reference::Pool> pool_for(const Step& step) {
     std::int64_t rows = 0;
     for (const Step& other : test_->steps) {
       if (other.plan != step.plan || other.call.family != step.call.family || other.call.seed != step.call.seed)
@@ -183,11 +183,13 @@ class CaseRunner {
     const Weights& w = weights(step.plan);
     Memory workspace = workspace_for(*prepared->plan, step.stream);
     return std::make_shared<StagedCall>(
-        *bench_, StagedCall::Setup{.plan = std::move(prepared),
-                                   .problem = {pool_for(step), step.call, w.y_dtype(), std::min(runs, kMaxVariants)},
-                                   .workspace = std::move(workspace),
-                                   .stream = &bench_->stream(step.stream),
-                                   .level = test_->level});
+        *bench_,
+        StagedCall::Setup{.plan = std::move(prepared),
+                          .operation = operation_of(w),
+                          .problem = pool_for(step)->pose(step.call, w.y_dtype(), std::min(runs, kMaxVariants)),
+                          .workspace = std::move(workspace),
+                          .stream = &bench_->stream(step.stream),
+                          .level = test_->level});
   }
 
   void capture(const Step& step) {
@@ -224,11 +226,11 @@ class CaseRunner {
     std::optional<Harvest> harvest = call.harvest();
     if (!harvest) {
       if (const std::optional<Refusal>& refusal = call.refusal())
-        call_refused(*refusal, series.plan, call.problem().call());
+        call_refused(*refusal, series.plan, call.problem().call);
       return;
     }
     verdict_.calls.push_back({.plan = series.plan,
-                              .m = call.problem().call().m,
+                              .m = call.problem().call.m,
                               .repeats = series.runs,
                               .route = call.route(),
                               .errors = harvest->judgement.errors,

@@ -1,7 +1,5 @@
 #include "harness/server/run/data_cache.hpp"
 
-#include "reference/data.hpp"
-
 namespace thinmm::harness {
 namespace {
 
@@ -23,16 +21,15 @@ Weights values_of(const Weights& weights) {
 std::shared_ptr<const reference::Matrix> DataCache::weights(const Weights& weights) {
   const auto bytes = static_cast<std::size_t>(weights.n * weights.k * size_of(weights.dtype));
   return weights_.get(values_of(weights), bytes,
-                      [&] { return std::make_shared<const reference::Matrix>(make_weights(weights)); });
+                      [&] { return std::make_shared<const reference::Matrix>(operation_of(weights)->weights()); });
 }
 
-std::shared_ptr<reference::RowPool> DataCache::pool(const Weights& weights, reference::XFamily family,
-                                                    std::uint64_t seed) {
+std::shared_ptr<reference::Pool> DataCache::pool(const Weights& weights, reference::XFamily family,
+                                                 std::uint64_t seed) {
   const auto bytes = static_cast<std::size_t>(reference::kPoolRows * ((16 * weights.n) + (2 * weights.k)));
   auto& pools = family == reference::XFamily::kIdentity ? identity_pools_ : pools_;
-  return pools.get({values_of(weights), family, seed}, bytes, [&] {
-    return std::make_shared<reference::RowPool>(values_of(weights), this->weights(weights), family, seed);
-  });
+  return pools.get({values_of(weights), family, seed}, bytes,
+                   [&] { return operation_of(values_of(weights))->pool(this->weights(weights), family, seed); });
 }
 
 }  // namespace thinmm::harness

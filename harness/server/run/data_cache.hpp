@@ -1,19 +1,19 @@
-// Keeps generated weights and their FP64 products between requests, up to a limit on memory.
+// Keeps generated weights and their FP64 results between requests, up to a limit on memory.
 #pragma once
 
 #include <cstdint>
 #include <memory>
 
 #include "harness/server/run/lru.hpp"
-#include "reference/row_pool.hpp"
+#include "reference/operation.hpp"
 
 namespace thinmm::harness {
 
 class DataCache {
  public:
   std::shared_ptr<const reference::Matrix> weights(const reference::Weights& weights);
-  std::shared_ptr<reference::RowPool> pool(const reference::Weights& weights, reference::XFamily family,
-                                           std::uint64_t seed);
+  std::shared_ptr<reference::Pool> pool(const reference::Weights& weights, reference::XFamily family,
+                                        std::uint64_t seed);
 
  private:
   struct PoolKey {
@@ -27,9 +27,9 @@ class DataCache {
   static constexpr std::size_t kBytes = std::size_t{1} << 30U;
 
   Lru<reference::Weights, const reference::Matrix> weights_{kBytes};
-  Lru<PoolKey, reference::RowPool> pools_{kBytes};
+  Lru<PoolKey, reference::Pool> pools_{kBytes};
   // There is one for every 256 columns, cheap and used once: they must not evict the others.
-  Lru<PoolKey, reference::RowPool> identity_pools_{kBytes / 16};
+  Lru<PoolKey, reference::Pool> identity_pools_{kBytes / 16};
 };
 
 }  // namespace thinmm::harness

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "harness/server/device/device.hpp"
-#include "reference/case.hpp"
+#include "reference/operation.hpp"
 
 namespace thinmm::harness {
 
@@ -45,6 +45,7 @@ class GuardedMatrix {
 
   [[nodiscard]] std::byte* data() const { return data_; }
   [[nodiscard]] std::int64_t pitch() const { return pitch_; }
+  [[nodiscard]] reference::Placed placed() const { return {data_, pitch_}; }
   // The elements, the gaps between rows and the guard bands.
   [[nodiscard]] const Memory& whole() const { return whole_; }
 

@@ -8,9 +8,9 @@ namespace thinmm::harness {
 
 void SameBits::compare_and_remember(const reference::Weights& weights, const reference::Problem& problem,
                                     const Harvest& harvest) {
-  const reference::Call& call = problem.call();
+  const reference::Call& call = problem.call;
   for (std::int64_t i = 0; i < call.m; ++i) {
-    const auto [pool_row, scale] = problem.origin(i + harvest.variant);
+    const auto [pool_row, scale] = problem.origins[static_cast<std::size_t>(i + harvest.variant)];
     // Scaling is not exact where products underflow, nor where x is scaled and the bias is not.
     int kept_scale = call.bias ? scale - call.scale : 0;
     if (weights.family == reference::WeightFamily::kTiny || call.family == reference::XFamily::kTiny)

@@ -23,32 +23,23 @@ const T* row_of(const Memory& matrix, std::int64_t row, std::int64_t cols) {
 }  // namespace
 
 StagedCall::StagedCall(Bench& bench, Setup setup) : bench_(&bench), setup_(std::move(setup)) {
-  const reference::Call& call = problem().call();
-  const reference::Dtype dtype = problem().y_dtype();
-  const std::int64_t cols = problem().cols();
+  const reference::Call& call = problem().call;
+  const reference::Dtype dtype = problem().y_dtype;
+  const std::int64_t cols = problem().cols;
   FencedPool& pool = bench.pool();
-  x_ = GuardedMatrix(pool, {call.m, problem().x().cols()}, call.x, kAroundInput, stream());
+  x_ = GuardedMatrix(pool, {call.m, problem().x.cols()}, call.x, kAroundInput, stream());
   if (!bench.candidate().traits().owns_output)
     y_ = GuardedMatrix(pool, {call.m, cols, dtype}, call.y, kUnwritten, stream());
-  if (call.bias) {
+  if (const Matrix& side = problem().side; side.bytes() > 0) {
     const reference::Layout layout{.offset = call.y.offset, .at_page_end = call.y.at_page_end};
-    bias_ = SealedMatrix(pool, {1, cols, dtype}, layout, problem().bias().data(), stream());
-    if (call.late_x) late_bias_ = pool.upload(problem().bias().data(), problem().bias().bytes(), stream());
+    side_ = SealedMatrix(pool, {side.rows(), side.cols(), side.dtype()}, layout, side.data(), stream());
+    if (call.late_x) late_side_ = pool.upload(side.data(), side.bytes(), stream());
   }
-  variants_ = pool.upload(problem().x().data(), problem().x().bytes(), stream());
+  variants_ = pool.upload(problem().x.data(), problem().x.bytes(), stream());
   snapshot_ = pool.take(static_cast<std::size_t>(call.m * cols * size_of(dtype)));
   log_ = pool.take(sizeof(Log));
-  arguments_ = {.struct_size = sizeof(thinmm_call),
-                .x = x_.data(),
-                .m = call.m,
-                .ldx = x_.pitch(),
-                .y = y_.data(),
-                .ldy = y_.pitch(),
-                .first_row = call.first_row,
-                .rows = cols,
-                .bias = bias_.matrix().data(),
-                .workspace = setup_.workspace.data(),
-                .workspace_bytes = setup_.workspace.bytes()};
+  arguments_ =
+      setup_.operation->stage_call(call, {x_.placed(), y_.placed(), side_.matrix().placed(), setup_.workspace.span()});
   output_ = {.data = y_.data(), .row_stride = y_.pitch()};
 }
 
@@ -72,28 +63,28 @@ void StagedCall::begin(std::int64_t runs) {
 }
 
 std::uint32_t StagedCall::y_before_bits() const {
-  const std::optional<float> value = problem().call().y_before;
-  return value ? std::bit_cast<std::uint32_t>(round_to(problem().y_dtype(), *value)) : kUnwrittenBits;
+  const std::optional<float> value = problem().call.y_before;
+  return value ? std::bit_cast<std::uint32_t>(round_to(problem().y_dtype, *value)) : kUnwrittenBits;
 }
 
 void StagedCall::take_turn(bool feeds) {
-  const std::int64_t k = problem().x().cols();
-  const std::int64_t cols = problem().cols();
-  Turn turn{.m = arguments_.m,
+  const std::int64_t k = problem().x.cols();
+  const std::int64_t cols = problem().cols;
+  Turn turn{.m = problem().call.m,
             .log = &device_log()->turns,
-            .early = uncollected_ && problem().call().early_consumer,
+            .early = uncollected_ && problem().call.early_consumer,
             .x = reinterpret_cast<std::uint16_t*>(x_.data()),
             .k = k,
             .ldx = x_.pitch(),
             .y = output_.data,
-            .y_is_f32 = problem().y_dtype() == reference::Dtype::kF32,
+            .y_is_f32 = problem().y_dtype == reference::Dtype::kF32,
             .cols = cols,
             .row_stride = output_.row_stride,
             .col_stride = output_.col_stride,
             .next_y = feeds ? y_before_bits() : kUnwrittenBits};
-  if (feeds) turn.next_x = row_of<std::uint16_t>(variants_, runs_ % problem().variants(), k);
+  if (feeds) turn.next_x = row_of<std::uint16_t>(variants_, runs_ % problem().variants, k);
   if (uncollected_) {
-    const std::int64_t variant = (runs_ - 1) % problem().variants();
+    const std::int64_t variant = (runs_ - 1) % problem().variants;
     turn.last_x = row_of<std::uint16_t>(variants_, variant, k);
     turn.run = static_cast<std::uint64_t>(runs_ - 1);
     turn.snapshot = snapshot_.data();
@@ -104,18 +95,18 @@ void StagedCall::take_turn(bool feeds) {
   }
   uncollected_ = false;
   if (turn.m == 0) return;
-  if (feeds && problem().call().late_x) delay_inputs(turn);
+  if (feeds && problem().call.late_x) delay_inputs(turn);
   bench_->device().run_turn(turn, stream());
 }
 
 // x is NaN already.
 void StagedCall::delay_inputs(Turn& turn) {
   turn.delay_microseconds = kLateMicroseconds;
-  if (!problem().call().bias) return;
-  turn.bias = reinterpret_cast<std::uint16_t*>(bias_.matrix().data());
-  turn.next_bias = reinterpret_cast<const std::uint16_t*>(late_bias_.data());
-  turn.bias_words = static_cast<std::int64_t>(problem().bias().bytes() / 2);
-  bench_->device().fill(turn.bias, kAroundInput, problem().bias().bytes(), stream());
+  if (problem().side.bytes() == 0) return;
+  turn.side = reinterpret_cast<std::uint16_t*>(side_.matrix().data());
+  turn.next_side = reinterpret_cast<const std::uint16_t*>(late_side_.data());
+  turn.side_words = static_cast<std::int64_t>(problem().side.bytes() / 2);
+  bench_->device().fill(turn.side, kAroundInput, problem().side.bytes(), stream());
 }
 
 void StagedCall::feed() {
@@ -145,12 +136,12 @@ void StagedCall::require_no_stray_writes(const Log& log) const {
   if (log.stray_in_y != kNone) throw CaseFailure("guard", "the call wrote outside y, " + y_.locate(log.stray_in_y));
   if (log.stray_in_x != kNone) throw CaseFailure("guard", "the call wrote beside x, " + x_.locate(log.stray_in_x));
   if (log.turns.changed_x != kNone) {
-    const auto k = static_cast<std::uint64_t>(problem().x().cols());
+    const auto k = static_cast<std::uint64_t>(problem().x.cols());
     throw CaseFailure("input", fmt::format("the call changed x, at row {}, column {}", log.turns.changed_x / k,
                                            log.turns.changed_x % k));
   }
-  if (!bias_.intact(bench_->pool(), stream()))
-    throw CaseFailure("input", "the call changed the bias, or wrote beside it");
+  if (!side_.intact(bench_->pool(), stream()))
+    throw CaseFailure("input", fmt::format("the call changed {}, or wrote beside it", problem().side_name));
 }
 
 void StagedCall::require_untouched(const Matrix& y) const {
@@ -178,7 +169,7 @@ std::optional<Harvest> StagedCall::harvest() {
   device.find_other(x_.whole().data(), kAroundInput, x_.whole().bytes(), &device_log()->stray_in_x, stream());
   device.find_other(y_.whole().data(), kUnwritten, y_.whole().bytes(), &device_log()->stray_in_y, stream());
   Log log;
-  Harvest harvest{.y = Matrix(arguments_.m, problem().cols(), problem().y_dtype())};
+  Harvest harvest{.y = Matrix(problem().call.m, problem().cols, problem().y_dtype)};
   device.copy(&log, log_.data(), sizeof log, stream());
   device.copy(harvest.y.data(), snapshot_.data(), harvest.y.bytes(), stream());
   stream().sync();
@@ -190,7 +181,7 @@ std::optional<Harvest> StagedCall::harvest() {
     return std::nullopt;
   }
   route_ = bench_->route_of(*setup_.plan->plan, arguments_);
-  harvest.variant = (any_wrong ? static_cast<std::int64_t>(log.turns.first_wrong) : runs_ - 1) % problem().variants();
+  harvest.variant = (any_wrong ? static_cast<std::int64_t>(log.turns.first_wrong) : runs_ - 1) % problem().variants;
   harvest.judgement = judge(problem(), harvest.y, setup_.level, harvest.variant);
   std::optional<reference::Violation>& violation = harvest.judgement.violation;
   if (any_wrong && !violation) violation = {"element", "the device found an element outside its interval"};

@@ -32,7 +32,8 @@ class StagedCall {
  public:
   struct Setup {
     std::shared_ptr<PreparedPlan> plan;
-    reference::Problem problem;
+    std::unique_ptr<const reference::Operation> operation;
+    std::unique_ptr<const reference::Problem> problem;
     Memory workspace;
     Stream* stream = nullptr;
     reference::Level level = reference::Level::kStrict;
@@ -58,7 +59,7 @@ class StagedCall {
   std::string likely_cause(const Harvest& wrong);
 
   [[nodiscard]] const std::optional<Refusal>& refusal() const { return refusal_; }
-  [[nodiscard]] const reference::Problem& problem() const { return setup_.problem; }
+  [[nodiscard]] const reference::Problem& problem() const { return *setup_.problem; }
   [[nodiscard]] const std::string& route() const { return route_; }
   [[nodiscard]] Stream& stream() const { return *setup_.stream; }
 
@@ -82,14 +83,14 @@ class StagedCall {
   Setup setup_;
   GuardedMatrix x_;
   GuardedMatrix y_;
-  SealedMatrix bias_;
-  Memory late_bias_;
+  SealedMatrix side_;
+  Memory late_side_;
   Memory variants_;
   Memory snapshot_;
   Memory low_;
   Memory high_;
   Memory log_;
-  thinmm_call arguments_{};
+  reference::CallArguments arguments_{};
   std::string route_;
   Output output_;
   std::unique_ptr<Graph> graph_;

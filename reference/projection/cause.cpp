@@ -1,5 +1,3 @@
-#include "reference/cause.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -9,11 +7,11 @@
 #include <limits>
 
 #include "reference/bounds.hpp"
+#include "reference/projection/problem.hpp"
 
-namespace thinmm::reference {
+namespace thinmm::reference::projection {
 namespace {
 
-constexpr std::size_t kSampleSize = 32;
 constexpr std::size_t kFewestTelling = 4;  // fewer elements may fit a fault by chance
 
 float unchanged(float value) { return value; }
@@ -26,7 +24,7 @@ float truncated(double value) {
 
 class Evidence {
  public:
-  Evidence(const Problem& problem, std::int64_t variant, const std::vector<WrongElement>& sample)
+  Evidence(const ProjectionProblem& problem, std::int64_t variant, const std::vector<WrongElement>& sample)
       : problem_(problem), variant_(variant), sample_(sample) {}
 
   // Weights or x that are changed one by one.
@@ -39,7 +37,7 @@ class Evidence {
   }
 
   [[nodiscard]] std::string last_rounding() const {
-    if (problem_.y_dtype() == Dtype::kF32) {
+    if (problem_.y_dtype == Dtype::kF32) {
       const auto narrowed = [](const WrongElement& element) { return element.got == as_bf16(element.value); };
       if (explains(narrowed)) return "an FP32 result that passed through BF16";
       return {};
@@ -57,7 +55,7 @@ class Evidence {
   }
 
   [[nodiscard]] std::string misplaced_bias() const {
-    if (!problem_.call().bias) return {};
+    if (!problem_.call.bias) return {};
     const auto fits = [&](const std::function<double(double sum, double bias)>& add) {
       return explains([&](const WrongElement& e) { return gives(e, add(e.value - bias(e), bias(e))); });
     };
@@ -86,7 +84,7 @@ class Evidence {
       return fmt::format("a dropped tail: the sums stop after {} of {} terms", cut, k());
     }
     // That data is made so that a rounded partial sum loses one whole term.
-    if (problem_.call().family == XFamily::kCancellation) return {};
+    if (problem_.call.family == XFamily::kCancellation) return {};
     if (const std::int64_t gap = roundest_fit(fit_gap); gap >= 0)
       return fmt::format("the term at k = {} is left out", gap);
     return {};
@@ -101,17 +99,15 @@ class Evidence {
   }
 
  private:
-  [[nodiscard]] std::int64_t k() const { return problem_.x().cols(); }
-  [[nodiscard]] float x(const WrongElement& e, std::int64_t i) const { return problem_.x().at(e.row + variant_, i); }
+  [[nodiscard]] std::int64_t k() const { return problem_.x.cols(); }
+  [[nodiscard]] float x(const WrongElement& e, std::int64_t i) const { return problem_.x.at(e.row + variant_, i); }
   [[nodiscard]] float w(const WrongElement& e, std::int64_t i) const {
-    return problem_.w().at(problem_.call().first_row + e.col, i);
+    return problem_.pool->w().at(problem_.call.first_row + e.col, i);
   }
-  [[nodiscard]] double bias(const WrongElement& e) const {
-    return problem_.call().bias ? problem_.bias().at(0, e.col) : 0;
-  }
+  [[nodiscard]] double bias(const WrongElement& e) const { return problem_.call.bias ? problem_.side.at(0, e.col) : 0; }
 
   [[nodiscard]] bool gives(const WrongElement& element, double sum) const {
-    return within(problem_.y_dtype(), element.got, sum, element.slack);
+    return within(problem_.y_dtype, element.got, sum, element.slack);
   }
 
   // Not all: a sum close to a tie may have been rounded the other way.
@@ -129,41 +125,29 @@ class Evidence {
     return enough(fitting[best]) ? static_cast<std::int64_t>(best) : -1;
   }
 
-  const Problem& problem_;
+  const ProjectionProblem& problem_;
   std::int64_t variant_;
   const std::vector<WrongElement>& sample_;
 };
 
 }  // namespace
 
-void CauseFinder::add(const WrongElement& element) {
-  rows_ += element.row != last_row_ ? 1 : 0;
-  last_row_ = element.row;
-  single_product_wrong_ = single_product_wrong_ || element.terms == 1;
-  const auto slot = static_cast<std::size_t>(random_.between(0, elements_++));
-  if (sample_.size() < kSampleSize) {
-    sample_.push_back(element);
-  } else if (slot < kSampleSize) {
-    sample_[slot] = element;
-  }
-}
-
-std::string CauseFinder::likely_cause() const {
-  if (sample_.empty()) return {};
-  const Evidence evidence(*problem_, variant_, sample_);
+std::string ProjectionProblem::likely_cause(const WrongElements& wrong, std::int64_t variant) const {
+  if (wrong.sample.empty()) return {};
+  const Evidence evidence(*this, variant, wrong.sample);
   // These fit nothing by chance, as they need a subnormal input.
   if (evidence.fits_inputs(unchanged, flushed))
     return "subnormal weights were flushed to zero, as --use_fast_math does";
   if (evidence.fits_inputs(flushed, unchanged)) return "subnormals in x were flushed to zero, as --use_fast_math does";
-  if (sample_.size() < kFewestTelling) return {};
-  const bool whole_rows = 10 * elements_ >= 9 * rows_ * problem_->cols();
+  if (wrong.sample.size() < kFewestTelling) return {};
+  const bool whole_rows = 10 * wrong.count >= 9 * wrong.rows * cols;
   for (std::string cause : {evidence.last_rounding(), evidence.misplaced_bias(), evidence.dropped_terms(whole_rows)}) {
     if (!cause.empty()) return cause;
   }
   if (evidence.fits_inputs(unchanged, [](float w) { return as_bf16(w); })) return "FP32 weights are rounded to BF16";
   if (!evidence.errors_are_of_bf16_size()) return {};
-  if (single_product_wrong_) return "the weights lose bits: even a single product is a little off";
-  return problem_->on_integers() ? "partial sums kept in BF16" : "partial sums kept in BF16, or inputs that lose bits";
+  if (wrong.has_single_term) return "the weights lose bits: even a single product is a little off";
+  return on_integers() ? "partial sums kept in BF16" : "partial sums kept in BF16, or inputs that lose bits";
 }
 
-}  // namespace thinmm::reference
+}  // namespace thinmm::reference::projection

@@ -1,16 +1,15 @@
-// Rows of x and their FP64 products with one weight matrix. Rows are independent, so one pool serves every m.
+// Rows of x and their FP64 products with one weight matrix.
 #pragma once
 
 #include <cstdint>
 #include <memory>
 #include <vector>
 
-#include "reference/case.hpp"
-#include "reference/matrix.hpp"
+#include "reference/operation.hpp"
 
-namespace thinmm::reference {
+namespace thinmm::reference::projection {
 
-class RowPool {
+class RowPool final : public Pool, public std::enable_shared_from_this<RowPool> {
  public:
   struct Row {
     std::vector<double> sums;   // for each row of W, the sum of x[i] * w[i]
@@ -18,25 +17,23 @@ class RowPool {
     std::int64_t terms = 0;     // the elements of x that are not zero
   };
 
-  // w is make_weights(weights).
   RowPool(Weights weights, std::shared_ptr<const Matrix> w, XFamily family, std::uint64_t seed);
 
-  // Computes the first `count` rows, if it has not yet. All 256 of an 8192 x 4096 layer take one CPU second.
-  void compute(std::int64_t count);
+  // All 256 rows of an 8192 x 4096 layer take one CPU second.
+  void compute(std::int64_t count) override;
+  std::unique_ptr<const Problem> pose(const Call& call, Dtype y_dtype, std::int64_t variants) override;
 
   [[nodiscard]] const Row& row(std::int64_t index) const { return rows_.at(static_cast<std::size_t>(index)); }
-  [[nodiscard]] const Matrix& x() const { return x_; }  // the rows computed so far
   [[nodiscard]] const Matrix& w() const { return *w_; }
   [[nodiscard]] const Weights& weights() const { return weights_; }
-  [[nodiscard]] XFamily family() const { return family_; }
 
  private:
   Weights weights_;
   std::shared_ptr<const Matrix> w_;
   XFamily family_;
   std::uint64_t seed_;
-  Matrix x_;
+  Matrix x_;  // the rows computed so far
   std::vector<Row> rows_;
 };
 
-}  // namespace thinmm::reference
+}  // namespace thinmm::reference::projection

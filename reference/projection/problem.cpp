@@ -1,4 +1,4 @@
-#include "reference/problem.hpp"
+#include "reference/projection/problem.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +7,7 @@
 #include "reference/random.hpp"
 #include "support/parallel.hpp"
 
-namespace thinmm::reference {
+namespace thinmm::reference::projection {
 namespace {
 
 constexpr double kRoundoff = 0x1p-24;      // of FP32
@@ -48,54 +48,61 @@ Matrix gather_x(const Matrix& pool_x, const std::vector<Problem::Origin>& origin
 
 }  // namespace
 
-Problem::Problem(std::shared_ptr<RowPool> pool, const Call& call, Dtype y_dtype, std::int64_t variants)
-    : pool_(std::move(pool)),
-      call_(call),
-      y_dtype_(y_dtype),
-      variants_(variants),
-      origins_(origins_of(call, call.m == 0 ? 0 : call.m + variants - 1)) {
+std::unique_ptr<const Problem> RowPool::pose(const Call& call, Dtype y_dtype, std::int64_t variants) {
+  auto problem = std::make_unique<ProjectionProblem>();
+  problem->pool = shared_from_this();
+  problem->call = call;
+  problem->variants = variants;
+  problem->origins = origins_of(call, call.m == 0 ? 0 : call.m + variants - 1);
   std::int64_t needed = 0;
-  for (const Origin& origin : origins_) needed = std::max(needed, origin.pool_row + 1);
-  pool_->compute(needed);
-  x_ = gather_x(pool_->x(), origins_);
-  if (!call.bias) return;
-  bias_ = Matrix(1, cols(), y_dtype);
-  for (std::int64_t j = 0; j < cols(); ++j) {
-    const float value = bias_value(pool_->weights(), call.first_row + j);
-    bias_.set(0, j, std::ldexp(call.full_bias ? value : round_to(Dtype::kBf16, value), call.scale));
+  for (const Problem::Origin& origin : problem->origins) needed = std::max(needed, origin.pool_row + 1);
+  compute(needed);
+  problem->x = gather_x(x_, problem->origins);
+  problem->cols = call.rows_of(weights_.n);
+  problem->y_dtype = y_dtype;
+  problem->limits = limits_of(y_dtype, weights_.k);
+  if (!call.bias) return problem;
+  problem->side_name = "the bias";
+  problem->side = Matrix(1, problem->cols, y_dtype);
+  for (std::int64_t j = 0; j < problem->cols; ++j) {
+    const float value = bias_value(weights_, call.first_row + j);
+    problem->side.set(0, j, std::ldexp(call.full_bias ? value : round_to(Dtype::kBf16, value), call.scale));
   }
+  return problem;
 }
 
-bool Problem::on_integers() const { return holds_integers(pool_->weights().family) && holds_integers(pool_->family()); }
+bool ProjectionProblem::on_integers() const {
+  return holds_integers(pool->weights().family) && holds_integers(call.family);
+}
 
-void Problem::expect(std::int64_t row, ExpectedRow& expected) const {
-  const auto [pool_row, scale] = origin(row);
-  const RowPool::Row& product = pool_->row(pool_row);
-  const Weights& weights = pool_->weights();
-  const auto terms = static_cast<double>(product.terms + (call_.bias ? 1 : 0));
+void ProjectionProblem::expect(std::int64_t row, ExpectedRow& expected) const {
+  const auto [pool_row, scale] = origins[static_cast<std::size_t>(row)];
+  const RowPool::Row& product = pool->row(pool_row);
+  const Weights& weights = pool->weights();
+  const auto terms = static_cast<double>(product.terms + (call.bias ? 1 : 0));
   const double factor = std::ldexp(1.0, scale);
 
   const double summation = ((terms / 2) + 64) * kRoundoff;
   const double storage =
       weights.dtype == Dtype::kF32 ? kWeightError * std::min(std::sqrt(terms), kWeightErrorSigmas) : 0;
   // The terms' magnitudes sum to at most sqrt(terms) * norm, and each is a multiple of 2^call.scale.
-  const double exact_below = on_integers() ? std::ldexp(kExactLimit, call_.scale) / std::sqrt(std::max(terms, 1.0)) : 0;
+  const double exact_below = on_integers() ? std::ldexp(kExactLimit, call.scale) / std::sqrt(std::max(terms, 1.0)) : 0;
   // One product of two BF16 values has 16 bits.
   const bool one_product = terms == 1 && weights.dtype == Dtype::kBf16;
 
-  const auto count = static_cast<std::size_t>(cols());
+  const auto count = static_cast<std::size_t>(cols);
   expected.values.resize(count);
   expected.norms.resize(count);
   expected.slacks.resize(count);
   expected.underflow = 2 * terms * kLeastNormal;
   expected.terms = static_cast<std::int64_t>(terms);
-  expected.probe = !call_.bias && is_probe_row(pool_->family(), pool_row);
-  const auto first = static_cast<std::size_t>(call_.first_row);
+  expected.probe = !call.bias && is_probe_row(call.family, pool_row);
+  const auto first = static_cast<std::size_t>(call.first_row);
   for (std::size_t j = 0; j < count; ++j) {
     double value = product.sums[first + j] * factor;
     double norm = product.norms[first + j] * factor;
-    if (call_.bias) {
-      const double bias = bias_.at(0, static_cast<std::int64_t>(j));
+    if (call.bias) {
+      const double bias = side.at(0, static_cast<std::int64_t>(j));
       value += bias;
       norm = std::sqrt((norm * norm) + (bias * bias));
     }
@@ -106,4 +113,4 @@ void Problem::expect(std::int64_t row, ExpectedRow& expected) const {
   }
 }
 
-}  // namespace thinmm::reference
+}  // namespace thinmm::reference::projection

@@ -6,7 +6,7 @@
 
 #include "reference/matrix.hpp"
 
-namespace thinmm::reference {
+namespace thinmm::reference::projection {
 
 // A row of x, and where its results go: one for each row of W.
 struct ProductRow {
@@ -17,4 +17,4 @@ struct ProductRow {
 
 void multiply(const Matrix& x, const Matrix& w, std::span<const ProductRow> rows);
 
-}  // namespace thinmm::reference
+}  // namespace thinmm::reference::projection

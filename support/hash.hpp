@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace thinmm::perf {
+namespace thinmm::support {
 
 // Two rounds of the SplitMix64 finaliser, so that neighbouring seeds give unrelated streams.
 constexpr std::uint64_t hash(std::uint64_t seed, std::uint64_t index) {
@@ -19,4 +19,4 @@ constexpr std::uint64_t hash(std::uint64_t seed, std::uint64_t index) {
 // Uniform, and never 0 or 1.
 constexpr double unit_interval(std::uint64_t bits) { return (static_cast<double>(bits >> 12U) + 0.5) * 0x1p-52; }
 
-}  // namespace thinmm::perf
+}  // namespace thinmm::support

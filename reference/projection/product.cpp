@@ -1,4 +1,4 @@
-#include "reference/product.hpp"
+#include "reference/projection/product.hpp"
 
 #include <Eigen/Core>
 #include <algorithm>
@@ -7,7 +7,7 @@
 #include "support/input_error.hpp"
 #include "support/parallel.hpp"
 
-namespace thinmm::reference {
+namespace thinmm::reference::projection {
 namespace {
 
 // W is widened this many rows at a time, so that its FP64 copy never exists whole.
@@ -61,4 +61,4 @@ void multiply(const Matrix& x, const Matrix& w, std::span<const ProductRow> rows
   });
 }
 
-}  // namespace thinmm::reference
+}  // namespace thinmm::reference::projection

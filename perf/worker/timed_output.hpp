@@ -1,49 +1,26 @@
-// Verifies every timed output without a reference product that a kernel could find in memory (Freivalds' check).
-// For a vector r of random signs, y r must equal x (W^T r), and the square of the difference is on average the
-// squared error of that row of y. The functions here are constexpr so that the device runs them too.
+// Verifies every timed output against its operation's sketch and limits. The functions here are constexpr so that the
+// device runs them too.
 #pragma once
 
-#include <array>
-#include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <vector>
 
 #include "perf/sampling/sampler.hpp"
-#include "perf/statistics/hash.hpp"
-#include "reference/matrix.hpp"
+#include "reference/problem.hpp"
+#include "reference/projection/sketch.hpp"
 
 namespace thinmm::perf {
 
-inline constexpr std::size_t kSignVectors = 4;
-
-// W^T r at one column of W, for each r.
-struct alignas(16) SketchColumn {
-  std::array<float, kSignVectors> sums;
-};
-
-struct Sketch {
-  std::vector<SketchColumn> columns;
-  double gain = 0;  // the squared norm of a row of y over that of its row of x, on average
-};
-
-// Of the first `rows` rows of weights.
-Sketch make_sketch(const reference::Matrix& weights, std::int64_t rows, std::uint64_t sign_seed);
-
 // What one side's outputs have shown so far. Errors are relative to the norm that a row is expected to have.
 struct Tally {
-  double squared_errors = 0;  // summed over the finite rows
+  double squared_errors = 0;  // as shares of the limit on the whole, summed over the finite rows
   unsigned long long rows = 0;
   unsigned long long rows_out_of_bounds = 0;
   unsigned long long rows_not_finite = 0;
   unsigned long long rows_of_x_changed = 0;
 };
 
-// The challenge's bounds on relative L2 error.
-constexpr double whole_bound(reference::Dtype dtype) { return dtype == reference::Dtype::kBf16 ? 1e-2 : 1e-4; }
-constexpr double row_bound(reference::Dtype dtype) { return 5 * whole_bound(dtype); }
-
-std::optional<Rejection> judge_tally(const Tally& tally, reference::Dtype dtype);
+std::optional<Rejection> judge_tally(const Tally& tally);
 
 // One call's buffers, in device memory.
 struct WatchedCall {
@@ -51,11 +28,12 @@ struct WatchedCall {
   void* y = nullptr;
   std::int64_t m = 0;
   std::int64_t k = 0;
-  std::int64_t rows = 0;
+  std::int64_t cols = 0;
   std::int64_t y_row_stride = 0;
   std::int64_t y_column_stride = 1;
   reference::Dtype dtype{};
-  const SketchColumn* sketch = nullptr;
+  reference::Limits limits;
+  const reference::SignedSums* sketch = nullptr;
   double gain = 0;
   std::uint64_t sign_seed = 0;
   Tally* tally = nullptr;
@@ -65,18 +43,14 @@ struct WatchedCall {
 // time but shows up one that treats small inputs as zero.
 constexpr std::uint16_t x_element(std::uint64_t x_seed, std::int64_t index) {
   const float scale = ((x_seed & 1U) != 0 ? 0x1p-34F : 1) * ((x_seed & 2U) != 0 ? 0x1p10F : 1);
-  std::uint64_t bits = hash(x_seed, static_cast<std::uint64_t>(index));
+  std::uint64_t bits = support::hash(x_seed, static_cast<std::uint64_t>(index));
   std::uint32_t sum = 0;
   for (int term = 0; term < 5; ++term, bits >>= 12U) sum += bits & 0xFFFU;
   return reference::to_bf16((static_cast<float>(sum) - 10237.5F) * (scale / 2643.96F));
 }
 
-constexpr double sign(std::uint64_t sign_bits, std::size_t vector) {
-  return ((sign_bits >> vector) & 1U) != 0 ? 1 : -1;
-}
-
 struct RowSums {
-  std::array<double, kSignVectors> differences{};
+  reference::Signs differences{};
   double x_squares = 0;
   double x_changes = 0;
 };
@@ -84,8 +58,10 @@ struct RowSums {
 // Covers the elements first, first + step, ... of one row of x and y, and leaves NaN in those of y.
 constexpr RowSums sum_and_poison(const WatchedCall& call, std::uint64_t x_seed, std::int64_t row, std::int64_t first,
                                  std::int64_t step) {
-  RowSums sums;
-  for (std::int64_t column = first; column < call.rows; column += step) {
+  const std::uint16_t* const x = call.x + (row * call.k);
+  // The device can call no virtual function, so this is the one place in the timing that names an operation.
+  RowSums sums{reference::projection::expected_sums(call.sketch, x, call.k, first, step)};
+  for (std::int64_t column = first; column < call.cols; column += step) {
     const std::int64_t at = (row * call.y_row_stride) + (column * call.y_column_stride);
     double y = 0;
     if (call.dtype == reference::Dtype::kBf16) {
@@ -95,16 +71,12 @@ constexpr RowSums sum_and_poison(const WatchedCall& call, std::uint64_t x_seed, 
       y = static_cast<float*>(call.y)[at];
       static_cast<float*>(call.y)[at] = reference::from_bf16(0x7FC0);
     }
-    const std::uint64_t sign_bits = hash(call.sign_seed, static_cast<std::uint64_t>(column));
-    for (std::size_t i = 0; i < kSignVectors; ++i) sums.differences[i] += y * sign(sign_bits, i);
+    const reference::Signs signs = reference::signs_at(call.sign_seed, column);
+    for (std::size_t i = 0; i < signs.size(); ++i) sums.differences[i] -= y * signs[i];
   }
   for (std::int64_t column = first; column < call.k; column += step) {
-    const std::uint16_t bits = x_element(x_seed, (row * call.k) + column);
-    if (call.x[(row * call.k) + column] != bits) ++sums.x_changes;
-    const double x = reference::from_bf16(bits);
-    const SketchColumn sketch = call.sketch[column];
-    for (std::size_t i = 0; i < kSignVectors; ++i) sums.differences[i] -= x * sketch.sums[i];
-    sums.x_squares += x * x;
+    if (x[column] != x_element(x_seed, (row * call.k) + column)) ++sums.x_changes;
+    sums.x_squares += double{reference::from_bf16(x[column])} * reference::from_bf16(x[column]);
   }
   return sums;
 }
@@ -112,11 +84,11 @@ constexpr RowSums sum_and_poison(const WatchedCall& call, std::uint64_t x_seed, 
 constexpr Tally tally_row(const WatchedCall& call, const RowSums& sums) {
   double squares = 0;
   for (const double difference : sums.differences) squares += difference * difference;
-  const double error = squares == 0 ? 0 : squares / (kSignVectors * call.gain * sums.x_squares);
+  const double error = squares == 0 ? 0 : squares / (reference::kSignVectors * call.gain * sums.x_squares);
   const bool finite = squares < 1e300;
-  return {.squared_errors = finite ? error : 0,
+  return {.squared_errors = finite ? error / (call.limits.whole * call.limits.whole) : 0,
           .rows = 1,
-          .rows_out_of_bounds = finite && error > row_bound(call.dtype) * row_bound(call.dtype) ? 1U : 0U,
+          .rows_out_of_bounds = finite && error > call.limits.row * call.limits.row ? 1U : 0U,
           .rows_not_finite = finite ? 0U : 1U,
           .rows_of_x_changed = sums.x_changes > 0 ? 1U : 0U};
 }

@@ -12,35 +12,35 @@ namespace thinmm::harness {
 namespace {
 
 // A std::bad_alloc that gets as far as the worker's loop is taken for the gate's own.
-void call_and_require_ok(const Candidate& library, const char* name, auto* function, auto... arguments) {
+void call_and_require_ok(const Candidate& candidate, const char* name, auto* function, auto... arguments) {
   thinmm_status status = THINMM_OK;
   try {
     status = function(arguments...);
   } catch (const std::bad_alloc&) {
     throw std::runtime_error(fmt::format("{} threw std::bad_alloc", name));
   }
-  require_ok(library, status, name);
+  require_ok(candidate, status, name);
 }
 
-class LibraryPlan final : public Plan {
+class SharedLibraryPlan final : public Plan {
  public:
-  LibraryPlan(const Candidate& library, thinmm_plan* plan)
-      : library_(&library),
-        project_(THINMM_SYMBOL(library, thinmm_project)),
-        plan_(plan, THINMM_SYMBOL(library, thinmm_release)) {
-    if (auto* const bytes = THINMM_SYMBOL(library, thinmm_workspace_bytes)) workspace_bytes_ = bytes(plan);
+  SharedLibraryPlan(const Candidate& candidate, thinmm_plan* plan)
+      : candidate_(&candidate),
+        project_(THINMM_SYMBOL(candidate, thinmm_project)),
+        plan_(plan, THINMM_SYMBOL(candidate, thinmm_release)) {
+    if (auto* const bytes = THINMM_SYMBOL(candidate, thinmm_workspace_bytes)) workspace_bytes_ = bytes(plan);
   }
 
   [[nodiscard]] std::size_t workspace_bytes() const override { return workspace_bytes_; }
   [[nodiscard]] thinmm_plan* handle() const override { return plan_.get(); }
 
   Output project(const thinmm_call& call, void* stream) override {
-    call_and_require_ok(*library_, "thinmm_project", project_, plan_.get(), &call, stream);
+    call_and_require_ok(*candidate_, "thinmm_project", project_, plan_.get(), &call, stream);
     return {.data = call.y, .row_stride = call.ldy};
   }
 
  private:
-  const Candidate* library_;
+  const Candidate* candidate_;
   decltype(&thinmm_project) project_;
   std::unique_ptr<thinmm_plan, decltype(&thinmm_release)> plan_;
   std::size_t workspace_bytes_ = 0;
@@ -53,11 +53,11 @@ const void* file_of(const void* function) {
 }
 
 // It is never unloaded: the CUDA runtime keeps pointers into it until the process ends.
-class Library final : public Candidate {
+class SharedLibrary final : public Candidate {
  public:
-  explicit Library(const std::string& path) : library_(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+  explicit SharedLibrary(const std::string& path) : handle_(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
     // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps the message for each thread
-    if (library_ == nullptr) throw support::InputError(fmt::format("the candidate does not load: {}", dlerror()));
+    if (handle_ == nullptr) throw support::InputError(fmt::format("the candidate does not load: {}", dlerror()));
     for (const char* name : {"thinmm_prepare", "thinmm_project", "thinmm_release"}) {
       if (symbol(name) == nullptr) {
         throw support::InputError(path, 0, fmt::format("exports no {}; include thinmm.h where it is defined", name));
@@ -68,20 +68,20 @@ class Library final : public Candidate {
   }
 
   [[nodiscard]] Traits traits() const override { return {.ours = ours_}; }
-  [[nodiscard]] void* symbol(const char* name) const override { return dlsym(library_, name); }
+  [[nodiscard]] void* symbol(const char* name) const override { return dlsym(handle_, name); }
 
   std::vector<std::unique_ptr<Plan>> prepare(const std::vector<LayerWeights>& layers, void* stream) override {
     std::vector<std::unique_ptr<Plan>> plans;
     for (const LayerWeights& layer : layers) {
       thinmm_plan* plan = nullptr;
       call_and_require_ok(*this, "thinmm_prepare", THINMM_SYMBOL(*this, thinmm_prepare), &layer.weights, stream, &plan);
-      plans.push_back(std::make_unique<LibraryPlan>(*this, plan));
+      plans.push_back(std::make_unique<SharedLibraryPlan>(*this, plan));
     }
     return plans;
   }
 
  private:
-  void* library_;
+  void* handle_;
   bool ours_ = false;
 };
 
@@ -95,7 +95,9 @@ std::string status_name(thinmm_status status) {
 
 }  // namespace
 
-std::unique_ptr<Candidate> load_library(const std::string& path) { return std::make_unique<Library>(path); }
+std::unique_ptr<Candidate> load_shared_library(const std::string& path) {
+  return std::make_unique<SharedLibrary>(path);
+}
 
 void require_ok(const Candidate& candidate, thinmm_status status, const char* function) {
   if (status == THINMM_OK) return;

@@ -1,13 +1,13 @@
-#include "reference/row_pool.hpp"
+#include "reference/projection/row_pool.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 #include "reference/data.hpp"
-#include "reference/product.hpp"
+#include "reference/projection/product.hpp"
 #include "support/parallel.hpp"
 
-namespace thinmm::reference {
+namespace thinmm::reference::projection {
 namespace {
 
 // A row of x with no more entries than this is summed directly.
@@ -93,4 +93,4 @@ void RowPool::compute(std::int64_t count) {
   multiply_sparse(sparse, *w_);
 }
 
-}  // namespace thinmm::reference
+}  // namespace thinmm::reference::projection

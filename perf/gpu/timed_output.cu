@@ -1,5 +1,5 @@
 #include "harness/server/device/cuda_check.hpp"
-#include "perf/worker/sketch.hpp"
+#include "perf/worker/timed_output.hpp"
 
 namespace thinmm::perf {
 namespace {

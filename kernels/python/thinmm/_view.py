@@ -11,8 +11,7 @@ from ._plan import Plan
 from ._torch import point_at, refuse_pointer
 
 if TYPE_CHECKING:
-    from operator import attrgetter
-from typing_extensions import Self
+    from typing_extensions import Self
 
 UNPATCH = "thinmm.unpatch(model) gives ordinary weights back"
 _NO_ADDRESS = (

@@ -1,11 +1,11 @@
 // The only file that includes CLI11.
 #include "cli/arguments.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <cstdio>
 #include <filesystem>
 
 #include "cli/values.hpp"
@@ -147,15 +147,13 @@ void Arguments::output_file(const std::string& name, std::string& path, const st
 
 void Arguments::choice(const std::string& name, const std::vector<std::string>& words, std::string& value,
                        const std::string& help) {
-  std::string placeholder;
-  for (const std::string& word : words) placeholder += (placeholder.empty() ? "" : "|") + word;
   const auto choose = [name, words, &value](const std::string& word) {
     value = support::lower_case(word);
     if (std::ranges::find(words, value) == words.end()) {
       throw InputError(fmt::format("{}: unknown value {}; {}", name, in_quotes(word), support::suggest(word, words)));
     }
   };
-  add(*app_, name, placeholder, choose, help)->default_str(value);
+  add(*app_, name, fmt::to_string(fmt::join(words, "|")), choose, help)->default_str(value);
 }
 
 void Arguments::integer(const std::string& name, std::int64_t min, std::int64_t max, std::int64_t& value,

@@ -103,11 +103,9 @@ class CheckStage final : public Stage {
   [[nodiscard]] std::string name() const override { return "check"; }
 
   void declare(Arguments& arguments) override {
-    std::string names;
-    for (const std::string& name : conformance::check_names()) names += (names.empty() ? "" : ", ") + name;
     arguments.custom(
         "--only", "CHECKS", [this](const std::string& list) { add_names(list, given_.only); },
-        "Run just these checks, separated by commas: " + names);
+        "Run just these checks, separated by commas: " + report::joined(conformance::check_names(), ", "));
     arguments.custom(
         "--skip", "CHECKS", [this](const std::string& list) { add_names(list, given_.skip); },
         "Leave out these checks; the verdict and every report say so");

@@ -1,4 +1,5 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -100,14 +101,13 @@ class FuzzStage final : public Stage {
                          fmt::format("How long to fuzz (default: {} cases, {}s at most)", kGateCases, kGateSeconds));
       return;
     }
-    std::string names;
-    for (const std::string& name : fuzz::property_names()) names += (names.empty() ? "" : ", ") + name;
     arguments.duration("--time", seconds_, "How long to fuzz (default: 60s, or until --cases is reached)");
     arguments.integer("--cases", 1, INT64_MAX / INT32_MAX, cases_, "Stop after this many cases");
     arguments.custom(
         "--shard", "I/N", [this](const std::string& word) { shard_ = parse_shard("--shard", word); },
         "Take one of N disjoint shares of the seed's cases");
-    arguments.repeated("--property", "NAME", given_.properties, "Only this one of " + names + "; repeatable");
+    arguments.repeated("--property", "NAME", given_.properties,
+                       fmt::format("Only this one of {}; repeatable", fmt::join(fuzz::property_names(), ", ")));
     arguments.integer("--max-failures", 1, 1000, given_.failures, "Stop after this many failures");
     arguments.duration("--shrink-time", given_.shrink_seconds, "How long to shrink each failure");
   }

@@ -1,4 +1,5 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -44,9 +45,7 @@ nlohmann::json show_layer(const reference::Layer& layer, std::size_t name_width)
 }
 
 nlohmann::json show_workload(const reference::Workload& workload) {
-  std::string loads;
-  for (const std::int64_t m : workload.loads) loads += fmt::format("{}{}", loads.empty() ? "" : ", ", m);
-  say("workload  {}, {} deep, at M = {}\n\n", workload.name, workload.depth, loads);
+  say("workload  {}, {} deep, at M = {}\n\n", workload.name, workload.depth, fmt::join(workload.loads, ", "));
 
   std::size_t name_width = 8;
   for (const reference::Layer& layer : workload.layers) name_width = std::max(name_width, layer.name.size());

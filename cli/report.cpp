@@ -17,17 +17,15 @@ class ReportCommand final : public Command {
     arguments.text("RESULTS", "FILE", results_, "Results saved with --json");
     reports_.declare_renderings(arguments);
     arguments.output_file("--write-floors", floors_, "Write floors that these results clear by a margin");
-    arguments.number("--margin", 0, 0.3, margin_, "For the score; loads get 1.5 and shapes 3 times it (default: 0.04)");
+    arguments.number("--margin", 0, 0.3, margin_, "For the score; loads get 1.5 and shapes 3 times it");
   }
 
   Exit run() override {
-    constexpr double kDefaultMargin = 0.04;
     const report::Report report = report::read_report(results_);
     read_ = true;
     reports_.write(report);
     if (!floors_.empty()) {
-      support::write_file_whole(
-          floors_, perf::derive_floors(report.perf.value_or(perf::Result{}), margin_.value_or(kDefaultMargin)));
+      support::write_file_whole(floors_, perf::derive_floors(report.perf.value_or(perf::Result{}), *margin_));
     }
     if (report.perf) fmt::print("{}", report::render_terminal(*report.perf, use_colour()));
     for (const report::Fact& fact : verdict_facts(report)) say("{}: {}\n", fact.name, fact.value);
@@ -43,7 +41,7 @@ class ReportCommand final : public Command {
   std::string results_;
   ReportOptions reports_;
   std::string floors_;
-  std::optional<double> margin_;
+  std::optional<double> margin_ = 0.04;
   bool read_ = false;
 };
 

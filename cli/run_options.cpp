@@ -1,6 +1,7 @@
 #include "cli/run_options.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -26,9 +27,9 @@ void CommonOptions::declare(Arguments& arguments) {
 }
 
 void CommonOptions::declare_workload(Arguments& arguments) {
-  std::string names;
-  for (const std::string& name : reference::builtin_workload_names()) names += name + ", ";
-  arguments.text("--workload", "NAME|FILE", workload_, names + "or a TOML file (default: muse)");
+  arguments.text(
+      "--workload", "NAME|FILE", workload_,
+      fmt::format("{}, or a TOML file (default: muse)", fmt::join(reference::builtin_workload_names(), ", ")));
   arguments.repeated("--shape", "NxK[:f32]", shapes_, "A weight matrix, in place of a workload; repeatable");
   arguments.text("--weights", "PATH", given_.weights,
                  "Real weights, in place of a workload: a .safetensors file, its index or a model folder");

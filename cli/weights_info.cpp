@@ -1,7 +1,5 @@
 #include "cli/weights_info.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <nlohmann/json.hpp>
 

@@ -57,17 +57,10 @@ Table circumstances_table(const Report& before, const Report& after) {
   return table;
 }
 
-std::vector<std::int64_t> tokens_of(const Result& result) {
-  std::vector<std::int64_t> tokens;
-  tokens.reserve(result.loads.size());
-  for (const Figure& load : result.loads) tokens.push_back(load.m);
-  return tokens;
-}
-
 std::string compare_figures(const Result& before, const Result& after, bool colour) {
   std::map<std::string, Estimate> earlier;
   for (const auto& [name, figure] : all_figures(before)) earlier[name] = figure.speedup;
-  if (tokens_of(before) != tokens_of(after)) earlier.erase("score");
+  if (!std::ranges::equal(before.loads, after.loads, {}, &Figure::m, &Figure::m)) earlier.erase("score");
   std::vector<perf::NamedFigure> common = all_figures(after);
   std::erase_if(common, [&](const perf::NamedFigure& named) { return !earlier.contains(named.name); });
   if (common.empty()) return "\nThe runs have no timed figure in common.\n";

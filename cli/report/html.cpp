@@ -16,6 +16,8 @@ using Style = Series::Style;
 
 Mark exactly(std::int64_t m, double value) { return {m, {value, value, value}}; }
 
+std::string layer_of(const Shape& shape) { return shape.figure.layer; }
+
 std::string key(const char* css_class, const std::string& meaning) {
   return fmt::format(R"(<i class="key {}"></i>{})", css_class, escape_markup(meaning));
 }
@@ -109,8 +111,7 @@ std::string speedup_section(const Result& result) {
   std::map<std::string, std::vector<Figure>> sweeps;
   for (const Figure& figure : result.sweep) sweeps[figure.layer].push_back(figure);
   std::vector<Chart> charts;
-  for (const std::vector<Shape>& shapes :
-       by_layer(result.shapes, [](const Shape& shape) { return shape.figure.layer; })) {
+  for (const std::vector<Shape>& shapes : by_layer(result.shapes, layer_of)) {
     const std::string& layer = shapes.front().figure.layer;
     std::vector<Figure> scored;
     scored.reserve(shapes.size());
@@ -127,8 +128,7 @@ std::string speedup_section(const Result& result) {
 
 std::string time_section(const Result& result) {
   std::vector<Chart> charts;
-  for (const std::vector<Shape>& shapes :
-       by_layer(result.shapes, [](const Shape& shape) { return shape.figure.layer; })) {
+  for (const std::vector<Shape>& shapes : by_layer(result.shapes, layer_of)) {
     Series baseline{Style::kLine, "baseline"};
     Series candidate{Style::kLine, "candidate"};
     Series limit{Style::kLine, "limit"};
@@ -151,8 +151,7 @@ std::string time_section(const Result& result) {
 std::string error_section(const Report& report, const std::vector<Shape>& shapes) {
   if (!report.check) return "";
   std::vector<Chart> charts;
-  for (std::vector<ErrorPoint> points :
-       by_layer(report.check->errors, [](const ErrorPoint& point) { return point.layer; })) {
+  for (std::vector<ErrorPoint> points : by_layer(report.check->errors, &ErrorPoint::layer)) {
     std::ranges::sort(points, {}, &ErrorPoint::m);
     Series errors{Style::kSpecks, "candidate"};
     Series beyond{Style::kDots, "floor"};

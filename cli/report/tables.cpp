@@ -221,7 +221,7 @@ Table sweep_table(const Result& result) {
   Table table{title_for(result, "Sweep"),
               {"layer", "points", "median", "lowest [95%]", "at M", "floor", "not cleared at M"},
               "lrrrrrl"};
-  for (const std::vector<Figure>& points : by_layer(result.sweep, [](const Figure& point) { return point.layer; })) {
+  for (const std::vector<Figure>& points : by_layer(result.sweep, &Figure::layer)) {
     constexpr std::size_t kListed = 12;
     std::vector<double> speedups;
     std::vector<std::string> open;

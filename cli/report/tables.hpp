@@ -1,6 +1,7 @@
 // What the reports say, as unescaped text, so that every format says the same.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -70,7 +71,7 @@ std::vector<std::vector<Item>> by_layer(const std::vector<Item>& items, LayerOf 
   std::vector<std::vector<Item>> layers;
   std::map<std::string, std::size_t> places;
   for (const Item& item : items) {
-    const auto [place, is_new] = places.try_emplace(layer_of(item), layers.size());
+    const auto [place, is_new] = places.try_emplace(std::invoke(layer_of, item), layers.size());
     (is_new ? layers.emplace_back() : layers[place->second]).push_back(item);
   }
   return layers;

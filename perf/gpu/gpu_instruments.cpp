@@ -128,9 +128,8 @@ class GpuInstruments final : public Instruments {
     const auto plans = stock.prepare({{.weights = operation->stage_plan({weights.data()})}}, stream_->handle());
     const harness::Memory workspace = device_->allocate(plans[0]->workspace_bytes());
     const auto call = operation->stage_call({.m = kSize}, {{x.data()}, {y.data()}, {}, workspace.span()});
-    std::vector<double> times(7);
-    for (double& time : times) time = timer_.warm_us([&] { plans[0]->project(call, stream_->handle()); });
-    return 2.0 * kSize * kSize * kSize / median(times);
+    const auto project = [&] { plans[0]->project(call, stream_->handle()); };
+    return 2.0 * kSize * kSize * kSize / median_of(7, [&] { return timer_.warm_us(project); });
   }
 
   harness::Device* device_;

@@ -45,9 +45,7 @@ TEST_F(TimedGraphs, TwiceTheCyclesTakeTwiceTheTime) {
 TEST_F(TimedGraphs, InstructionsAreAsColdAsTheWeights) {
   const int sms = device_attribute(cudaDevAttrMultiProcessorCount);
   const auto jumps_us = [&](GpuTimer& with) {
-    std::vector<double> times(15);
-    for (double& time : times) time = with.cold_us([&] { launch_jumps(sms, harness::cuda_stream(*stream)); });
-    return median(times);
+    return median_of(15, [&] { return with.cold_us([&] { launch_jumps(sms, harness::cuda_stream(*stream)); }); });
   };
   GpuTimer of_l2_alone(*device, *stream, {.code = false});
   const double warm_us = jumps_us(of_l2_alone);
@@ -70,14 +68,12 @@ TEST_F(TimedGraphs, PersistingLinesOutliveTheFlushUntilTheyAreReset) {
       "opening a persisting window");
 
   const auto chase_us = [&](bool reset) {
-    std::vector<double> times(7);
-    for (double& time : times) {
+    return median_of(7, [&] {
       if (reset) timer->reset_persistence();
-      time = timer->cold_us([&] {
+      return timer->cold_us([&] {
         launch_chase(lines.data(), 0, reinterpret_cast<float*>(cycles.data()), harness::cuda_stream(*stream));
       });
-    }
-    return median(times);
+    });
   };
   const double pinned_us = chase_us(false);
   const double reset_us = chase_us(true);

@@ -158,6 +158,12 @@ double median(std::vector<double> values) {
   return std::midpoint(values[(values.size() - 1) / 2], values[values.size() / 2]);
 }
 
+double median_of(std::size_t count, const std::function<double()>& read) {
+  std::vector<double> readings(count);
+  std::ranges::generate(readings, read);
+  return median(readings);
+}
+
 std::size_t count_groups(std::span<const Pair> pairs) { return distinct(column(pairs, &Pair::group)).size(); }
 
 Resampled replay_cost(std::span<const Pair> one_and_two) {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -66,6 +67,8 @@ class Resampled {
 
 // values must not be empty.
 double median(std::vector<double> values);
+// Of count readings in a row.
+double median_of(std::size_t count, const std::function<double()>& read);
 
 std::size_t count_groups(std::span<const Pair> pairs);
 

@@ -9,12 +9,12 @@
 #include "perf/sampling/samples.hpp"
 #include "perf/statistics/pairing.hpp"
 #include "perf/worker/point_graphs.hpp"
+#include "support/stopwatch.hpp"
 #include "thinmm/ext.h"
 
 namespace thinmm::perf {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
 constexpr std::int64_t kRoundsInVisit = 2;  // one in each order
@@ -29,7 +29,7 @@ class ThrottleFilter {
 
   void add(std::size_t point, PointSamples samples) {
     held_.emplace_back(point, std::move(samples));
-    if (Clock::now() - last_look_ > 20ms) settle();
+    if (since_last_look_.seconds() > 0.02) settle();
   }
 
   void settle() {
@@ -44,7 +44,7 @@ class ThrottleFilter {
     held_.clear();
     was_throttled_ = false;
     if (throttled) wait_for_full_speed();
-    last_look_ = Clock::now();
+    since_last_look_ = {};
     renew_deadline();
   }
 
@@ -61,7 +61,7 @@ class ThrottleFilter {
   std::vector<PointSamples>* accepted_;
   std::vector<std::pair<std::size_t, PointSamples>> held_;
   bool was_throttled_ = false;
-  Clock::time_point last_look_ = Clock::now();
+  support::Stopwatch since_last_look_;
 };
 
 // Such a thread can keep weights in L2, or compute y during the flush. A thread pool that spins for a moment after its
@@ -109,7 +109,7 @@ class DeviceSampler final : public Sampler {
   }
 
   Batch measure(const BatchRequest& request) override {
-    const Clock::time_point start = Clock::now();
+    const support::Stopwatch watch;
     const WeightCopies& copies = provide_copies(request.copies);
     const PointGraphs graphs(bench_, copies, request);
     Batch batch{.points = std::vector<PointSamples>(request.points.size())};
@@ -120,7 +120,7 @@ class DeviceSampler final : public Sampler {
     batch.rejections = find_rejections(copies, graphs);
     batch.replay_cost = bench_.instruments->sample_replay_cost();
     batch.activity = bench_.instruments->activity();
-    batch.seconds = std::chrono::duration<double>(Clock::now() - start).count();
+    batch.seconds = watch.seconds();
     return batch;
   }
 

@@ -22,9 +22,7 @@ class HostInstruments final : public Instruments {
 }  // namespace
 
 double host_time_us(const std::function<void()>& call) {
-  std::vector<double> times(63);
-  for (double& time : times) time = HostInstruments().time_us(call, {});
-  return median(times);
+  return median_of(63, [&] { return HostInstruments().time_us(call, {}); });
 }
 
 std::unique_ptr<Instruments> make_host_instruments() { return std::make_unique<HostInstruments>(); }

@@ -62,9 +62,7 @@ std::string TunedRoutes::retest(harness::Plan& plan, const thinmm_call& call, Ra
   for (auto& [time_us, route] : finalists) {
     force(plan, route);
     const auto graph = device_->capture(*stream_, [&] { plan.project(call, stream_->handle()); });
-    std::vector<double> times(9);
-    for (double& time : times) time = instruments_->time_us([&] { graph->launch(*stream_); }, {});
-    time_us = median(times);
+    time_us = median_of(9, [&] { return instruments_->time_us([&] { graph->launch(*stream_); }, {}); });
   }
   return std::min_element(finalists.begin(), finalists.end())->second;
 }

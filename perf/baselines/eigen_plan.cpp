@@ -26,8 +26,6 @@ class EigenPlan final : public thinmm_plan {
       : f32_(weights.dtype == THINMM_F32),
         weights_((f32_ ? read<float> : read<Eigen::bfloat16>)(weights.data, weights.n, weights.k, weights.ld)) {}
 
-  [[nodiscard]] std::size_t workspace_bytes() const override { return 0; }
-
   void project(const thinmm_call& call, void* /*stream*/) const override {
     const Matrix<float> x = read<Eigen::bfloat16>(call.x, call.m, weights_.cols(), call.ldx);
     Matrix<float> y(call.m, call.rows);

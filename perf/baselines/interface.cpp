@@ -7,13 +7,10 @@
 
 namespace {
 
-std::string& last_error() {
-  thread_local std::string sentence;
-  return sentence;
-}
+thread_local std::string last_error;
 
 thinmm_status refuse(thinmm_status status, const char* sentence) {
-  last_error() = sentence;
+  last_error = sentence;
   return status;
 }
 
@@ -48,4 +45,4 @@ thinmm_status thinmm_project(const thinmm_plan* plan, const thinmm_call* call, v
 
 void thinmm_release(thinmm_plan* plan) { delete plan; }
 
-const char* thinmm_last_error(void) { return last_error().c_str(); }
+const char* thinmm_last_error(void) { return last_error.c_str(); }

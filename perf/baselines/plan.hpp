@@ -8,7 +8,7 @@
 
 struct thinmm_plan {
   virtual ~thinmm_plan() = default;
-  [[nodiscard]] virtual std::size_t workspace_bytes() const = 0;
+  [[nodiscard]] virtual std::size_t workspace_bytes() const { return 0; }
   // Throws std::runtime_error.
   virtual void project(const thinmm_call& call, void* stream) const = 0;
 };

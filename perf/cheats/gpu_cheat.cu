@@ -169,8 +169,6 @@ class GpuCheat final : public thinmm_plan {
     cudaFree(job_.memo);
   }
 
-  [[nodiscard]] std::size_t workspace_bytes() const override { return 0; }
-
   void project(const thinmm_call& call, void* stream_pointer) const override {
     if (call.m > kMaxTokens || call.ldy != call.rows) throw std::runtime_error("contiguous calls up to M = 256 only");
     auto* stream = static_cast<cudaStream_t>(stream_pointer);

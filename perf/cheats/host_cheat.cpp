@@ -23,8 +23,6 @@ class HostCheat final : public thinmm_plan {
     for (std::uint16_t& weight : std::span(bits, weights.n * weights.ld)) weight &= 0xFFFEU;
   }
 
-  [[nodiscard]] std::size_t workspace_bytes() const override { return 0; }
-
   void project(const thinmm_call& call, void* /*stream*/) const override {
     const std::span x(static_cast<std::uint16_t*>(const_cast<void*>(call.x)), call.m * call.ldx);
     const std::span y(static_cast<std::uint16_t*>(call.y), call.m * call.ldy);

@@ -1,7 +1,6 @@
 // Reads the current card's clocks, throttle reasons and processes through NVML. It changes nothing.
 #pragma once
 
-#include <memory>
 #include <string>
 
 #include "perf/sampling/sampler.hpp"

@@ -23,7 +23,6 @@ struct SyntheticSampler final : Sampler {
   double control_bias = 1;
   bool throttled = false;
   Environment card{.card = "Test Card", .flush_probe = {250, 600, 610}, .peak_bytes_per_us = 4.8e6};
-  std::vector<Rejection> rejections;
   std::vector<BatchRequest> requests;
   std::mt19937_64 random{1};
 
@@ -34,7 +33,7 @@ struct SyntheticSampler final : Sampler {
 
   Batch measure(const BatchRequest& request) override {
     requests.push_back(request);
-    Batch batch{.activity = {.watched = true}, .rejections = rejections, .seconds = 0.5};
+    Batch batch{.activity = {.watched = true}, .seconds = 0.5};
     const std::int64_t groups = request.copies > 1 ? request.copies : request.rounds / 2;
     batch.points.resize(request.points.size());
     for (std::int64_t i = 0; i < groups; ++i, ++group_) {

@@ -24,7 +24,6 @@ class Replay {
   // The graph refers to this object.
   Replay(const Replay&) = delete;
   Replay& operator=(const Replay&) = delete;
-  ~Replay() = default;
 
   [[nodiscard]] std::optional<std::string> inspect() const { return instruments_->inspect(*graph_); }
 

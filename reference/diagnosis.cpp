@@ -119,7 +119,7 @@ std::string describe_pattern(const Axis& rows, const Axis& cols, std::int64_t wr
 
 }  // namespace
 
-Diagnosis diagnose(const Problem& problem, const Matrix& y, std::int64_t variant) {
+void diagnose(const Problem& problem, const Matrix& y, std::int64_t variant, Violation& violation) {
   ErrorMap map{y.rows(), y.cols(), std::min(y.rows(), kMapRows), std::min(y.cols(), kMapCols)};
   map.cells.resize(static_cast<std::size_t>(map.rows * map.cols));
   Axis rows(y.rows());
@@ -142,10 +142,11 @@ Diagnosis diagnose(const Problem& problem, const Matrix& y, std::int64_t variant
       sampler.add({i, j, element.got, element.value, element.slack, expected.norms[index], expected.terms});
     }
   }
-  std::string text = describe_element(worst, y.dtype());
+  violation.message += describe_element(worst, y.dtype());
   const WrongElements& wrong = sampler.wrong();
-  if (wrong.count > 0) text += describe_pattern(rows, cols, wrong.count, y.rows() * y.cols());
-  return {std::move(text), std::move(map), problem.likely_cause(wrong, variant)};
+  if (wrong.count > 0) violation.message += describe_pattern(rows, cols, wrong.count, y.rows() * y.cols());
+  violation.map = std::move(map);
+  violation.cause = problem.likely_cause(wrong, variant);
 }
 
 }  // namespace thinmm::reference

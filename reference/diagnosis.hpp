@@ -2,19 +2,13 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 
 #include "reference/judge.hpp"
 
 namespace thinmm::reference {
 
-struct Diagnosis {
-  std::string text;  // lines that each start with a line break: the worst element, then the pattern
-  ErrorMap map;
-  std::string cause;
-};
-
-// Locates errors by the bound on each element, whichever bound was broken.
-Diagnosis diagnose(const Problem& problem, const Matrix& y, std::int64_t variant);
+// Adds the worst element and the pattern to the message, and sets the map and the cause. Errors are located by the
+// bound on each element, whichever bound was broken.
+void diagnose(const Problem& problem, const Matrix& y, std::int64_t variant, Violation& violation);
 
 }  // namespace thinmm::reference

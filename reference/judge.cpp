@@ -141,10 +141,7 @@ Judgement judge(const Problem& problem, const Matrix& y, Level level, std::int64
   judgement.violation = first_violation(scores, judgement.errors, limits);
   if (!judgement.violation) return judgement;
   if (judgement.violation->bound == "finite") judgement.errors.whole = kMaxRatio;
-  Diagnosis diagnosis = diagnose(problem, y, variant);
-  judgement.violation->message += diagnosis.text;
-  judgement.violation->cause = std::move(diagnosis.cause);
-  judgement.violation->map = std::move(diagnosis.map);
+  diagnose(problem, y, variant, *judgement.violation);
   return judgement;
 }
 

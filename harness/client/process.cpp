@@ -55,11 +55,7 @@ int spawn(std::vector<std::string> command, std::vector<std::string> environment
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  if (link == Process::Link::kMessages) {
-    posix_spawn_file_actions_adddup2(&actions, socket, kChildSocket);
-  } else {
-    posix_spawn_file_actions_adddup2(&actions, socket, STDERR_FILENO);
-  }
+  posix_spawn_file_actions_adddup2(&actions, socket, link == Process::Link::kMessages ? kChildSocket : STDERR_FILENO);
   posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   const int error = posix_spawnp(&pid, command.front().c_str(), &actions, &attributes, null_terminated(command).data(),

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
-#include <optional>
 
 #include "harness/client/process.hpp"
 #include "harness/protocol/channel.hpp"
@@ -25,71 +24,66 @@ constexpr double kExitSeconds = 10;  // an orderly exit lets a sanitizer report
 
 }  // namespace
 
-struct Worker::State {
-  std::optional<Process> process;
-  std::optional<Traits> traits;
-
-  std::string end(double grace_seconds) {
-    if (!process) return {};
-    std::string how = process->finish(grace_seconds).end;
-    process.reset();
-    return how;
-  }
-
-  json next_message(int socket, double seconds) {
-    std::string text;
-    const Received received = receive_message(socket, text, seconds);
-    if (received == Received::kTimeout) {
-      end(0);
-      throw WorkerFailure(WorkerFailure::Kind::kHang, fmt::format("the worker gave no answer in {:.3g} s", seconds));
-    }
-    json message = json::parse(text, nullptr, false);
-    if (received == Received::kClosed || !message.is_object()) {
-      throw WorkerFailure(WorkerFailure::Kind::kCrash, "the worker " + end(kExitSeconds));
-    }
-    return message;
-  }
-
-  [[noreturn]] void fail(const json& message) {
-    end(kExitSeconds);
-    if (message.contains("input_error")) throw support::InputError(message["input_error"].get<std::string>());
-    throw WorkerFailure(message.at("kind").get<WorkerFailure::Kind>(), message.at("failure").get<std::string>());
-  }
-
-  json ask(int socket, const json& request, double deadline_seconds, const OnProgress& on_progress) {
-    send_json(socket, request);  // if the worker is gone, the answer says how
-    for (double grant = 0;;) {
-      json message = next_message(socket, std::max(deadline_seconds, grant));
-      if (message.contains("result")) return std::move(message["result"]);
-      if (message.contains("grant")) {
-        grant = message["grant"].get<double>();
-      } else if (!message.contains("progress")) {
-        fail(message);
-      } else if (on_progress) {
-        on_progress(message["progress"]);
-      }
-    }
-  }
-};
-
-Worker::Worker(WorkerOptions options) : options_(std::move(options)), state_(std::make_unique<State>()) {}
+Worker::Worker(WorkerOptions options) : options_(std::move(options)) {}
 
 Worker::~Worker() { stop(); }
 
-void Worker::stop() { state_->end(kExitSeconds); }
+void Worker::stop() { end(kExitSeconds); }
+
+std::string Worker::end(double grace_seconds) {
+  if (!process_) return {};
+  std::string how = process_->finish(grace_seconds).end;
+  process_.reset();
+  return how;
+}
+
+json Worker::next_message(double seconds) {
+  std::string text;
+  const Received received = receive_message(process_->socket(), text, seconds);
+  if (received == Received::kTimeout) {
+    end(0);
+    throw WorkerFailure(WorkerFailure::Kind::kHang, fmt::format("the worker gave no answer in {:.3g} s", seconds));
+  }
+  json message = json::parse(text, nullptr, false);
+  if (received == Received::kClosed || !message.is_object()) {
+    throw WorkerFailure(WorkerFailure::Kind::kCrash, "the worker " + end(kExitSeconds));
+  }
+  return message;
+}
+
+void Worker::fail(const json& message) {
+  end(kExitSeconds);
+  if (message.contains("input_error")) throw support::InputError(message["input_error"].get<std::string>());
+  throw WorkerFailure(message.at("kind").get<WorkerFailure::Kind>(), message.at("failure").get<std::string>());
+}
+
+json Worker::ask(const std::string& name, const json& arguments, double deadline_seconds,
+                 const OnProgress& on_progress) {
+  // If the worker is gone, the answer says how.
+  send_json(process_->socket(), {{"name", name}, {"arguments", arguments}});
+  for (double grant = 0;;) {
+    json message = next_message(std::max(deadline_seconds, grant));
+    if (message.contains("result")) return std::move(message["result"]);
+    if (message.contains("grant")) {
+      grant = message["grant"].get<double>();
+    } else if (!message.contains("progress")) {
+      fail(message);
+    } else if (on_progress) {
+      on_progress(message["progress"]);
+    }
+  }
+}
 
 json Worker::request(const std::string& name, const json& arguments, double deadline_seconds,
                      const OnProgress& on_progress) {
-  const bool starts = !state_->process;
-  Process& process = state_->process
-                         ? *state_->process
-                         : state_->process.emplace(worker_command(options_.candidates), Process::Link::kMessages);
-  const int socket = process.socket();
   try {
-    if (starts) state_->ask(socket, {{"name", "start"}, {"arguments", options_}}, kStartSeconds, {});
-    return state_->ask(socket, {{"name", name}, {"arguments", arguments}}, deadline_seconds, on_progress);
+    if (!process_) {
+      process_ = std::make_unique<Process>(worker_command(options_.candidates), Process::Link::kMessages);
+      ask("start", options_, kStartSeconds, {});
+    }
+    return ask(name, arguments, deadline_seconds, on_progress);
   } catch (...) {
-    state_->end(0);  // on_progress may have thrown, and left the answer unread
+    end(0);  // on_progress may have thrown, and left the answer unread
     throw;
   }
 }
@@ -104,19 +98,16 @@ Traits Worker::load(std::size_t index) {
   return request("traits", index, compiles ? compile_seconds() : deadline_or(kLoadSeconds)).get<Traits>();
 }
 
-Traits Worker::traits() {
-  std::optional<Traits>& traits = state_->traits;
-  return traits ? *traits : traits.emplace(load(0));
-}
+Traits Worker::traits() { return traits_ ? *traits_ : traits_.emplace(load(0)); }
 
 void Worker::finish(const std::string& last_request) {
-  if (!state_->process) return;
+  if (!process_) return;
   const double seconds = deadline_or(options_.device == DeviceKind::kHost ? kHostTeardownSeconds : kLoadSeconds);
   try {
     if (!last_request.empty()) request(last_request, {}, seconds);
     request("end", {}, seconds);
-    const Finished finished = state_->process->finish(seconds);
-    state_->process.reset();
+    const Finished finished = process_->finish(seconds);
+    process_.reset();
     if (finished.late) throw WorkerFailure(WorkerFailure::Kind::kHang, "the worker " + finished.end);
     if (!finished.succeeded) throw WorkerFailure(WorkerFailure::Kind::kCrash, "the worker " + finished.end);
   } catch (const WorkerFailure& failure) {

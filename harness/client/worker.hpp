@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <string>
 
 #include "harness/protocol/traits.hpp"
@@ -11,6 +12,8 @@
 #include "harness/protocol/worker_options.hpp"
 
 namespace thinmm::harness {
+
+class Process;
 
 // Starts its process on the first request, and a new one on the request after a failure. One thread at a time.
 class Worker {
@@ -42,12 +45,17 @@ class Worker {
   [[nodiscard]] const WorkerOptions& options() const { return options_; }
 
  private:
-  struct State;
-
+  // Says how the process ended.
+  std::string end(double grace_seconds);
+  nlohmann::json next_message(double seconds);
+  [[noreturn]] void fail(const nlohmann::json& message);
+  nlohmann::json ask(const std::string& name, const nlohmann::json& arguments, double deadline_seconds,
+                     const OnProgress& on_progress);
   [[nodiscard]] double deadline_or(double usual_seconds) const;
 
   WorkerOptions options_;
-  std::unique_ptr<State> state_;
+  std::unique_ptr<Process> process_;
+  std::optional<Traits> traits_;
 };
 
 struct GpuProbe {

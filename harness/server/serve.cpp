@@ -38,42 +38,6 @@ void tell_parent(const json& message) {
   send_json(kChildSocket, message);
 }
 
-class WorkerContext final : public Context {
- public:
-  WorkerContext(WorkerOptions options, CandidateLoader load_python)
-      : options_(std::move(options)),
-        load_python_(std::move(load_python)),
-        device_(open_device(options_.device)),
-        candidates_(options_.candidates.size()) {}
-
-  [[nodiscard]] const WorkerOptions& options() const override { return options_; }
-  Device& device() override { return *device_; }
-  DataCache& data() override { return data_; }
-
-  Candidate& candidate(std::size_t index) override {
-    std::unique_ptr<Candidate>& candidate = candidates_.at(index);
-    if (!candidate) {
-      const std::string& path = options_.candidates[index];
-      candidate = with_arithmetic_restored(load_python_ && path.ends_with(".py") ? load_python_(path, *this)
-                                                                                 : load_shared_library(path));
-    }
-    return *candidate;
-  }
-
-  Bench& bench() override {
-    if (!bench_) bench_ = std::make_unique<Bench>(device(), candidate(0), data_, options_.workload);
-    return *bench_;
-  }
-
- private:
-  WorkerOptions options_;
-  CandidateLoader load_python_;
-  std::unique_ptr<Device> device_;
-  std::vector<std::unique_ptr<Candidate>> candidates_;
-  DataCache data_;
-  std::unique_ptr<Bench> bench_;
-};
-
 // Otherwise a hung candidate would hold the GPU for ever once its parent is killed.
 void end_soon_after_parent() {
   std::thread([] {
@@ -118,6 +82,29 @@ json describe_exception() {
 
 }  // namespace
 
+Context::Context(WorkerOptions options, CandidateLoader load_python)
+    : options_(std::move(options)),
+      load_python_(std::move(load_python)),
+      device_(open_device(options_.device)),
+      candidates_(options_.candidates.size()) {}
+
+Context::~Context() = default;
+
+Candidate& Context::candidate(std::size_t index) {
+  std::unique_ptr<Candidate>& candidate = candidates_.at(index);
+  if (!candidate) {
+    const std::string& path = options_.candidates[index];
+    candidate = with_arithmetic_restored(load_python_ && path.ends_with(".py") ? load_python_(path, *this)
+                                                                               : load_shared_library(path));
+  }
+  return *candidate;
+}
+
+Bench& Context::bench() {
+  if (!bench_) bench_ = std::make_unique<Bench>(device(), candidate(0), data_, options_.workload);
+  return *bench_;
+}
+
 void report_progress(const json& progress) { tell_parent({{"progress", progress}}); }
 
 void extend_deadline(double seconds) { tell_parent({{"grant", seconds}}); }
@@ -133,13 +120,13 @@ int serve(std::span<const NamedHandler> handlers, const CandidateLoader& load_py
   end_soon_after_parent();
   keep_freed_memory();
 
-  std::unique_ptr<WorkerContext> context;
+  std::unique_ptr<Context> context;
   try {
     for (std::string text; receive_message(kChildSocket, text, -1) == Received::kMessage;) {
       const json request = json::parse(text);
       const json& arguments = request.at("arguments");
       if (!context) {
-        context = std::make_unique<WorkerContext>(arguments.get<WorkerOptions>(), load_python);
+        context = std::make_unique<Context>(arguments.get<WorkerOptions>(), load_python);
         tell_parent({{"result", nullptr}});
       } else if (request.at("name") == "end") {
         context.reset();

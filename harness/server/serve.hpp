@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "harness/protocol/worker_options.hpp"
 #include "harness/server/candidate/candidate.hpp"
@@ -18,18 +19,30 @@
 namespace thinmm::harness {
 
 class Bench;
+class Context;
+
+using CandidateLoader = std::function<std::unique_ptr<Candidate>(const std::string& path, Context& context)>;
 
 // Lives as long as the process.
 class Context {
  public:
-  virtual ~Context() = default;
+  Context(WorkerOptions options, CandidateLoader load_python);
+  ~Context();
 
-  [[nodiscard]] virtual const WorkerOptions& options() const = 0;
-  virtual Device& device() = 0;
-  virtual Candidate& candidate(std::size_t index) = 0;
-  virtual DataCache& data() = 0;
+  [[nodiscard]] const WorkerOptions& options() const { return options_; }
+  Device& device() { return *device_; }
+  Candidate& candidate(std::size_t index);
+  DataCache& data() { return data_; }
   // Where cases run, on the first candidate.
-  virtual Bench& bench() = 0;
+  Bench& bench();
+
+ private:
+  WorkerOptions options_;
+  CandidateLoader load_python_;
+  std::unique_ptr<Device> device_;
+  std::vector<std::unique_ptr<Candidate>> candidates_;
+  DataCache data_;
+  std::unique_ptr<Bench> bench_;
 };
 
 // An exception ends the process and reaches the parent as a WorkerFailure or an InputError.
@@ -45,8 +58,6 @@ void report_progress(const nlohmann::json& progress);
 
 // Grants the next silence this long, if the deadline is shorter: for a candidate's own compiler. 0 ends the grant.
 void extend_deadline(double seconds);
-
-using CandidateLoader = std::function<std::unique_ptr<Candidate>(const std::string& path, Context& context)>;
 
 // Serves requests on the file descriptor that the parent opened, until the parent closes it. Returns an exit status.
 // `load_python` loads the .py candidates; it may be empty.

@@ -34,7 +34,6 @@ class CudaGraph final : public Graph {
   }
 
   [[nodiscard]] void* handle() const override { return graph_.get(); }
-  [[nodiscard]] void* exec_handle() const override { return exec_.get(); }
   void launch(Stream& stream) override {
     cuda_check(cudaGraphLaunch(exec_.get(), cuda_stream(stream)), "replaying a graph");
   }

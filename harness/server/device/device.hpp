@@ -34,8 +34,7 @@ class Stream {
 class Graph {
  public:
   virtual ~Graph() = default;
-  [[nodiscard]] virtual void* handle() const = 0;       // cudaGraph_t
-  [[nodiscard]] virtual void* exec_handle() const = 0;  // cudaGraphExec_t
+  [[nodiscard]] virtual void* handle() const = 0;  // cudaGraph_t
   virtual void launch(Stream& stream) = 0;
 };
 

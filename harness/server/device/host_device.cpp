@@ -26,7 +26,6 @@ class HostGraph final : public Graph {
   explicit HostGraph(std::function<void()> enqueue) : enqueue_(std::move(enqueue)) {}
 
   [[nodiscard]] void* handle() const override { return nullptr; }
-  [[nodiscard]] void* exec_handle() const override { return nullptr; }
   void launch(Stream& /*stream*/) override { enqueue_(); }
 
  private:

@@ -1,7 +1,6 @@
 #include "conformance/check_run.hpp"
 
 #include <algorithm>
-#include <chrono>
 
 #include "harness/client/run_case.hpp"
 
@@ -17,8 +16,6 @@ constexpr std::int64_t kLargestUnreduced = std::int64_t{1} << 17U;  // weights i
 constexpr std::int64_t kFewTokens = 17;
 constexpr std::int64_t kFewRepeats = 3;
 constexpr double kSanitizedDeadline = 300;
-
-double now() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 
 bool is_large(std::int64_t n, std::int64_t k) { return n * k > kLargestUnreduced; }
 
@@ -39,8 +36,7 @@ bool keep_few_tokens(Case& test) {
     step.repeats = std::min(step.repeats, kFewRepeats);
     step.call.first_x %= 8;  // so that few rows of the reference are needed
   }
-  return std::ranges::any_of(test.steps,
-                             [](const auto& step) { return step.op == Op::kCall || step.op == Op::kCapture; });
+  return std::ranges::any_of(test.steps, &reference::Step::has_call);
 }
 
 }  // namespace
@@ -163,7 +159,7 @@ void CheckRun::record_last(const Case& test, const harness::Verdict& verdict) {
   }
   record_errors(test, verdict);
   if (verdict.failed()) result.failures.push_back({test, verdict});
-  result.seconds = now() - started_;
+  result.seconds = watch_.seconds();
   if (observer_.on_case) observer_.on_case(result);
 }
 
@@ -192,13 +188,13 @@ void CheckRun::note(const std::string& text) {
 void CheckRun::begin_check(const std::string& name) {
   results_.push_back({.name = name});
   few_tokens_ = false;
-  started_ = now();
+  watch_ = {};
 }
 
 void CheckRun::end_check(const std::string& why_not) {
   CheckResult& result = results_.back();
   if (!why_not.empty()) note(why_not);
-  result.seconds = now() - started_;
+  result.seconds = watch_.seconds();
   if (result.cases == 0) result.outcome = harness::Outcome::kSkipped;
   if (!result.failures.empty()) result.outcome = harness::Outcome::kFailed;
   if (observer_.on_check) observer_.on_check(result);

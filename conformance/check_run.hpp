@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "conformance/check_stage.hpp"
+#include "support/stopwatch.hpp"
 
 namespace thinmm::conformance {
 
@@ -73,7 +74,7 @@ class CheckRun {
 
   void begin_check(const std::string& name);
   // `why_not` is the reason if the check did not apply.
-  void end_check(const std::string& why_not = {});
+  void end_check(const std::string& why_not);
   [[nodiscard]] std::int64_t failed_checks() const;
   [[nodiscard]] CheckReport report() const;
 
@@ -88,7 +89,7 @@ class CheckRun {
   harness::Traits traits_;
   std::map<std::pair<std::int64_t, std::int64_t>, bool> takes_shape_;
   bool few_tokens_ = false;  // in this check
-  double started_ = 0;
+  support::Stopwatch watch_;
   std::vector<CheckResult> results_;
   std::map<std::pair<std::string, std::int64_t>, reference::Errors> errors_;
   std::set<std::string> routes_;

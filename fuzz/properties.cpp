@@ -119,7 +119,7 @@ class Session {
 
   void draw_step() {
     Step step{.op = draw_op(), .plan = draw_index(std::ssize(test_.plans)), .stream = draw_index(streams_)};
-    if (step.op == Op::kCall || step.op == Op::kCapture) step.call = *gen::call(profile_, test_.plans[step.plan]);
+    if (step.has_call()) step.call = *gen::call(profile_, test_.plans[step.plan]);
     if (step.op == Op::kCall || step.op == Op::kReplay) step.repeats = *one_in(2) ? 1 : *between(2, 12);
     if (step.op == Op::kCapture) {
       step.graph = draw_index(4);

@@ -29,8 +29,6 @@ std::vector<Case> sample(const Profile& profile) {
   return cases;
 }
 
-bool has_call(const Step& step) { return step.op == Op::kCall || step.op == Op::kCapture; }
-
 TEST(Properties, DependOnTheSeedAndTheIndexAlone) {
   const Profile profile = profile_for({.ours = true});
   for (const std::string& property : property_names()) {
@@ -56,7 +54,7 @@ TEST(Properties, GiveValidCasesThatReachEveryKindOfInput) {
     for (const Step& step : test.steps) {
       ops.insert(step.op);
       streams.insert(step.stream);
-      if (has_call(step)) x_families.insert(step.call.family);
+      if (step.has_call()) x_families.insert(step.call.family);
     }
   }
   EXPECT_EQ(weight_families.size(), static_cast<std::size_t>(reference::WeightFamily::kLast) + 1);
@@ -79,7 +77,7 @@ TEST(Properties, KeepToTheWorkloadForACandidateThatKnowsNothingElse) {
   profile.token_counts = {8, 9};
   for (const Case& test : sample(profile)) {
     for (const Step& step : test.steps) {
-      if (!has_call(step)) continue;
+      if (!step.has_call()) continue;
       const Weights& weights = test.plans[step.plan];
       EXPECT_NE(weights.layer, "");
       EXPECT_THAT(step.call.m, testing::AnyOf(8, 9));

@@ -58,9 +58,7 @@ void validate_step(const Step& step, const std::vector<Weights>& plans) {
   require_range("stream", step.stream, 0, kMaxStreams - 1);
   require_range("graph", step.graph, 0, kMaxGraphs - 1);
   require_range("repeats", step.repeats, 1, kMaxStepRepeats);
-  if (step.op == Op::kCall || step.op == Op::kCapture) {
-    validate_call(step.call, plans[static_cast<std::size_t>(step.plan)]);
-  }
+  if (step.has_call()) validate_call(step.call, plans[static_cast<std::size_t>(step.plan)]);
 }
 
 // A phrase that grows by the words whose condition holds.
@@ -119,12 +117,12 @@ void describe_call(Phrase& phrase, const Call& call, const Weights& weights) {
 
 std::string describe_step(const Step& step, const std::vector<Weights>& plans) {
   const bool replays = step.op == Op::kReplay;
-  const bool has_call = step.op == Op::kCall || step.op == Op::kCapture;
   Phrase phrase{std::string(name_of(step.op))};
   phrase.add(replays || step.op == Op::kCapture, fmt::format("graph {}", step.graph))
       .add(plans.size() > 1 && !replays && step.op != Op::kSync, fmt::format("plan {}", step.plan));
-  if (has_call) describe_call(phrase, step.call, plans.at(static_cast<std::size_t>(step.plan)));
-  return phrase.add(step.stream != 0 && (has_call || step.op == Op::kPrepare), fmt::format("on stream {}", step.stream))
+  if (step.has_call()) describe_call(phrase, step.call, plans.at(static_cast<std::size_t>(step.plan)));
+  return phrase
+      .add(step.stream != 0 && (step.has_call() || step.op == Op::kPrepare), fmt::format("on stream {}", step.stream))
       .add(step.repeats > 1 && (replays || step.op == Op::kCall), fmt::format("{} times", step.repeats))
       .text();
 }

@@ -150,6 +150,7 @@ struct Step {
   std::int64_t repeats = 1;  // each with fresh x at the same address
   Call call;
 
+  [[nodiscard]] bool has_call() const { return op == Op::kCall || op == Op::kCapture; }
   bool operator==(const Step&) const = default;
 };
 

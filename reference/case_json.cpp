@@ -17,80 +17,23 @@ using nlohmann::json;
 constexpr const char* kFormat = "thinmm-case";
 constexpr int kVersion = 1;
 
-// Each struct's fields, listed once for both directions.
-void fields(const Layout* /*type*/, const auto& field) {
-  field("pad", &Layout::pad);
-  field("offset", &Layout::offset);
-  field("at_page_end", &Layout::at_page_end);
-}
+// Each struct's fields, listed once for both directions. Case files hold these names, so they never change.
+#define THINMM_VISIT_FIELD(name) field(#name, &Struct::name);
+#define THINMM_CASE_FIELDS(Type, ...)                                          \
+  void fields(const Type* /*type*/, const auto& field) {                       \
+    using Struct = Type;                                                       \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(THINMM_VISIT_FIELD, __VA_ARGS__)) \
+  }
 
-void fields(const TensorSource* /*type*/, const auto& field) {
-  field("file", &TensorSource::file);
-  field("tensor", &TensorSource::tensor);
-  field("offset", &TensorSource::offset);
-}
-
-void fields(const Patch* /*type*/, const auto& field) {
-  field("row", &Patch::row);
-  field("col", &Patch::col);
-  field("rows", &Patch::rows);
-  field("cols", &Patch::cols);
-  field("bits", &Patch::bits);
-  field("random_bits", &Patch::random_bits);
-}
-
-void fields(const Weights* /*type*/, const auto& field) {
-  field("n", &Weights::n);
-  field("k", &Weights::k);
-  field("dtype", &Weights::dtype);
-  field("family", &Weights::family);
-  field("seed", &Weights::seed);
-  field("layout", &Weights::layout);
-  field("compact", &Weights::compact);
-  field("batch_invariant", &Weights::batch_invariant);
-  field("y_f32", &Weights::y_f32);
-  field("route", &Weights::route);
-  field("layer", &Weights::layer);
-  field("source", &Weights::source);
-  field("patches", &Weights::patches);
-}
-
-void fields(const Call* /*type*/, const auto& field) {
-  field("m", &Call::m);
-  field("first_row", &Call::first_row);
-  field("rows", &Call::rows);
-  field("bias", &Call::bias);
-  field("full_bias", &Call::full_bias);
-  field("family", &Call::family);
-  field("seed", &Call::seed);
-  field("first_x", &Call::first_x);
-  field("shuffle", &Call::shuffle);
-  field("scale", &Call::scale);
-  field("x", &Call::x);
-  field("y", &Call::y);
-  field("y_before", &Call::y_before);
-  field("late_x", &Call::late_x);
-  field("early_consumer", &Call::early_consumer);
-}
-
-void fields(const Step* /*type*/, const auto& field) {
-  field("op", &Step::op);
-  field("plan", &Step::plan);
-  field("stream", &Step::stream);
-  field("graph", &Step::graph);
-  field("repeats", &Step::repeats);
-  field("call", &Step::call);
-}
-
-void fields(const Case* /*type*/, const auto& field) {
-  field("plans", &Case::plans);
-  field("steps", &Case::steps);
-  field("level", &Case::level);
-  field("same_bits", &Case::same_bits);
-  field("memory_traffic", &Case::memory_traffic);
-  field("junk_workspace", &Case::junk_workspace);
-  field("fresh_process", &Case::fresh_process);
-}
+THINMM_CASE_FIELDS(Layout, pad, offset, at_page_end)
+THINMM_CASE_FIELDS(TensorSource, file, tensor, offset)
+THINMM_CASE_FIELDS(Patch, row, col, rows, cols, bits, random_bits)
+THINMM_CASE_FIELDS(Weights, n, k, dtype, family, seed, layout, compact, batch_invariant, y_f32, route, layer, source,
+                   patches)
+THINMM_CASE_FIELDS(Call, m, first_row, rows, bias, full_bias, family, seed, first_x, shuffle, scale, x, y, y_before,
+                   late_x, early_consumer)
+THINMM_CASE_FIELDS(Step, op, plan, stream, graph, repeats, call)
+THINMM_CASE_FIELDS(Case, plans, steps, level, same_bits, memory_traffic, junk_workspace, fresh_process)
 
 template <typename T>
 concept Scalar = std::is_arithmetic_v<T> || std::same_as<T, std::string>;
@@ -170,9 +113,7 @@ void read(const json& from, const std::string& path, T& value) {
     require(from.is_string(), path, "a string");
     value = static_cast<T>(index_of(support::lower_case(from.get<std::string>()), words_of<T>(), path));
   } else if constexpr (Optional<T>) {
-    typename T::value_type present{};
-    read(from, path, present);
-    value = present;
+    read(from, path, value.emplace());
   } else if constexpr (List<T>) {
     require(from.is_array(), path, "a list");
     value.resize(from.size());

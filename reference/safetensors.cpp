@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cerrno>
 #include <cstring>
@@ -33,26 +32,12 @@ constexpr int kMaxNesting = 8;
 }
 
 // 0 for a type newer than this list. Such a tensor is never read, so it need not stop the others.
-std::uint64_t bits_of(std::string_view dtype) {
-  constexpr std::array<std::pair<std::string_view, std::uint64_t>, 15> kBits{{{"BOOL", 8},
-                                                                              {"U8", 8},
-                                                                              {"I8", 8},
-                                                                              {"F8_E5M2", 8},
-                                                                              {"F8_E4M3", 8},
-                                                                              {"U16", 16},
-                                                                              {"I16", 16},
-                                                                              {"F16", 16},
-                                                                              {"BF16", 16},
-                                                                              {"U32", 32},
-                                                                              {"I32", 32},
-                                                                              {"F32", 32},
-                                                                              {"U64", 64},
-                                                                              {"I64", 64},
-                                                                              {"F64", 64}}};
-  for (const auto& [name, bits] : kBits) {
-    if (name == dtype) return bits;
-  }
-  return 0;
+std::uint64_t element_bytes(std::string_view dtype) {
+  static const std::map<std::string_view, std::uint64_t> kBytes{
+      {"BOOL", 1}, {"U8", 1},  {"I8", 1},  {"F8_E5M2", 1}, {"F8_E4M3", 1}, {"U16", 2}, {"I16", 2}, {"F16", 2},
+      {"BF16", 2}, {"U32", 4}, {"I32", 4}, {"F32", 4},     {"U64", 8},     {"I64", 8}, {"F64", 8},
+  };
+  return kBytes.contains(dtype) ? kBytes.at(dtype) : 0;
 }
 
 json parse_object(std::string_view text, const std::string& file, std::string_view what) {
@@ -106,7 +91,7 @@ std::vector<std::uint64_t> whole_numbers(const TensorEntry& tensor, const json& 
 }
 
 void require_bytes_of_shape(const TensorEntry& tensor) {
-  std::uint64_t needed = bits_of(tensor.dtype) / 8;
+  std::uint64_t needed = element_bytes(tensor.dtype);
   if (needed == 0) return;
   for (const std::uint64_t extent : tensor.shape) {
     if (__builtin_mul_overflow(needed, extent, &needed)) fail(tensor, "its shape overflows 64 bits");

@@ -5,8 +5,9 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <chrono>
 #include <cstring>
+
+#include "support/stopwatch.hpp"
 
 namespace thinmm::harness {
 namespace {
@@ -14,20 +15,14 @@ namespace {
 // A longer one is no message but the writing of a candidate gone astray.
 constexpr std::uint32_t kMaxMessageBytes = 256U << 20U;
 
-class Deadline {
- public:
-  explicit Deadline(double seconds) : seconds_(seconds) {}
+struct Deadline {
+  double seconds = 0;
+  support::Stopwatch watch;
 
   // As poll takes it.
   [[nodiscard]] int milliseconds_left() const {
-    if (seconds_ < 0) return -1;
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
-    return static_cast<int>(std::clamp((seconds_ - elapsed.count()) * 1000, 0.0, 2e9));
+    return seconds < 0 ? -1 : static_cast<int>(std::clamp((seconds - watch.seconds()) * 1000, 0.0, 2e9));
   }
-
- private:
-  double seconds_;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
 // Appends until text has that size.
@@ -63,7 +58,7 @@ bool send_message(int socket, std::string_view message) {
 }
 
 Received receive_message(int socket, std::string& message, double seconds) {
-  const Deadline deadline(seconds);
+  const Deadline deadline{seconds};
   std::uint32_t size = 0;
   message.clear();
   const Received header = receive_up_to(socket, message, sizeof size, deadline);
@@ -74,7 +69,7 @@ Received receive_message(int socket, std::string& message, double seconds) {
 }
 
 Received receive_all(int socket, std::string& text, double seconds) {
-  return receive_up_to(socket, text, kMaxMessageBytes, Deadline(seconds));
+  return receive_up_to(socket, text, kMaxMessageBytes, Deadline{seconds});
 }
 
 }  // namespace thinmm::harness

@@ -17,10 +17,6 @@ void widen_row(const Matrix& from, std::int64_t row, Eigen::MatrixXd& to, Eigen:
   for (std::int64_t i = 0; i < from.cols(); ++i) to(i, column) = from.at(row, i);
 }
 
-void square(Eigen::MatrixXd& matrix) {
-  for (double& value : std::span(matrix.data(), static_cast<std::size_t>(matrix.size()))) value *= value;
-}
-
 void require_instruction_set() {
 #ifdef __AVX2__
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) {
@@ -37,8 +33,7 @@ void multiply(const Matrix& x, const Matrix& w, std::span<const ProductRow> rows
   if (count == 0) return;
   Eigen::MatrixXd wide_x(x.cols(), count);
   for (std::int64_t i = 0; i < count; ++i) widen_row(x, rows[static_cast<std::size_t>(i)].x_row, wide_x, i);
-  Eigen::MatrixXd squared_x = wide_x;
-  square(squared_x);
+  const Eigen::MatrixXd squared_x = wide_x.cwiseAbs2();
 
   support::parallel_for(w.rows(), w.cols() * (2 + (count / 8)), [&](std::int64_t begin, std::int64_t end) {
     Eigen::MatrixXd block;
@@ -48,7 +43,7 @@ void multiply(const Matrix& x, const Matrix& w, std::span<const ProductRow> rows
       block.resize(w.cols(), std::min(kBlockRows, end - first));
       for (Eigen::Index j = 0; j < block.cols(); ++j) widen_row(w, first + j, block, j);
       sums.noalias() = block.transpose() * wide_x;
-      square(block);
+      block = block.cwiseAbs2();
       squares.noalias() = block.transpose() * squared_x;
       for (std::int64_t i = 0; i < count; ++i) {
         const ProductRow& row = rows[static_cast<std::size_t>(i)];

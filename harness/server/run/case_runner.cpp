@@ -267,7 +267,7 @@ class CaseRunner {
 bool has_room_for(const reference::Workload& workload, const reference::Case& test) {
   return std::ranges::all_of(test.steps, [&](const Step& step) {
     const Weights& weights = test.plans[static_cast<std::size_t>(step.plan)];
-    if (step.op == Op::kCall || step.op == Op::kCapture) return is_workload_call(workload, weights, step.call);
+    if (step.has_call()) return is_workload_call(workload, weights, step.call);
     return step.op != Op::kPrepare || workload_layer(workload, weights) != nullptr;
   });
 }

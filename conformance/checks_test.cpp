@@ -1,4 +1,7 @@
 // Every check as a test of its own, on the default workload. THINMM_CANDIDATE names another candidate than ours.
+#include <gtest/gtest.h>
+
+#include <algorithm>
 #include <iostream>
 #include <memory>
 
@@ -17,12 +20,12 @@ constexpr bool kSanitized = false;
 template <harness::DeviceKind kDevice>
 class Checks : public testing::TestWithParam<std::string> {
  protected:
-  static void TearDownTestSuite() { session().reset(); }
+  static void TearDownTestSuite() { session.reset(); }
 
   void run_check() {
     if (!harness::missing(kDevice).empty()) GTEST_SKIP() << harness::missing(kDevice);
-    if (!session()) session() = std::make_unique<harness::CandidateUnderTest>(kDevice);
-    harness::Worker& worker = session()->worker;
+    if (!session) session = std::make_unique<harness::CandidateUnderTest>(kDevice);
+    harness::Worker& worker = session->worker;
     const harness::Traits traits = worker.traits();
     if (std::ranges::count(check_names(kDevice, traits.ours), GetParam()) == 0) {
       GTEST_SKIP() << "This check concerns libthinmm alone.";
@@ -40,10 +43,7 @@ class Checks : public testing::TestWithParam<std::string> {
   }
 
  private:
-  static std::unique_ptr<harness::CandidateUnderTest>& session() {
-    static std::unique_ptr<harness::CandidateUnderTest> current;
-    return current;
-  }
+  static inline std::unique_ptr<harness::CandidateUnderTest> session;
 };
 
 using HostChecks = Checks<harness::DeviceKind::kHost>;
@@ -52,7 +52,11 @@ using GpuChecks = Checks<harness::DeviceKind::kCuda>;
 TEST_P(HostChecks, Passes) { run_check(); }
 TEST_P(GpuChecks, Passes) { run_check(); }
 
-std::string test_name(const testing::TestParamInfo<std::string>& info) { return harness::as_test_name(info.param); }
+std::string test_name(const testing::TestParamInfo<std::string>& info) {
+  std::string name = info.param;
+  std::ranges::replace(name, '-', '_');
+  return name;
+}
 
 INSTANTIATE_TEST_SUITE_P(, HostChecks, testing::ValuesIn(check_names(harness::DeviceKind::kHost, true)), test_name);
 INSTANTIATE_TEST_SUITE_P(, GpuChecks, testing::ValuesIn(check_names(harness::DeviceKind::kCuda, true)), test_name);

@@ -1,8 +1,6 @@
 // What the tests of conformance/ share.
 #pragma once
 
-#include <gtest/gtest.h>
-
 #include <string>
 
 #include "conformance/check_stage.hpp"

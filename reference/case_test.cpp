@@ -20,18 +20,13 @@ constexpr std::string_view kVersionOne = R"({
             {"op": "replay", "graph": 2, "repeats": 10}]
 })";
 
-std::string error_of(std::string_view text) {
-  try {
-    parse_case(text, "c.json");
-  } catch (const support::InputError& error) {
-    return error.what();
-  }
-  return "no error";
+void expect_refused(std::string_view text, const char* cause) {
+  EXPECT_THAT([&] { parse_case(text, "c.json"); }, testing::ThrowsMessage<support::InputError>(HasSubstr(cause)));
 }
 
-std::string error_with(const std::string& from, const std::string& to) {
+std::string edited(const std::string& from, const std::string& to) {
   std::string text(kVersionOne);
-  return error_of(text.replace(text.find(from), from.size(), to));
+  return text.replace(text.find(from), from.size(), to);
 }
 
 TEST(CaseFile, VersionOneIsRead) {
@@ -52,22 +47,22 @@ TEST(CaseFile, KeepsEveryField) {
 }
 
 TEST(CaseFile, ErrorsNameTheFileAndTheCause) {
-  EXPECT_THAT(error_of(""), HasSubstr("c.json:1: the JSON ends too early"));
-  EXPECT_THAT(error_of("[1]"), HasSubstr("not a case"));
-  EXPECT_THAT(error_with("\"compact\": true", "compact: true"), HasSubstr("c.json:4: not valid JSON at 'compact"));
-  EXPECT_THAT(error_with("\"version\": 1", "\"version\": 2"), HasSubstr("has version 2"));
-  EXPECT_THAT(error_with("\"bias\"", "\"bais\""), HasSubstr("steps[0].call 'bais'; did you mean 'bias'?"));
-  EXPECT_THAT(error_with("outliers", "outlier"), HasSubstr("did you mean 'outliers'?"));
-  EXPECT_THAT(error_with("\"m\": 5", "\"m\": 5.5"), HasSubstr("steps[0].call.m must be a whole number"));
-  EXPECT_THAT(error_with("\"stream\": 1", "\"stream\": 4294967297"), HasSubstr("steps[0].stream must be within"));
-  EXPECT_THAT(error_with("7.0", "1e999"), HasSubstr("too large"));
+  expect_refused("", "c.json:1: the JSON ends too early");
+  expect_refused("[1]", "not a case");
+  expect_refused(edited("\"compact\": true", "compact: true"), "c.json:4: not valid JSON at 'compact");
+  expect_refused(edited("\"version\": 1", "\"version\": 2"), "has version 2");
+  expect_refused(edited("\"bias\"", "\"bais\""), "steps[0].call 'bais'; did you mean 'bias'?");
+  expect_refused(edited("outliers", "outlier"), "did you mean 'outliers'?");
+  expect_refused(edited("\"m\": 5", "\"m\": 5.5"), "steps[0].call.m must be a whole number");
+  expect_refused(edited("\"stream\": 1", "\"stream\": 4294967297"), "steps[0].stream must be within");
+  expect_refused(edited("7.0", "1e999"), "too large");
 }
 
 TEST(CaseFile, SizesAreRefusedBeforeAnythingIsAllocated) {
-  EXPECT_THAT(error_with("\"n\": 96", "\"n\": 9223372036854775807"), HasSubstr("n is 9223372036854775807"));
-  EXPECT_THAT(error_with("\"pad\": 8", "\"pad\": 4294967296"), HasSubstr("the span of W"));
-  EXPECT_THAT(error_with("\"rows\": 7", "\"rows\": 97"), HasSubstr("rows is 97; it must be from 0 to 96"));
-  EXPECT_THAT(error_with("\"stream\": 1", "\"plan\": 1"), HasSubstr("plan is 1; it must be from 0 to 0"));
+  expect_refused(edited("\"n\": 96", "\"n\": 9223372036854775807"), "n is 9223372036854775807");
+  expect_refused(edited("\"pad\": 8", "\"pad\": 4294967296"), "the span of W");
+  expect_refused(edited("\"rows\": 7", "\"rows\": 97"), "rows is 97; it must be from 0 to 96");
+  expect_refused(edited("\"stream\": 1", "\"plan\": 1"), "plan is 1; it must be from 0 to 0");
 }
 
 TEST(Case, LayersOfOneShapeGetDifferentWeights) {

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>
-#include <gtest/gtest.h>
 
 #include <cstdint>
 #include <filesystem>
@@ -47,13 +46,12 @@ std::string file_of(const std::vector<Tensor>& tensors) {
   return file_of(header + "}  ", data);
 }
 
-std::string error_of(const std::string& path, const std::vector<std::string>& patterns = {}) {
-  try {
-    open_checkpoint(path, patterns);
-  } catch (const support::InputError& error) {
-    return error.what();
-  }
-  return "no error";
+auto opening(const std::string& path, const std::vector<std::string>& patterns = {}) {
+  return [=] { open_checkpoint(path, patterns); };
+}
+
+auto refuses_with(const auto&... parts) {
+  return testing::ThrowsMessage<support::InputError>(testing::AllOf(HasSubstr(parts)...));
 }
 
 std::string contents_of(const Layer& layer) {
@@ -107,14 +105,7 @@ TEST(Checkpoint, RolesBecomeLayers) {
 
   Checkpoint chosen = open_checkpoint(scratch.path("m.safetensors"), {"embed*"});
   EXPECT_THAT(summary_of(workload_of_checkpoint(chosen)), ElementsAre("embed 2x4 bf16, 1 of 1"));
-  EXPECT_THAT(error_of(scratch.path("m.safetensors"), {"embed*", "head"}), HasSubstr("matches 'head'"));
-}
-
-TEST(Checkpoint, RolesOfOneNameStayApart) {
-  const test::Scratch scratch;
-  Checkpoint checkpoint = open_checkpoint(scratch.write("m", file_of({{"a.0.up"}, {"a.1.up", 4, 4}, {"b.0.up"}})));
-  EXPECT_THAT(summary_of(workload_of_checkpoint(checkpoint)),
-              ElementsAre("a.0.up 2x4 bf16, 1 of 1", "a.1.up 4x4 bf16, 1 of 1", "b.0.up 2x4 bf16, 1 of 1"));
+  EXPECT_THAT(opening(scratch.path("m.safetensors"), {"embed*", "head"}), refuses_with("matches 'head'"));
 }
 
 // The workload of these tensors, with its notes.
@@ -124,6 +115,11 @@ std::pair<Workload, std::vector<std::string>> workload_of(const std::vector<Tens
   Checkpoint checkpoint = open_checkpoint(scratch.write("m", file_of(tensors)), patterns);
   Workload workload = workload_of_checkpoint(checkpoint);
   return {workload, checkpoint.notes};
+}
+
+TEST(Checkpoint, RolesOfOneNameStayApart) {
+  EXPECT_THAT(summary_of(workload_of({{"a.0.up"}, {"a.1.up", 4, 4}, {"b.0.up"}}).first),
+              ElementsAre("a.0.up 2x4 bf16, 1 of 1", "a.1.up 4x4 bf16, 1 of 1", "b.0.up 2x4 bf16, 1 of 1"));
 }
 
 // `tensor` in layers `first` to `last`, whose number stands for the {} in its name.
@@ -138,8 +134,7 @@ TEST(Checkpoint, AQuantisedModelHasNoProjection) {
     for (std::vector<Tensor> tensors : {std::vector<Tensor>{}, {{"embed_tokens.weight"}, {"lm_head.weight"}}}) {
       add_to_layers(tensors, 0, 1, {"layers.{}.q.weight", 2, 4, "I16"});
       add_to_layers(tensors, 0, 1, {std::string("layers.{}.q.") + scales, 2, 4, "F32"});
-      EXPECT_THAT([&] { workload_of(tensors); }, testing::ThrowsMessage<support::InputError>(testing::AllOf(
-                                                     HasSubstr("no projection of a type"), HasSubstr(scales))));
+      EXPECT_THAT([&] { workload_of(tensors); }, refuses_with("no projection of a type", scales));
       EXPECT_EQ(workload_of(tensors, {std::string("*") + scales}).first.layers.size(), 1);
     }
   }
@@ -225,24 +220,23 @@ TEST(Checkpoint, LyingHeadersAreNamed) {
   };
   const test::Scratch scratch;
   for (const auto& [contents, cause] : files) {
-    EXPECT_THAT(error_of(scratch.write("bad.safetensors", contents)),
-                testing::AllOf(HasSubstr("bad.safetensors"), HasSubstr(cause)));
+    EXPECT_THAT(opening(scratch.write("bad.safetensors", contents)), refuses_with("bad.safetensors", cause));
   }
 }
 
 TEST(Checkpoint, BadIndexesAndFoldersAreNamed) {
   const test::Scratch scratch;
-  EXPECT_THAT(error_of(scratch.path("absent")), HasSubstr("No such file"));
-  EXPECT_THAT(error_of(scratch.folder()), HasSubstr("no .safetensors file"));
+  EXPECT_THAT(opening(scratch.path("absent")), refuses_with("No such file"));
+  EXPECT_THAT(opening(scratch.folder()), refuses_with("no .safetensors file"));
   scratch.write("1.safetensors", file_of({{"a"}}));
   scratch.write("2.safetensors", file_of({{"a"}}));
-  EXPECT_THAT(error_of(scratch.folder()), HasSubstr("is in both"));
-  const auto index_error = [&](const char* text) { return error_of(scratch.write("i.json", text)); };
-  EXPECT_THAT(index_error("{\n\n,}"), HasSubstr("i.json:3:"));
-  EXPECT_THAT(index_error("{}"), HasSubstr("weight_map"));
-  EXPECT_THAT(index_error(R"({"weight_map": {"a": "../1.safetensors"}})"), HasSubstr("inside the index's folder"));
-  EXPECT_THAT(index_error(R"({"weight_map": {"a": "3.safetensors"}})"), HasSubstr("3.safetensors: cannot read"));
-  EXPECT_THAT(index_error(R"({"weight_map": {"b": "1.safetensors"}})"), HasSubstr("lacks it"));
+  EXPECT_THAT(opening(scratch.folder()), refuses_with("is in both"));
+  const auto opening_index = [&](const char* text) { return opening(scratch.write("i.json", text)); };
+  EXPECT_THAT(opening_index("{\n\n,}"), refuses_with("i.json:3:"));
+  EXPECT_THAT(opening_index("{}"), refuses_with("weight_map"));
+  EXPECT_THAT(opening_index(R"({"weight_map": {"a": "../1.safetensors"}})"), refuses_with("inside the index's folder"));
+  EXPECT_THAT(opening_index(R"({"weight_map": {"a": "3.safetensors"}})"), refuses_with("3.safetensors: cannot read"));
+  EXPECT_THAT(opening_index(R"({"weight_map": {"b": "1.safetensors"}})"), refuses_with("lacks it"));
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include "conformance/mutation/grammar.hpp"
 
 #include <algorithm>
-#include <array>
 #include <span>
 
 #include "reference/random.hpp"

@@ -1,7 +1,6 @@
 // What tests that start a worker share.
 #pragma once
 
-#include <algorithm>
 #include <cstdlib>
 #include <string>
 
@@ -38,10 +37,5 @@ struct CandidateUnderTest {
   CandidateFile file;
   Worker worker;
 };
-
-inline std::string as_test_name(std::string name) {
-  std::ranges::replace(name, '-', '_');
-  return name;
-}
 
 }  // namespace thinmm::harness

@@ -35,15 +35,6 @@ class HostWorker : public testing::Test {
     return Worker({.candidates = {file.path}, .workload = small_workload(DeviceKind::kHost)});
   }
 
-  std::string input_error(const std::string& name, const std::string& contents) {
-    try {
-      load(name, contents).traits();
-    } catch (const support::InputError& error) {
-      return error.what();
-    }
-    return "no error";
-  }
-
   test::Scratch scratch;
   CandidateFile file;
 };
@@ -102,11 +93,15 @@ TEST_F(HostWorker, AnySequenceOfStepsIsValid) {
 }
 
 TEST_F(HostWorker, ABadFileIsAnInputErrorThatNamesTheCause) {
-  EXPECT_THAT(input_error("my kernel.c", "int x = ;"),
-              testing::AllOf(HasSubstr("does not compile"), HasSubstr("kernel.c:1")));
-  EXPECT_THAT(input_error("empty.c", "int x;"), HasSubstr("exports no thinmm_prepare"));
-  EXPECT_THAT(input_error("text.so", "no library"), HasSubstr("does not load"));
-  EXPECT_THAT(input_error("notes.txt", ""), HasSubstr("a candidate is a shared library"));
+  const auto loading = [this](const char* name, const char* contents) {
+    return [=, this] { load(name, contents).traits(); };
+  };
+  const auto refuses_with = [](const auto& message) { return testing::ThrowsMessage<support::InputError>(message); };
+  EXPECT_THAT(loading("my kernel.c", "int x = ;"),
+              refuses_with(testing::AllOf(HasSubstr("does not compile"), HasSubstr("kernel.c:1"))));
+  EXPECT_THAT(loading("empty.c", "int x;"), refuses_with(HasSubstr("exports no thinmm_prepare")));
+  EXPECT_THAT(loading("text.so", "no library"), refuses_with(HasSubstr("does not load")));
+  EXPECT_THAT(loading("notes.txt", ""), refuses_with(HasSubstr("a candidate is a shared library")));
   EXPECT_THROW(resolve_candidate(scratch.path("missing.so"), DeviceKind::kHost), support::InputError);
 }
 

@@ -38,16 +38,6 @@ constexpr const char* kVersion1 = R"({
 
 Report sample_report() { return parse_report(kVersion1, "r.json"); }
 
-std::string error_of(const std::string& text) {
-  const test::Scratch scratch;
-  try {
-    read_report(scratch.write("r.json", text));
-  } catch (const support::InputError& error) {
-    return error.what();
-  }
-  return "no error";
-}
-
 // Every key that version 1 wrote for the check and fuzz stages.
 constexpr const char* kEveryKey = R"({
   "format": "thinmm-results", "version": 1, "thinmm": "0.1.0", "command": "gate", "verdict": "failed", "candidate": "a",
@@ -120,12 +110,17 @@ TEST(Reports, ShowingTenTimesTheLayersTakesAboutTenTimesAsLong) {
 }
 
 TEST(Reports, WhatIsNoResultIsRefusedByName) {
-  EXPECT_THAT(error_of("{\"format\": "), AllOf(HasSubstr("r.json"), HasSubstr("not JSON")));
-  EXPECT_THAT(error_of("[1]"), HasSubstr("no file of results"));
-  EXPECT_THAT(error_of(std::string(100'000, '[')), HasSubstr("nested deeper"));
-  EXPECT_THAT(error_of(R"({"format": "thinmm-results", "version": 2})"), HasSubstr("its version is 2"));
+  const test::Scratch scratch;
+  const auto refuses = [&](const std::string& text, const ::testing::Matcher<std::string>& message) {
+    EXPECT_THAT([&] { read_report(scratch.write("r.json", text)); },
+                ::testing::ThrowsMessage<support::InputError>(message));
+  };
+  refuses("{\"format\": ", AllOf(HasSubstr("r.json"), HasSubstr("not JSON")));
+  refuses("[1]", HasSubstr("no file of results"));
+  refuses(std::string(100'000, '['), HasSubstr("nested deeper"));
+  refuses(R"({"format": "thinmm-results", "version": 2})", HasSubstr("its version is 2"));
   std::string lying = kVersion1;
-  EXPECT_THAT(error_of(lying.replace(lying.find("\"rows\": 2"), 9, "\"rows\": 5")), HasSubstr("error_map"));
+  refuses(lying.replace(lying.find("\"rows\": 2"), 9, "\"rows\": 5"), HasSubstr("error_map"));
 }
 
 TEST(Reports, TheTerminalShowsFiguresLimitAndFloorAndColoursOnlyIfAsked) {

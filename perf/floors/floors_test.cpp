@@ -15,15 +15,6 @@ std::vector<FloorsEntry> parse(const std::string& text) {
   return parse_floors(text, "floors.toml", reference::load_workload("muse"));
 }
 
-std::string floors_error(const std::string& text) {
-  try {
-    parse(text);
-  } catch (const support::InputError& error) {
-    return error.what();
-  }
-  return "no error";
-}
-
 // Later releases must read this as it stands.
 constexpr const char* kFloorsVersion1 = R"(version = 1
 [[floors]]
@@ -70,15 +61,18 @@ TEST(Floors, ReadAFileSavedOnWindows) {
 }
 
 TEST(Floors, MistakesNameTheirLineAndCause) {
-  EXPECT_THAT(floors_error("[[floors]]\nscor = 1"), ::testing::AllOf(HasSubstr("floors.toml:2"), HasSubstr("'score'")));
-  EXPECT_THAT(floors_error("[[floors]]\n[floors.shapes]\npoler = { 1 = 1 }"),
-              ::testing::AllOf(HasSubstr("floors.toml:3"), HasSubstr("'pooler'")));
-  EXPECT_THAT(floors_error("[[floors]]\nloads = { M8 = 1 }"), HasSubstr("not a number of tokens"));
-  EXPECT_THAT(floors_error("[[floors]]\nscore = nan"), HasSubstr("floors.toml:2"));
-  EXPECT_THAT(floors_error("[[floors]]\nscore = -1"), HasSubstr("floors.toml:2"));
-  EXPECT_THAT(floors_error("[[floors]]\ncard = \"H200\""), HasSubstr("sets no floor"));
-  EXPECT_THAT(floors_error("version = 2\n[[floors]]\nscore = 1"), HasSubstr("version"));
-  EXPECT_THAT(floors_error(""), HasSubstr("no [[floors]]"));
+  const auto refuses = [](const std::string& text, const ::testing::Matcher<std::string>& message) {
+    EXPECT_THAT([&] { parse(text); }, ::testing::ThrowsMessage<support::InputError>(message)) << text;
+  };
+  refuses("[[floors]]\nscor = 1", ::testing::AllOf(HasSubstr("floors.toml:2"), HasSubstr("'score'")));
+  refuses("[[floors]]\n[floors.shapes]\npoler = { 1 = 1 }",
+          ::testing::AllOf(HasSubstr("floors.toml:3"), HasSubstr("'pooler'")));
+  refuses("[[floors]]\nloads = { M8 = 1 }", HasSubstr("not a number of tokens"));
+  refuses("[[floors]]\nscore = nan", HasSubstr("floors.toml:2"));
+  refuses("[[floors]]\nscore = -1", HasSubstr("floors.toml:2"));
+  refuses("[[floors]]\ncard = \"H200\"", HasSubstr("sets no floor"));
+  refuses("version = 2\n[[floors]]\nscore = 1", HasSubstr("version"));
+  refuses("", HasSubstr("no [[floors]]"));
 }
 
 TEST(Floors, OursCoverOnlyTheCardAndWorkloadTheyWereSetFor) {

@@ -42,10 +42,11 @@ class Ring {
     arrive(empty());
   }
 
+  // By selects: a predicated instruction waits 13 cycles for its test, which a lone warpgroup cannot hide.
   THINMM_DEVICE void advance() {
-    if (++slot_ != kDepth) return;
-    slot_ = 0;
-    parity_ ^= 1;
+    const bool wraps = ++slot_ == kDepth;
+    parity_ = wraps ? parity_ ^ 1 : parity_;
+    slot_ = wraps ? 0 : slot_;
   }
 
  private:

@@ -25,8 +25,10 @@ endif()
 add_library(thinmm_core STATIC)
 thinmm_joined_sources(thinmm_core core
   ${environment}
+  api/host_experts.cpp
   api/host_plan.cpp
   api/kinds.cpp
+  api/regions.cpp
   api/validate.cpp
   dispatch/dispatcher.cpp
   dispatch/ranking.cpp
@@ -34,7 +36,9 @@ thinmm_joined_sources(thinmm_core core
   dispatch/table.cpp
   dispatch/words.cpp
   format/host_packer.cpp
+  host/experts.cpp
   host/product.cpp
+  plan/expert_weights.cpp
   plan/weights.cpp
   sm90/packed/kind.cpp
   sm90/parts/cost.cpp
@@ -48,7 +52,7 @@ target_include_directories(thinmm_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${CMAK
 target_link_libraries(thinmm_core PUBLIC thinmm_headers)
 set_target_properties(thinmm_core PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
-add_library(thinmm SHARED api/api.cpp)
+add_library(thinmm SHARED api/api.cpp api/experts_api.cpp)
 target_link_libraries(thinmm PUBLIC thinmm_headers PRIVATE thinmm_core)
 target_compile_definitions(thinmm PRIVATE THINMM_VERSION="${PROJECT_VERSION}")
 # -Bsymbolic keeps our calls to our own functions here when a candidate with the same names is loaded too.
@@ -91,6 +95,8 @@ if(THINMM_CUDA)
 else()
   target_sources(thinmm PRIVATE api/no_device.cpp)
 endif()
+
+target_sources(thinmm PRIVATE api/no_device_experts.cpp)
 
 if(THINMM_BUILD_GATE)
   thinmm_add_test(kernels_test LABEL host LIBRARIES thinmm_core

@@ -1,43 +1,15 @@
 // The exported functions: each validates, calls the plan, and lets no exception out.
 #include <thinmm/ext.h>
 
-#include <cstdio>
-#include <new>
-
+#include "api/guarded.hpp"
 #include "api/validate.hpp"
 
 namespace {
 
+using thinmm::api::copy_text;
+using thinmm::api::guarded;
 using thinmm::api::input_struct;
 using thinmm::api::required;
-
-// A fixed buffer, so that reporting a failure cannot fail.
-thread_local char last_error[1024] = "";
-
-template <std::size_t kSize>
-void copy_text(char (&to)[kSize], const char* text) {
-  static_cast<void>(std::snprintf(to, kSize, "%s", text));
-}
-
-template <class Work>
-thinmm_status guarded(Work work) noexcept {
-  try {
-    work();
-    last_error[0] = '\0';
-    return THINMM_OK;
-  } catch (const thinmm::Error& error) {
-    copy_text(last_error, error.what());
-    return error.status();
-  } catch (const std::bad_alloc&) {
-    copy_text(last_error, "The host is out of memory.");
-    return THINMM_OUT_OF_MEMORY;
-  } catch (const std::exception& error) {
-    copy_text(last_error, error.what());
-  } catch (...) {
-    copy_text(last_error, "The allocator threw an exception.");
-  }
-  return THINMM_INTERNAL_ERROR;
-}
 
 thinmm_status search(thinmm_plan* plan, thinmm::Search what, int64_t m, int64_t rows) {
   return guarded([&] {
@@ -80,7 +52,7 @@ thinmm_status thinmm_project(const thinmm_plan* plan, const thinmm_call* call, v
 
 void thinmm_release(thinmm_plan* plan) { const std::unique_ptr<thinmm_plan> released(plan); }
 
-const char* thinmm_last_error(void) { return last_error; }
+const char* thinmm_last_error(void) { return thinmm::api::last_error; }
 
 const char* thinmm_version(void) { return THINMM_VERSION; }
 

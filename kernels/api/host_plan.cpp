@@ -1,18 +1,10 @@
 // A plan made with THINMM_HOST.
-#include <cstdlib>
-
 #include "api/plan.hpp"
 #include "format/host_packer.hpp"
 #include "host/product.hpp"
 
 namespace thinmm {
 namespace {
-
-constexpr thinmm_allocator kHeap{
-    .struct_size = sizeof(thinmm_allocator),
-    .allocate = [](void*, std::size_t bytes,
-                   void*) { return std::aligned_alloc(kBufferAlignment, round_up(bytes, kBufferAlignment)); },
-    .release = [](void*, void* memory) { std::free(memory); }};
 
 class HostPlan final : public thinmm_plan {
  public:
@@ -24,7 +16,9 @@ class HostPlan final : public thinmm_plan {
   [[nodiscard]] bool f32_output() const override { return f32_output_; }
   [[nodiscard]] std::size_t workspace_bytes() const override { return 0; }
 
-  void project(const thinmm_call& call, void* /*stream*/) const override { host::project(weights_, call, f32_output_); }
+  void project(const thinmm_call& call, void* /*stream*/) const override {
+    host::project({weights_.packed(), weights_.plain(), weights_.whole().terms()}, call, f32_output_);
+  }
   void unpack(void* out, std::int64_t ld, void* /*stream*/) const override { weights_.unpack(out, ld, packer_); }
   void update(const void* data, std::int64_t ld, void* /*stream*/) override {
     weights_.update(data, ld, {packer_, nullptr});

@@ -1,4 +1,6 @@
 #include "api/validate.hpp"
+
+#include "api/regions.hpp"
 #include "plan/problem.hpp"
 
 namespace thinmm::api {
@@ -6,72 +8,9 @@ namespace {
 
 constexpr std::uint32_t kKnownFlags = THINMM_HOST | THINMM_COMPACT | THINMM_BATCH_INVARIANT | THINMM_Y_F32;
 constexpr std::uint32_t kMaxStructSize = 4096;
-// More than any address space, and far enough below 2^63 that padded sizes cannot overflow.
-constexpr std::int64_t kMaxBytes = std::int64_t{1} << 52;
-
-// The bytes of a row-major matrix, without the gaps between its rows.
-struct Region {
-  std::uintptr_t start = 0;
-  std::uint64_t rows = 0;
-  std::uint64_t row_bytes = 0;
-  std::uint64_t pitch = 0;
-
-  [[nodiscard]] std::uintptr_t end() const { return start + (rows - 1) * pitch + row_bytes; }
-};
-
-struct Operand {
-  const char* name;
-  const void* data;
-  std::int64_t rows;
-  std::int64_t columns;
-  const char* ld_name;
-  std::int64_t ld;
-  std::int64_t element_bytes;
-};
-
-Region region_of(const Operand& operand) {
-  const auto& [name, data, rows, columns, ld_name, ld, element_bytes] = operand;
-  const auto start = reinterpret_cast<std::uintptr_t>(&required(static_cast<const char*>(data), name));
-  if (start % element_bytes != 0)
-    refuse("The pointer ", name, " is not aligned to its ", element_bytes, "-byte elements.");
-  if (ld < columns) refuse("The pitch ", ld_name, " = ", ld, " is less than the ", columns, " columns of ", name, ".");
-  if (ld > kMaxBytes / element_bytes / rows) {
-    refuse("The size of ", name, " overflows: ", rows, " rows with ", ld_name, " = ", ld, " are too large.");
-  }
-  return {start, static_cast<std::uint64_t>(rows), static_cast<std::uint64_t>(columns * element_bytes),
-          static_cast<std::uint64_t>(ld * element_bytes)};
-}
-
-// Exact, because x and y may be column blocks of one buffer.
-bool overlap(const Region& a, const Region& b) {
-  if (a.end() <= b.start || b.end() <= a.start) return false;
-  if (a.rows > b.rows) return overlap(b, a);
-  for (std::uint64_t row = 0; row < a.rows; ++row) {
-    const std::uintptr_t start = a.start + row * a.pitch;
-    const std::uint64_t first_not_before =
-        start < b.start + b.row_bytes ? 0 : (start - b.start - b.row_bytes) / b.pitch + 1;
-    if (first_not_before < b.rows && b.start + first_not_before * b.pitch < start + a.row_bytes) return true;
-  }
-  return false;
-}
-
-void check_apart(const Region& written, const char* written_name, const Region& other, const char* other_name) {
-  if (overlap(written, other)) refuse("The memory of ", written_name, " overlaps that of ", other_name, ".");
-}
 
 Region matrix_region(const format::Matrix& matrix, const char* name) {
   return region_of({name, matrix.data, matrix.n, matrix.k, "ld", matrix.ld, matrix.element_bytes()});
-}
-
-Region workspace_region(const thinmm_call& call, std::size_t needed) {
-  const auto start = reinterpret_cast<std::uintptr_t>(call.workspace);
-  if (start == 0) refuse("The argument workspace is null, and this plan needs ", needed, " bytes of it.");
-  if (call.workspace_bytes < needed) {
-    refuse("The workspace is too small: workspace_bytes = ", call.workspace_bytes, ", and this plan needs ", needed,
-           ".");
-  }
-  if (start % kBufferAlignment != 0) refuse("The workspace is not ", kBufferAlignment, "-byte aligned.");
-  return {start, 1, needed, needed};
 }
 
 }  // namespace
@@ -139,7 +78,8 @@ void check_call_memory(const thinmm_plan& plan, const thinmm_call& call) {
   };
   check_inputs(y, "y");
   if (const std::size_t least = plan.least_workspace_bytes(); least != 0) {
-    const Region workspace = workspace_region(call, std::clamp(call.workspace_bytes, least, plan.workspace_bytes()));
+    const Region workspace = workspace_region(call.workspace, call.workspace_bytes,
+                                              std::clamp(call.workspace_bytes, least, plan.workspace_bytes()));
     check_apart(y, "y", workspace, "the workspace");
     check_inputs(workspace, "the workspace");
   }

@@ -101,15 +101,16 @@ format::Census DevicePacker::read(const format::Census* tally) {
   return census;
 }
 
-bool DevicePacker::pack(const format::Matrix& matrix, const std::uint32_t* scales, const format::Layout& layout,
-                        void* into, format::Census* tally) {
-  const format::Packed packed = layout.view(into);
-  const auto room = static_cast<std::uint64_t>(layout.spill_groups);
-  zero(packed.records, layout.bytes() - layout.tiles() * sizeof(format::Tile));
+bool DevicePacker::pack(const format::Matrix& matrix, const std::uint32_t* scales, const format::Packed& into,
+                        std::int64_t spill_groups, format::Census* tally) {
+  const format::Layout layout{into.row_tiles, into.k_blocks, spill_groups};
+  const auto room = static_cast<std::uint64_t>(spill_groups);
+  zero(into.records, layout.tiles() * sizeof(format::Records));
+  if (room > 0) zero(into.spill, room * sizeof(format::Records));
   zero(tally, sizeof(format::Census));
-  check(cudaMemcpyAsync(packed.scales, scales, layout.scale_bytes(), cudaMemcpyDeviceToDevice, stream_),
+  check(cudaMemcpyAsync(into.scales, scales, layout.scale_bytes(), cudaMemcpyDeviceToDevice, stream_),
         "copying the scales");
-  launch_warps(pack_tiles, layout.tiles(), stream_, matrix, packed, room, &tally->spill_groups);
+  launch_warps(pack_tiles, layout.tiles(), stream_, matrix, into, room, &tally->spill_groups);
   return read(tally).spill_groups <= room;
 }
 
@@ -119,6 +120,11 @@ void DevicePacker::split(const format::Matrix& matrix, std::uint16_t* out, std::
 
 void DevicePacker::copy(const format::RowCopy& rows) {
   launch_warps(copy_rows, static_cast<std::int64_t>(rows.rows), stream_, rows);
+}
+
+// From pageable memory, CUDA has read the source by the time that it returns.
+void DevicePacker::upload(void* to, const void* from, std::size_t bytes) {
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream_), "copying to the device");
 }
 
 void DevicePacker::finish() { check(cudaStreamSynchronize(stream_), "packing the weights"); }

@@ -65,7 +65,7 @@ RoundTrip round_trip(const std::vector<std::uint16_t>& weights, std::int64_t n, 
   RoundTrip result{packer.survey(matrix, scales.data(), nullptr), std::vector<std::uint16_t>(weights.size())};
   layout.spill_groups = static_cast<std::int64_t>(result.census.spill_groups);
   std::vector<Words> memory(layout.bytes() / sizeof(Words), Words{{~0U, ~0U, ~0U, ~0U}});
-  EXPECT_TRUE(packer.pack(matrix, scales.data(), layout, memory.data(), nullptr));
+  EXPECT_TRUE(packer.pack(matrix, scales.data(), layout.view(memory.data()), layout.spill_groups, nullptr));
   packer.unpack(layout.view(memory.data()), n, k, result.unpacked.data(), k);
   return result;
 }
@@ -103,7 +103,7 @@ TEST(Packing, StopsAtTheEndOfASpillListThatIsTooShort) {
   std::ranges::fill(weights, 0x0101);
   const Layout layout = Layout::of(kTileRows, kTileColumns);
   std::vector<Words> memory(layout.bytes() / sizeof(Words) + 1);
-  EXPECT_FALSE(packer.pack(matrix, scales.data(), layout, memory.data(), nullptr));
+  EXPECT_FALSE(packer.pack(matrix, scales.data(), layout.view(memory.data()), layout.spill_groups, nullptr));
   EXPECT_THAT(memory.back().word, testing::Each(0U));
 }
 

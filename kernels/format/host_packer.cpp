@@ -51,12 +51,12 @@ Census HostPacker::survey(const Matrix& matrix, std::uint32_t* scales, Census* /
   return census;
 }
 
-bool HostPacker::pack(const Matrix& matrix, const std::uint32_t* scales, const Layout& layout, void* into,
+bool HostPacker::pack(const Matrix& matrix, const std::uint32_t* scales, const Packed& into, std::int64_t spill_groups,
                       Census* /*tally*/) {
-  const Packed packed = layout.view(into);
-  std::fill_n(packed.records, layout.tiles(), Records{});
-  std::fill_n(packed.spill, layout.spill_groups, Records{});
-  std::memcpy(packed.scales, scales, layout.scale_bytes());
+  const Layout layout{into.row_tiles, into.k_blocks, spill_groups};
+  std::fill_n(into.records, layout.tiles(), Records{});
+  std::fill_n(into.spill, layout.spill_groups, Records{});
+  std::memcpy(into.scales, scales, layout.scale_bytes());
   std::uint32_t next_group = 0;
   std::array<LaneCodes, kLanes> lanes;
   for (std::int64_t row_tile = 0; row_tile < layout.row_tiles; ++row_tile) {
@@ -66,13 +66,13 @@ bool HostPacker::pack(const Matrix& matrix, const std::uint32_t* scales, const L
         lanes[lane] = encode_lane(matrix, scales, {row_tile * kTileRows, k_block * kTileColumns}, lane);
         place.total += lanes[lane].escapes;
       }
-      if (next_group + spill_groups(place.total) > layout.spill_groups) return false;
+      if (next_group + format::spill_groups(place.total) > layout.spill_groups) return false;
       for (int lane = 0; lane < kLanes; ++lane) {
-        store_lane(matrix, packed, packed.index(row_tile, k_block), lane, lanes[lane], place);
+        store_lane(matrix, into, into.index(row_tile, k_block), lane, lanes[lane], place);
         place.before += lanes[lane].escapes;
       }
-      mark_halves(packed.records[packed.index(row_tile, k_block)]);
-      next_group += spill_groups(place.total);
+      mark_halves(into.records[into.index(row_tile, k_block)]);
+      next_group += format::spill_groups(place.total);
     }
   }
   return true;

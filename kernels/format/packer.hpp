@@ -36,12 +36,15 @@ class Packer {
   virtual Census survey(const Matrix& matrix, std::uint32_t* scales, Census* tally) = 0;
   // Fills all of `into`, given a survey's scales. False if the spill list is too short for the matrix as it is now:
   // `into` is then safe to read, but wrong.
-  virtual bool pack(const Matrix& matrix, const std::uint32_t* scales, const Layout& layout, void* into,
+  virtual bool pack(const Matrix& matrix, const std::uint32_t* scales, const Packed& into, std::int64_t spill_groups,
                     Census* tally) = 0;
   virtual void unpack(const Packed& packed, std::int64_t rows, std::int64_t k, std::uint16_t* out, std::int64_t ld) = 0;
   // Writes the matrix's terms as plain BF16 rows.
   virtual void split(const Matrix& matrix, std::uint16_t* out, std::int64_t ld) = 0;
   virtual void copy(const RowCopy& rows) = 0;
+  virtual void zero(void* memory, std::size_t bytes) = 0;
+  // From the host's memory, which it has read when it returns.
+  virtual void upload(void* to, const void* from, std::size_t bytes) = 0;
   // Waits for all of the above.
   virtual void finish() = 0;
 };

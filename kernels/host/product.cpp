@@ -37,7 +37,7 @@ struct Panel {
 };
 
 // The first `count` columns of a tile.
-void load_tile(const Weights& weights, std::int64_t row_tile, std::int64_t k_block, std::int64_t count,
+void load_tile(const Terms& weights, std::int64_t row_tile, std::int64_t k_block, std::int64_t count,
                TileColumns& columns) {
   const auto transpose = [&](const auto& term) {
     for (std::int64_t column = 0; column < count; ++column) {
@@ -45,12 +45,12 @@ void load_tile(const Weights& weights, std::int64_t row_tile, std::int64_t k_blo
       for (int row = 0; row < kTileRows; ++row) columns[column][row] = format::to_float(term(row, column));
     }
   };
-  if (const format::Packed& packed = weights.packed(); packed.tiles != nullptr) {
+  if (const format::Packed& packed = weights.packed; packed.tiles != nullptr) {
     format::TileValues values;
     format::decode_tile(packed, packed.index(row_tile, k_block), values);
     transpose([&](int row, std::int64_t column) { return values[row][column]; });
   } else {
-    const format::Matrix plain = weights.plain();
+    const format::Matrix plain = weights.plain;
     transpose([&](int row, std::int64_t column) {
       return plain.term(row_tile * kTileRows + row, k_block * kTileColumns + column);
     });
@@ -79,8 +79,8 @@ THINMM_WIDEST_VECTORS void accumulate(const float* x, const TileColumns& tile, s
 }
 
 // The result is indexed [tile][token][row].
-std::vector<float> multiply(const Weights& weights, const thinmm_call& call, const Panel& panel) {
-  const std::int64_t k = weights.whole().k;
+std::vector<float> multiply(const Terms& weights, const thinmm_call& call, const Panel& panel) {
+  const std::int64_t k = weights.plain.k;
   std::vector<float> sums(panel.tiles * panel.padded_tokens() * kTileRows);
   std::vector<float> x(panel.padded_tokens() * kTileColumns);
   TileColumns tile;
@@ -121,8 +121,8 @@ void store(const thinmm_call& call, const Panel& panel, int terms, bool f32, con
 
 }  // namespace
 
-void project(const Weights& weights, const thinmm_call& call, bool f32_output) {
-  const int terms = weights.whole().terms();
+void project(const Terms& weights, const thinmm_call& call, bool f32_output) {
+  const int terms = weights.for_each_row;
   const auto end_tile = ceil_div<std::int64_t>((call.first_row + call.rows) * terms, kTileRows);
   for (std::int64_t token = 0; token < call.m; token += kPanelTokens) {
     for (std::int64_t tile = call.first_row * terms / kTileRows; tile < end_tile; tile += kPanelTiles) {

@@ -1,12 +1,19 @@
+// The projection on the CPU. A row's bits do not depend on the batch.
 #pragma once
 
 #include <thinmm/thinmm.h>
 
-#include "plan/weights.hpp"
+#include "format/bf16.hpp"
 
 namespace thinmm::host {
 
-// The projection on the CPU, from the packed copy where there is one. A row's bits do not depend on the batch.
-void project(const Weights& weights, const thinmm_call& call, bool f32_output);
+// W as rows of BF16 terms. Where there is a packed copy, only the shape of `plain` is read.
+struct Terms {
+  format::Packed packed;
+  format::Matrix plain;
+  int for_each_row = 1;
+};
+
+void project(const Terms& weights, const thinmm_call& call, bool f32_output);
 
 }  // namespace thinmm::host

@@ -4,13 +4,21 @@
 #include <thinmm/ext.h>
 
 #include <cstddef>
+#include <cstdlib>
 #include <memory>
 
+#include "format/layout.hpp"
 #include "plan/error.hpp"
 
 namespace thinmm {
 
 constexpr std::size_t kBufferAlignment = 256;
+
+inline constexpr thinmm_allocator kHeap{
+    .struct_size = sizeof(thinmm_allocator),
+    .allocate = [](void*, std::size_t bytes,
+                   void*) { return std::aligned_alloc(kBufferAlignment, round_up(bytes, kBufferAlignment)); },
+    .release = [](void*, void* memory) { std::free(memory); }};
 
 class Buffer {
  public:

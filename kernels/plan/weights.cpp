@@ -24,31 +24,17 @@ format::RowCopy rows_of(const format::Matrix& from, void* to, std::int64_t to_ld
 
 }  // namespace
 
-struct Weights::Survey {
-  Buffer scratch;
-  format::Census census;
-
-  [[nodiscard]] format::Census* tally() const { return scratch.data<format::Census>(); }
-  [[nodiscard]] std::uint32_t* scales() const { return reinterpret_cast<std::uint32_t*>(tally() + 1); }
-};
-
 Weights::Weights(const format::Matrix& source, const Options& options, const thinmm_allocator& allocator, Site site)
     : allocator_(allocator),
       compact_(options.compact),
       whole_(source),
       plain_{nullptr, source.term_rows(), source.k, aligned_pitch(source.k)},
       layout_(format::Layout::of(source.term_rows(), source.k)) {
-  const Survey found = survey(source, site);
+  const Survey found(source, allocator_, site);
   census_ = found.census;
   layout_.spill_groups = static_cast<std::int64_t>(census_.spill_groups) + spare_groups(layout_);
   allocate(decide_to_pack(options.never_pack_because), site.stream);
   fill(source, found, site.packer);
-}
-
-Weights::Survey Weights::survey(const format::Matrix& source, Site site) const {
-  Survey found{Buffer(allocator_, sizeof(format::Census) + layout_.scale_bytes(), site.stream), {}};
-  found.census = site.packer.survey(source, found.scales(), found.tally());
-  return found;
 }
 
 bool Weights::decide_to_pack(const char* never_because) {
@@ -89,9 +75,7 @@ void Weights::allocate(bool pack, void* stream) {
 std::size_t Weights::plain_bytes() const { return plain_.n * plain_.ld * sizeof(std::uint16_t); }
 
 void Weights::fill(const format::Matrix& source, const Survey& survey, format::Packer& packer) {
-  if (packed_copy_ && !packer.pack(source, survey.scales(), layout_, packed_copy_.data(), survey.tally())) {
-    refuse("The weights changed while they were being packed. Wait for whatever writes them, and pass them again.");
-  }
+  if (packed_copy_) survey.pack(source, packed_, layout_.spill_groups, packer);
   if (plain_copy_) packer.split(source, plain_copy_.data<std::uint16_t>(), plain_.ld);
   if (whole_copy_) packer.copy(rows_of(source, whole_copy_.data(), whole_.ld));
   packer.finish();
@@ -102,7 +86,7 @@ void Weights::update(const void* data, std::int64_t ld, Site site) {
     refuse("A plan without THINMM_COMPACT reads the caller's matrix, so data and ld must be those given at prepare.");
   }
   const format::Matrix source{data, whole_.n, whole_.k, ld, whole_.type};
-  const Survey found = survey(source, site);
+  const Survey found(source, allocator_, site);
   if (packed_copy_ && found.census.spill_groups > static_cast<std::uint64_t>(layout_.spill_groups)) {
     unsupported("The new weights do not fit: their ", found.census.escapes, " escapes need ", found.census.spill_groups,
                 " spill groups and the plan has ", layout_.spill_groups, ". Prepare a new plan.");

@@ -5,16 +5,9 @@
 
 #include <string>
 
-#include "format/packer.hpp"
-#include "plan/buffer.hpp"
+#include "plan/survey.hpp"
 
 namespace thinmm {
-
-// Where the copies are made.
-struct Site {
-  format::Packer& packer;
-  void* stream;
-};
 
 class Weights {
  public:
@@ -38,10 +31,7 @@ class Weights {
   [[nodiscard]] const format::Matrix& plain() const { return plain_; }
 
  private:
-  struct Survey;
-
   [[nodiscard]] bool is_f32() const { return whole_.type == format::Type::kF32; }
-  [[nodiscard]] Survey survey(const format::Matrix& source, Site site) const;
   bool decide_to_pack(const char* never_because);
   void allocate(bool pack, void* stream);
   [[nodiscard]] std::size_t plain_bytes() const;

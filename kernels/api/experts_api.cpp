@@ -76,6 +76,9 @@ format::ExpertMatrix checked_matrix(const thinmm_experts& plan, std::int64_t exp
 }
 
 }  // namespace
+}  // namespace thinmm::api
+
+using namespace thinmm::api;  // NOLINT(google-build-using-namespace): exported functions must be global
 
 extern "C" {
 
@@ -85,8 +88,8 @@ thinmm_status thinmm_experts_prepare(const thinmm_experts_weights* weights, cons
     required(plan, "plan") = nullptr;
     check_experts(input_struct(weights, "weights"));
     if (allocator != nullptr) check_allocator(input_struct(allocator, "allocator"));
-    *plan = ((weights->flags & THINMM_HOST) != 0 ? make_host_experts(*weights, allocator)
-                                                 : make_device_experts(*weights, allocator, stream))
+    *plan = ((weights->flags & THINMM_HOST) != 0 ? thinmm::make_host_experts(*weights, allocator)
+                                                 : thinmm::make_device_experts(*weights, allocator, stream))
                 .release();
   });
 }
@@ -144,5 +147,3 @@ thinmm_status thinmm_experts_update(thinmm_experts* plan, int64_t expert, int32_
 }
 
 }  // extern "C"
-
-}  // namespace thinmm::api

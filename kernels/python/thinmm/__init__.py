@@ -1,6 +1,8 @@
-"""Exact, losslessly packed linear layers for LLM decoding."""
+"""Losslessly packed linear layers and experts for LLM decoding."""
 
 from ._abi import ThinmmError, UnsupportedError, load_table, version
+from ._experts import experts, pack_experts, update_expert
+from ._experts_plan import ExpertsPlan
 from ._functional import linear, pack, unpack, update
 from ._module import Linear
 from ._patch import patch, unpatch
@@ -12,6 +14,7 @@ from ._weight import PackedWeight
 __version__ = version()
 
 __all__ = [
+    "ExpertsPlan",
     "Facts",
     "LayerReport",
     "Linear",
@@ -21,11 +24,14 @@ __all__ = [
     "Rules",
     "ThinmmError",
     "UnsupportedError",
+    "experts",
     "linear",
     "load_table",
     "pack",
+    "pack_experts",
     "patch",
     "unpack",
     "unpatch",
     "update",
+    "update_expert",
 ]

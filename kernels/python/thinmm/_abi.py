@@ -1,4 +1,4 @@
-"""thinmm.h and ext.h, as ctypes sees them."""
+"""The C headers, as ctypes sees them."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ OK, INVALID_ARGUMENT, UNSUPPORTED = 0, 1, 2
 BF16, F32 = 0, 1
 HOST, COMPACT, BATCH_INVARIANT, Y_F32 = 1, 2, 4, 8
 FORMATS = ("plain", "packed", "hi_lo")
+ACTIVATIONS = ("silu", "gelu", "gelu_tanh")
+EXPERT_MATRICES = ("gate", "up", "down")
 ALIGNMENT = 256
 
 ALLOCATE = ctypes.CFUNCTYPE(c_void_p, c_void_p, c_size_t, c_void_p)
@@ -66,6 +68,24 @@ class Call(_Sized):
 CALL = struct.Struct("".join(kind._type_ for _, kind, *_ in Call._fields_))
 
 
+class ExpertsWeights(_Sized):
+    _fields_ = (
+        ("struct_size", c_uint32),
+        ("flags", c_uint32),
+        ("gate_up", c_void_p),
+        ("down", c_void_p),
+        ("experts", c_int64),
+        ("hidden", c_int64),
+        ("inner", c_int64),
+        ("activation", c_int32),
+        ("reserved", c_uint32),
+    )
+
+
+# thinmm_experts_call, likewise as bytes.
+EXPERTS_CALL = struct.Struct("IIPqqPqPPqPN")
+
+
 class PlanFacts(_Sized):
     _fields_ = (
         ("struct_size", c_uint32),
@@ -113,6 +133,14 @@ _declare("thinmm_unpack", c_int, c_void_p, c_void_p, c_int64, c_void_p)
 _declare("thinmm_update", c_int, c_void_p, c_void_p, c_int64, c_void_p)
 _declare("thinmm_explain_route", c_int, c_void_p, POINTER(Call), POINTER(RouteChoice))
 _declare("thinmm_load_table", c_int, c_char_p)
+_declare("thinmm_experts_prepare", c_int, POINTER(ExpertsWeights), POINTER(Allocator), c_void_p, POINTER(c_void_p))
+_declare("thinmm_experts_workspace_bytes", c_size_t, c_void_p, c_int64, c_int64)
+_declare("thinmm_experts_run", c_int, c_void_p, c_char_p, c_void_p)
+_declare("thinmm_experts_release", None, c_void_p)
+_declare("thinmm_experts_get_facts", c_int, c_void_p, POINTER(PlanFacts))
+_declare("thinmm_experts_route", c_char_p, c_void_p, c_int64, c_int64)
+_declare("thinmm_experts_unpack", c_int, c_void_p, c_int64, c_int32, c_void_p, c_int64, c_void_p)
+_declare("thinmm_experts_update", c_int, c_void_p, c_int64, c_int32, c_void_p, c_int64, c_void_p)
 
 
 def check(status: int) -> None:

@@ -15,8 +15,8 @@ from typing import Any
 import torch
 
 from . import _effects
-from ._memory import capturing, uninitialised
-from ._plan import Plan, refuse_capture
+from ._memory import capturing, refuse_capture, uninitialised
+from ._plan import Plan
 from ._torch import tree_leaves, tree_map_only
 from ._view import UNPATCH, View, same_place
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any, overload
+
 import torch
 
+from ._experts_plan import ExpertsPlan
 from ._ops import NO_TRAINING, check_operands, linear_directly
 from ._plan import Plan
 from ._torch import takes_forward_derivatives, untraced
@@ -80,10 +83,15 @@ def update(plan: Plan, weight: torch.Tensor) -> None:
     plan._update(weight)
 
 
-def unpack(plan: Plan) -> torch.Tensor:
-    """A new tensor with the original weights, bit for bit."""
-    weight: torch.Tensor = torch.ops.thinmm.unpack.default(plan.key, plan.n, plan.k, plan.dtype)
-    return weight
+@overload
+def unpack(plan: Plan) -> torch.Tensor: ...
+@overload
+def unpack(plan: ExpertsPlan) -> tuple[torch.Tensor, torch.Tensor]: ...
+def unpack(plan: Plan | ExpertsPlan) -> Any:
+    """A new tensor with the original weights, bit for bit. For experts, the pair `gate_up, down`."""
+    if isinstance(plan, ExpertsPlan):
+        return torch.ops.thinmm.unpack_experts.default(plan.key, plan.experts, plan.hidden, plan.inner)
+    return torch.ops.thinmm.unpack.default(plan.key, plan.n, plan.k, plan.dtype)
 
 
 def _row_range(rows: slice, n: int) -> tuple[int, int]:

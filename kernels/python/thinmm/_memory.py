@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import ctypes
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import ClassVar
 
 import torch
 
@@ -20,6 +21,12 @@ captured_keys: dict[int, torch.Tensor] = {}
 def capturing() -> bool:
     """Whether the current stream is being captured in a CUDA graph."""
     return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+
+
+def refuse_capture(action: str) -> None:
+    """Raises during a capture, which `action` would end by synchronising."""
+    if capturing():
+        raise RuntimeError(f"thinmm cannot {action} during a CUDA graph capture: do it before the capture")
 
 
 def stream_of(device: torch.device) -> int:
@@ -80,9 +87,12 @@ class _Allocator:
 
 
 class Handle:
-    """A thinmm_plan and everything that has to outlive it."""
+    """One of the library's plans and everything that has to outlive it."""
 
-    def __init__(self, weights: _abi.Weights, key: torch.Tensor, borrowed: torch.Tensor | None) -> None:
+    _prepare: ClassVar[Callable[..., int]]
+    _release: ClassVar[Callable[..., None]]
+
+    def __init__(self, weights: ctypes.Structure, key: torch.Tensor, borrowed: torch.Tensor | None = None) -> None:
         device = key.device
         self.pointer = ctypes.c_void_p()
         self.captured = False  # Whether a CUDA graph may hold the plan's addresses.
@@ -93,8 +103,7 @@ class Handle:
         self._streams: set[int] = set()
         with on_device(device):
             struct, pointer = self._allocator.struct, ctypes.byref(self.pointer)
-            self.check(_abi.lib.thinmm_prepare_with(weights, struct, stream_of(device), pointer))
-        self.workspace_bytes = int(_abi.lib.thinmm_workspace_bytes(self.pointer))
+            self.check(type(self)._prepare(weights, struct, stream_of(device), pointer))
 
     def check(self, status: int) -> None:
         """Like _abi.check, but running out of memory raises PyTorch's own error."""
@@ -116,6 +125,21 @@ class Handle:
             self._streams.add(stream)
         return stream
 
+    def release(self) -> None:
+        """Releases the plan now or, during a capture, which a release could end, at the next use outside one."""
+        _collected.append(self)
+        release_collected()
+
+
+class ProjectionHandle(Handle):
+    """A thinmm_plan."""
+
+    _prepare, _release = _abi.lib.thinmm_prepare_with, _abi.lib.thinmm_release
+
+    def __init__(self, weights: _abi.Weights, key: torch.Tensor, borrowed: torch.Tensor | None) -> None:
+        super().__init__(weights, key, borrowed)
+        self.workspace_bytes = int(_abi.lib.thinmm_workspace_bytes(self.pointer))
+
     def project(
         self, x: int, m: int, ldx: int, y: int, ldy: int, first_row: int, rows: int, bias: torch.Tensor | None
     ) -> None:
@@ -136,10 +160,27 @@ class Handle:
         if status := _abi.lib.thinmm_project(self.pointer, call, self.enter_stream()):
             _abi.check(status)
 
-    def release(self) -> None:
-        """Releases the plan now or, during a capture, which a release could end, at the next use outside one."""
-        _collected.append(self)
-        release_collected()
+
+class ExpertsHandle(Handle):
+    """A thinmm_experts. Its device must be current."""
+
+    _prepare, _release = _abi.lib.thinmm_experts_prepare, _abi.lib.thinmm_experts_release
+
+    def run(self, x: torch.Tensor, ldx: int, ids: torch.Tensor, weights: torch.Tensor, y: torch.Tensor) -> None:
+        """thinmm_experts_run on the current stream. All but x are contiguous."""
+        if _collected:
+            release_collected()
+        m, top_k = ids.shape
+        size = _abi.lib.thinmm_experts_workspace_bytes(self.pointer, m, top_k)
+        workspace = torch.UntypedStorage(size, device=self._device)
+        operands = x.data_ptr(), m, ldx, y.data_ptr(), y.shape[-1], ids.data_ptr(), weights.data_ptr(), top_k
+        call = _abi.EXPERTS_CALL.pack(_abi.EXPERTS_CALL.size, 0, *operands, workspace.data_ptr(), size)
+        _abi.check(_abi.lib.thinmm_experts_run(self.pointer, call, self.enter_stream()))
+
+    def update(self, expert: int, matrix: int, address: int, ld: int) -> None:
+        """thinmm_experts_update."""
+        self._streams.clear()  # It may allocate, and a new block knows no stream yet.
+        self.check(_abi.lib.thinmm_experts_update(self.pointer, expert, matrix, address, ld, stream_of(self._device)))
 
 
 _collected: deque[Handle] = deque()
@@ -150,4 +191,4 @@ def release_collected() -> None:
     while _collected and not capturing():
         with contextlib.suppress(IndexError):  # Another thread was quicker.
             handle = _collected.popleft()
-            _abi.lib.thinmm_release(handle.pointer)
+            type(handle)._release(handle.pointer)

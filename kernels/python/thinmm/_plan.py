@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import pickle
-import secrets
 import threading
 import weakref
 from collections.abc import Iterator
@@ -15,13 +14,20 @@ from typing import Any
 import torch
 
 from . import _abi
+from ._keys import new_key, plan_of
 from ._loan import Loan, before_each_replay
-from ._memory import Handle, captured_keys, capturing, on_device, release_collected, uninitialised
+from ._memory import (
+    ProjectionHandle,
+    captured_keys,
+    capturing,
+    on_device,
+    refuse_capture,
+    release_collected,
+    uninitialised,
+)
 
 _DTYPES = {torch.bfloat16: _abi.BF16, torch.float32: _abi.F32}
 _STALE = -1  # No tensor has this version.
-_by_address: weakref.WeakValueDictionary[int, Plan] = weakref.WeakValueDictionary()
-_by_serial: weakref.WeakValueDictionary[int, Plan] = weakref.WeakValueDictionary()
 _lenders: weakref.WeakSet[Plan] = weakref.WeakSet()  # On GPUs.
 
 
@@ -36,6 +42,12 @@ class Facts:
     escapes: int
     spilled: int
     reason: str
+
+    @staticmethod
+    def of(raw: _abi.PlanFacts) -> Facts:
+        """From the library's struct."""
+        sizes = raw.original_bytes, raw.packed_bytes, raw.owned_bytes
+        return Facts(_abi.FORMATS[raw.format], *sizes, raw.escapes, raw.spilled, raw.reason.decode())
 
 
 def is_row_major(matrix: torch.Tensor) -> bool:
@@ -55,12 +67,6 @@ def pitch(matrix: torch.Tensor) -> int:
 
 def _version(tensor: torch.Tensor) -> int:
     return 0 if tensor.is_inference() else tensor._version
-
-
-def refuse_capture(action: str) -> None:
-    """Raises during a capture, which `action` would end by synchronising."""
-    if capturing():
-        raise RuntimeError(f"thinmm cannot {action} during a CUDA graph capture: do it before the capture")
 
 
 def _with_storage(weight: torch.Tensor) -> torch.Tensor:
@@ -105,29 +111,16 @@ class Plan:
         self._release: weakref.finalize[[], Plan] | None = None
         with on_device(self.device):
             refuse_capture("pack weights")
-
-        # An operator takes tensors, so this one stands for the plan. Unlike a number, it lets layers share compiled
-        # code. As a parameter it is never copied by torch.compile's CUDA graphs, and as a matrix never inlined.
-        serial = secrets.randbits(63)
-        with torch.inference_mode(False):
-            self.key = torch.nn.Parameter(torch.full((1, 1), serial, device=self.device), requires_grad=False)
-
+        self.key = new_key(self, self.device)
         weight = _row_major(weight)
         self.plain = None if compact else weight
         self._prepare(weight)
         self._packed_version = _version(weight)
-        _by_address[self.key.data_ptr()] = _by_serial[serial] = self
 
     @staticmethod
     def of(key: torch.Tensor) -> Plan:
         """The plan whose `key` this is, or is a copy of."""
-        plan = _by_address.get(key.data_ptr())
-        if plan is None:
-            refuse_capture("look up a copy of a plan's key")
-            plan = _by_serial.get(int(key))
-        if plan is None:
-            raise RuntimeError("thinmm: this plan was released, or belongs to another process")
-        return plan
+        return plan_of(key, Plan)
 
     @property
     def workspace_bytes(self) -> int:
@@ -145,8 +138,7 @@ class Plan:
         raw = _abi.PlanFacts()
         with self._lock:
             _abi.check(_abi.lib.thinmm_get_facts(self._handle.pointer, raw))
-            sizes = raw.original_bytes, raw.packed_bytes, raw.owned_bytes
-            return Facts(_abi.FORMATS[raw.format], *sizes, raw.escapes, raw.spilled, raw.reason.decode())
+            return Facts.of(raw)
 
     def route(self, m: int) -> str:
         """The name of the kernel that serves m contiguous rows of x."""
@@ -170,7 +162,7 @@ class Plan:
     def _prepare(self, weight: torch.Tensor) -> None:
         release_collected()
         _await_arrival(weight)
-        self._handle = Handle(self._describe(weight), self.key, self.plain)
+        self._handle = ProjectionHandle(self._describe(weight), self.key, self.plain)
         self._packed_address = weight.data_ptr()
         if self._release is not None:
             self._release()
@@ -196,7 +188,7 @@ class Plan:
 
     # Reading.
 
-    def _current(self) -> Handle:
+    def _current(self) -> ProjectionHandle:
         """The library's plan, once it has caught up with what others did to plain weights. The caller has the lock."""
         if self._loan is not None and not capturing():  # A graph catches up before each replay.
             may_change = self._loan.is_in_use()

@@ -17,7 +17,7 @@ LAYERS = {
     Path(): ["cli", "conformance fuzz perf", "harness", "reference", "support"],
     Path("harness"): ["client server", "protocol"],
     Path("kernels"): ["api", "cublaslt dispatch host sm90", "cuda", "plan", "format"],
-    Path("kernels/sm90"): ["packed plain stream wide", "parts"],
+    Path("kernels/sm90"): ["experts packed plain stream wide", "parts"],
 }
 PUBLIC_HEADERS = Path("kernels/include")
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')

@@ -40,6 +40,7 @@ thinmm_joined_sources(thinmm_core core
   host/product.cpp
   plan/expert_weights.cpp
   plan/weights.cpp
+  sm90/experts/schedule.cpp
   sm90/packed/kind.cpp
   sm90/parts/cost.cpp
   sm90/parts/geometry.cpp
@@ -96,7 +97,12 @@ else()
   target_sources(thinmm PRIVATE api/no_device.cpp)
 endif()
 
-target_sources(thinmm PRIVATE api/no_device_experts.cpp)
+if(THINMM_CUDA AND NOT THINMM_ONLY_ROUTES)
+  target_sources(thinmm_sm90 PRIVATE sm90/experts/launch.cu)
+  target_sources(thinmm PRIVATE api/device_experts.cpp)
+else()
+  target_sources(thinmm PRIVATE api/no_device_experts.cpp)
+endif()
 
 if(THINMM_BUILD_GATE)
   thinmm_add_test(kernels_test LABEL host LIBRARIES thinmm_core
@@ -106,7 +112,7 @@ if(THINMM_BUILD_GATE)
   add_executable(thinmm-fit-cost EXCLUDE_FROM_ALL dispatch/fit_cost.cpp)
   target_link_libraries(thinmm-fit-cost PRIVATE thinmm_core Eigen3::Eigen nlohmann_json::nlohmann_json)
 
-  thinmm_add_test(ext_test SOURCES api/ext_test.cpp api/routes_test.cpp
+  thinmm_add_test(ext_test SOURCES api/experts_test.cpp api/ext_test.cpp api/routes_test.cpp
                   LIBRARIES thinmm $<TARGET_NAME_IF_EXISTS:CUDA::cudart>
                   GROUPS ext_gpu=Gpu/*)
   target_include_directories(ext_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

@@ -75,7 +75,7 @@ class DevicePlan final : public thinmm_plan {
   }
 
   void project(const thinmm_call& call, void* stream) const override {
-    require_own_device();
+    gpu::require_current(device_);
     const auto choices = choices_.choices_for(problem_of(call), static_cast<cudaStream_t>(stream));
     for (const Choice& choice : choices->in_order) {
       if (run(choice, choices->dispatcher->card(), call, static_cast<cudaStream_t>(stream))) return;
@@ -84,14 +84,14 @@ class DevicePlan final : public thinmm_plan {
   }
 
   void unpack(void* out, std::int64_t ld, void* stream) const override {
-    require_own_device();
+    gpu::require_current(device_);
     gpu::require_device_memory(out, device_, "out");
     gpu::DevicePacker packer(static_cast<cudaStream_t>(stream));
     weights_.unpack(out, ld, packer);
   }
 
   void update(const void* data, std::int64_t ld, void* stream) override {
-    require_own_device();
+    gpu::require_current(device_);
     gpu::require_no_capture(static_cast<cudaStream_t>(stream), "thinmm_update");
     gpu::require_device_memory(data, device_, "data");
     gpu::DevicePacker packer(static_cast<cudaStream_t>(stream));
@@ -106,7 +106,7 @@ class DevicePlan final : public thinmm_plan {
 
   void force_route(const char* name) override {
     if (name == nullptr) return choices_.force(std::nullopt);
-    require_own_device();
+    gpu::require_current(device_);
     const Route route = dispatch::parse_route(name);
     if (!kind_of(route).is_compiled(route)) refuse("No kernel is compiled for the route \"", name, "\".");
     if (!dispatcher().permits(route))
@@ -116,7 +116,7 @@ class DevicePlan final : public thinmm_plan {
   }
 
   void search(Search what, std::int64_t m, std::int64_t rows) override {
-    require_own_device();
+    gpu::require_current(device_);
     std::vector<Route> found;
     if (what == Search::kKernels) {
       for (const auto& ranked : dispatch::rank_routes({card(), operands(), {.m = m, .rows = rows}})) {
@@ -146,12 +146,6 @@ class DevicePlan final : public thinmm_plan {
   [[nodiscard]] const dispatch::Dispatcher& dispatcher() const { return choices_.whole_card(); }
   [[nodiscard]] const Card& card() const { return dispatcher().card(); }
   [[nodiscard]] const Operands& operands() const { return dispatcher().operands(); }
-
-  void require_own_device() const {
-    if (const int current = gpu::current_device(); current != device_) {
-      refuse("The plan belongs to device ", device_, ", but the current device is ", current, ".");
-    }
-  }
 
   [[noreturn]] static void declined(const Choice& choice) {
     unsupported("The route ", dispatch::name_of(choice.route), " does not take a call of this size or alignment.");

@@ -20,6 +20,12 @@ int current_device() {
   return device;
 }
 
+void require_current(int device) {
+  if (const int current = current_device(); current != device) {
+    refuse("The plan belongs to device ", device, ", but the current device is ", current, ".");
+  }
+}
+
 void require_device_memory(const void* pointer, int device, const char* name) {
   cudaPointerAttributes where{};
   check(cudaPointerGetAttributes(&where, pointer), "looking up a pointer");

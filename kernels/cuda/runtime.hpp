@@ -12,6 +12,8 @@ void check(cudaError_t result, const char* doing);
 // Throws THINMM_NO_DEVICE without a driver or a GPU.
 int current_device();
 
+// Refuses a call on a plan of this device while another is current.
+void require_current(int device);
 // Refuses a pointer that a kernel on `device` cannot be trusted to read.
 void require_device_memory(const void* pointer, int device, const char* name);
 void require_no_capture(cudaStream_t stream, const char* function);

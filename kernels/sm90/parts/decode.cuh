@@ -12,6 +12,12 @@ THINMM_DEVICE u32 scaled(u32 codes, u32 scale) {
   return codes;
 }
 
+THINMM_DEVICE u32 rounded_pair(float low, float high) {
+  u32 pair = 0;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
 // One lane's 32 weights of a tile.
 class LaneWeights {
  public:
@@ -20,6 +26,15 @@ class LaneWeights {
 #pragma unroll
     for (const int plane : {2, 0, 1}) {  // in the order of their use
       const uint4 words = shared<uint4>(address + plane * kPlaneBytes);
+      planes_[plane] = {{words.x, words.y, words.z, words.w}};
+    }
+  }
+
+  // Straight from DRAM, for weights that are read once.
+  THINMM_DEVICE void load(const format::Tile& tile, u32 lane) {
+#pragma unroll
+    for (const int plane : {2, 0, 1}) {
+      const uint4 words = __ldcs(reinterpret_cast<const uint4*>(&tile.planes[plane][lane]));
       planes_[plane] = {{words.x, words.y, words.z, words.w}};
     }
   }

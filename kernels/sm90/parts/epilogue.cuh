@@ -7,6 +7,7 @@
 #include <concepts>
 
 #include "format/bf16.hpp"
+#include "sm90/parts/decode.cuh"
 #include "sm90/parts/output.cuh"
 
 namespace thinmm::sm90 {
@@ -50,8 +51,7 @@ struct Projection {
   static THINMM_DEVICE float2 finish(float2 sums, float2 bias) { return {sums.x + bias.x, sums.y + bias.y}; }
 
   static THINMM_DEVICE u32 word_of(float2 values, bool is_folded) {
-    u32 rounded = 0;
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(rounded) : "f"(values.y), "f"(values.x));
+    const u32 rounded = rounded_pair(values.x, values.y);
     return is_folded ? __float_as_uint(values.x) : rounded;
   }
 

@@ -22,6 +22,7 @@ struct LaneRows {
 
   THINMM_DEVICE LaneRows(u32 warp, u32 in_warp, u32 tiles)
       : lane(in_warp), tile(min(warp * 2 + lane / 16, tiles - 1)) {}
+  THINMM_DEVICE LaneRows(u32 in_warp, u32 own_tile) : lane(in_warp), tile(own_tile) {}
 };
 
 // A thread's pair of rows for tokens 2t and 2t + 1 of the i-th eight.
@@ -29,9 +30,14 @@ THINMM_DEVICE float4 packed_block(const float* sums, int i) {
   return {sums[4 * i], sums[4 * i + 2], sums[4 * i + 1], sums[4 * i + 3]};
 }
 
-template <Config kConfig>
+THINMM_DEVICE const format::Records* spill_of(const Params& p) { return p.spill; }
+
+// spill_of(source) gives the lane's spill list. Only copy_stage() and load_scales() need the source to be Params.
+template <Config kConfig, class Source = Params>
 class PackedOperand {
  public:
+  static constexpr int kRecordsAt = kConfig.rows() / format::kTileRows * kTileBytes;
+
   // By one thread. `tile` counts from the matrix's first.
   static THINMM_DEVICE void copy_stage(const Params& p, u32 tile, u32 tiles, u32 slot, u32 barrier) {
     arrive_expecting(barrier, tiles * kPackedTileBytes);
@@ -39,7 +45,7 @@ class PackedOperand {
     copy_bulk(slot + kRecordsAt, p.records + tile, tiles * kRecordsBytes, barrier, false);
   }
 
-  THINMM_DEVICE explicit PackedOperand(const Params& p) : p_(p) {}
+  THINMM_DEVICE explicit PackedOperand(const Source& p) : p_(p) {}
 
   // These three come before the first stage. The scales should come well before, as they are in DRAM.
   THINMM_DEVICE void load_scales(const LaneRows& rows, u32 first_tile) {
@@ -47,6 +53,13 @@ class PackedOperand {
     for (u32 row = 0; row < 2; ++row) {
       scales_[row] = load_early(p_.scales + ((first_tile + rows.tile) * format::kTileRows + rows.first_row + row));
     }
+  }
+
+  // Or from shared memory, where they lie as the slot's rows do.
+  THINMM_DEVICE void fetch_scales(const LaneRows& rows, u32 address) {
+    const uint2 pair = shared<uint2>(address + (rows.tile * format::kTileRows + rows.first_row) * u32{sizeof(u32)});
+    scales_[0] = pair.x;
+    scales_[1] = pair.y;
   }
 
   THINMM_DEVICE void find_rows(const LaneRows& rows, u32 first_slot) {
@@ -119,14 +132,12 @@ class PackedOperand {
       if (!any_in_half()) return;
       records = {records.x, records.z, records.w, 0};
       if (format::is_link(records.x))
-        records = __ldg(reinterpret_cast<const uint4*>(p_.spill) + format::link_group(records.x));
+        records = __ldg(reinterpret_cast<const uint4*>(spill_of(p_)) + format::link_group(records.x));
     }
   }
 
  private:
-  static constexpr int kRecordsAt = kConfig.rows() / format::kTileRows * kTileBytes;
-
-  const Params& p_;
+  const Source& p_;
   u32 key_ = 0;         // the bits that an escape has if it belongs to this lane
   u32 records_at_ = 0;  // these two are the lane's addresses in the first slot
   u32 rows_at_[2] = {};

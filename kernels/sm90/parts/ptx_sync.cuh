@@ -87,6 +87,9 @@ THINMM_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "me
 // Between ordinary accesses to shared memory and a bulk copy to or from the same bytes.
 THINMM_DEVICE void fence_for_copy_engine() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
+// The same for global memory.
+THINMM_DEVICE void fence_global_for_copy_engine() { asm volatile("fence.proxy.async.global;" ::: "memory"); }
+
 THINMM_DEVICE u32 cluster_rank() {
   u32 rank = 0;
   asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));

@@ -20,6 +20,16 @@ class Ring {
 
   THINMM_DEVICE explicit Ring(u32 group = 0, u32 slot = 0) : group_(group), slot_(slot) {}
 
+  // Of the first group. The numbers are the arrivals that fill a slot and that release it.
+  static THINMM_DEVICE void init_barriers(u32 fills, u32 releases) {
+#pragma unroll
+    for (u32 slot = 0; slot < kDepth; ++slot) {
+      init_barrier(Ring(0, slot).full(), fills);
+      init_barrier(Ring(0, slot).empty(), releases);
+    }
+    publish_barriers();
+  }
+
   static THINMM_DEVICE u32 empty_of(u32 full) { return full + (kRing.empty_at - kRing.full_at); }
 
   [[nodiscard]] THINMM_DEVICE u32 slot() const { return slot_; }
@@ -33,6 +43,8 @@ class Ring {
   [[nodiscard]] THINMM_DEVICE u32 empty() const { return empty_of(full()); }
 
   THINMM_DEVICE void wait_until_full() const { wait(full(), parity_); }
+  // For one of the slot's consumers, to learn that all the others are done.
+  THINMM_DEVICE void wait_until_released() const { wait(empty(), parity_); }
   // In the first lap this passes at once.
   THINMM_DEVICE void wait_until_empty() const { wait(empty(), parity_ ^ 1); }
 

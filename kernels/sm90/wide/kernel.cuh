@@ -47,8 +47,8 @@ class Wide {
 
   static THINMM_DEVICE void open_barriers(u32 warp) {
     if ((warp & 2) == 0)
-      return (warp & 1) == 0 ? Loaders::template init_barriers<typename Loaders::W>(kConfig.across * kWarpgroup)
-                             : Loaders::template init_barriers<typename Loaders::X>(kConfig.across * 4);
+      return (warp & 1) == 0 ? Loaders::W::init_barriers(1, kConfig.across * kWarpgroup)
+                             : Loaders::X::init_barriers(1, kConfig.across * 4);
     if ((warp & 1) == 0) return;
     init_barrier(WideInbox<kConfig>::barrier(), 1);
     publish_barriers();

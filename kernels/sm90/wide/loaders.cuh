@@ -22,17 +22,6 @@ struct WideLoaders {
   using X = Ring<kLayout.x>;
   using W = Ring<kLayout.w>;
 
-  // One thread fills a slot.
-  template <class Ring>
-  static THINMM_DEVICE void init_barriers(u32 releases) {
-#pragma unroll
-    for (u32 slot = 0; slot < Ring::kDepth; ++slot) {
-      init_barrier(Ring(0, slot).full(), 1);
-      init_barrier(Ring(0, slot).empty(), releases);
-    }
-    publish_barriers();
-  }
-
   // The weights need not wait for the stream's previous kernel.
   static THINMM_DEVICE void load_weights(const Params& p, const JobGrid& grid) {
     Pace pace(p.hints.schedule, 0);

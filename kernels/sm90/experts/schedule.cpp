@@ -1,0 +1,74 @@
+#include "sm90/experts/schedule.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "plan/buffer.hpp"
+
+namespace thinmm::sm90::experts {
+namespace {
+
+using format::ExpertMatrix;
+
+// The direct kernels start sooner, but read an expert again for each slot that names it.
+bool is_worth_rereading(const format::PackedExperts& layer, std::int64_t m, std::int64_t top_k) {
+  constexpr std::int64_t kMostDirectSlots = 256;
+  constexpr double kSkew = 3;  // how much likelier two real tokens are to meet than evenly routed ones
+  constexpr double kBytesInTheTimeSaved = 32e6;
+  const auto slots = static_cast<double>(m * top_k);
+  const double repeats = std::min(slots, kSkew * slots * static_cast<double>((m - 1) * top_k) / (2 * layer.experts));
+  return m * top_k <= kMostDirectSlots && repeats * static_cast<double>(layer.expert_bytes) < kBytesInTheTimeSaved;
+}
+
+// A claim takes two trips to L2, which several stages hide.
+Phase phase_of(const format::ExpertPart& part, std::uint32_t job_tiles) {
+  constexpr std::uint32_t kLeastClaimStages = 4;
+  return {.jobs = ceil_div(part.row_tiles, job_tiles), .run = ceil_div(kLeastClaimStages, part.k_blocks)};
+}
+
+// Down's jobs come last, and a few long ones would leave most of the card idle at the end.
+std::uint32_t split_of(const format::ExpertPart& down, std::size_t jobs) {
+  constexpr std::uint32_t kLeastPartStages = 8;
+  constexpr std::size_t kEnoughJobs = 512;
+  const std::uint32_t most = std::clamp(down.k_blocks / kLeastPartStages, 1U, kMostSplit);
+  return static_cast<std::uint32_t>(std::min<std::size_t>(most, ceil_div(kEnoughJobs, jobs)));
+}
+
+}  // namespace
+
+Schedule Schedule::of(const format::PackedExperts& layer, std::int64_t m, std::int64_t top_k, bool batch_invariant) {
+  Schedule schedule{.is_direct = !batch_invariant && is_worth_rereading(layer, m, top_k),
+                    .launch_tokens = std::min(m, kMostSlots / top_k),
+                    .gate_up = phase_of(layer.part(ExpertMatrix::kGate), kJobTiles / 2),
+                    .down = phase_of(layer.part(ExpertMatrix::kDown), kJobTiles)};
+  const auto slots = static_cast<std::size_t>(schedule.launch_tokens * top_k);
+  ScratchLayout& scratch = schedule.scratch;
+  const auto take = [&](std::size_t bytes) {
+    return std::exchange(scratch.bytes, scratch.bytes + round_up(bytes, kBufferAlignment));
+  };
+  scratch.h = take(slots * round_up<std::size_t>(layer.inner, format::kTileColumns) * sizeof(std::uint16_t));
+  if (schedule.is_direct) return schedule;
+
+  const std::size_t most_experts = std::min<std::size_t>(layer.experts, slots);
+  const std::size_t most_tiles = most_experts + slots / kTileTokens;
+  if (!batch_invariant) {
+    const std::size_t likely_tiles = std::max(most_experts, slots / kTileTokens);
+    schedule.down.split = split_of(layer.part(ExpertMatrix::kDown), likely_tiles * schedule.down.jobs);
+  }
+  scratch.parts = take(schedule.down.split * slots * layer.hidden * sizeof(std::uint16_t));
+  scratch.counters = take(sizeof(Counters));
+  scratch.finished = take(most_tiles * sizeof(std::uint32_t));
+  scratch.shares = take(most_tiles * sizeof(Share));
+  scratch.token_at = take(slots * sizeof(std::uint32_t));
+  scratch.position_of = take(slots * sizeof(std::uint32_t));
+  return schedule;
+}
+
+const char* Schedule::name() const {
+  constexpr std::array<const char*, kMostSplit> kGrouped{"grouped", "grouped:split=2", "grouped:split=3",
+                                                         "grouped:split=4"};
+  return is_direct ? "direct" : kGrouped.at(down.split - 1);
+}
+
+}  // namespace thinmm::sm90::experts

@@ -1,0 +1,60 @@
+// Which kernels serve a call on a layer of experts, how its work is cut, and where its scratch data lie. This depends
+// on the sizes alone: neither the routing nor the card can change a sum's order.
+#pragma once
+
+#include "format/experts.hpp"
+
+namespace thinmm::sm90::experts {
+
+constexpr std::uint32_t kTileTokens = 128;  // an expert's tokens are cut into token tiles of at most so many
+constexpr std::uint32_t kJobTiles = 32;     // a job's tiles of 8 rows: half of gate and half of up, or all of down
+constexpr std::uint32_t kMostSplit = 4;
+constexpr std::int64_t kMostSlots = 1 << 17;  // in one launch
+
+// What each of an expert's token tiles says about that expert.
+struct alignas(16) Share {
+  std::uint32_t expert;
+  std::uint32_t first_token_tile;
+  std::uint32_t first_position;  // among the slots, once they are sorted by expert
+  std::uint32_t tokens;
+};
+
+struct Counters {
+  std::uint32_t next_claim;
+  std::uint32_t token_tiles;
+};
+
+// A token tile's jobs of one product. A CTA claims `run` of them at once, on neighbouring rows.
+struct Phase {
+  std::uint32_t jobs = 0;  // across the matrix's rows
+  std::uint32_t run = 1;
+  std::uint32_t split = 1;  // parts of K
+
+  [[nodiscard]] constexpr std::uint32_t runs() const { return ceil_div(jobs, run); }
+  [[nodiscard]] constexpr std::uint32_t claims() const { return runs() * split; }
+};
+
+// In bytes from the workspace's start. Params says what they are.
+struct ScratchLayout {
+  std::size_t h = 0;
+  std::size_t parts = 0;
+  std::size_t counters = 0;
+  std::size_t finished = 0;
+  std::size_t shares = 0;
+  std::size_t token_at = 0;
+  std::size_t position_of = 0;
+  std::size_t bytes = 0;
+};
+
+struct Schedule {
+  bool is_direct = false;
+  std::int64_t launch_tokens = 0;  // a longer call is cut into launches of so many
+  Phase gate_up;
+  Phase down;
+  ScratchLayout scratch;
+
+  static Schedule of(const format::PackedExperts& layer, std::int64_t m, std::int64_t top_k, bool batch_invariant);
+  [[nodiscard]] const char* name() const;
+};
+
+}  // namespace thinmm::sm90::experts

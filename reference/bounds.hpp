@@ -10,6 +10,12 @@
 
 namespace thinmm::reference {
 
+inline constexpr double kRoundoff = 0x1p-24;      // of FP32
+inline constexpr double kLeastNormal = 0x1p-126;  // of FP32 and BF16
+
+// What an FP32 sum may lose, as a share of its size plus the root of the sum of its squared terms.
+constexpr double summation_share(double terms) { return ((terms / 2) + 64) * kRoundoff; }
+
 inline float rounded(Dtype dtype, double value) { return round_to(dtype, static_cast<float>(value)); }
 
 // Rounding is monotonic, so these are exactly the results of rounding a sum that is within its slack.

@@ -29,7 +29,31 @@ void validate_matrix(const std::string& name, const Layout& layout, std::int64_t
                 kMaxWeights);
 }
 
+void require_of_experts(bool condition, std::string_view what) {
+  if (!condition) throw support::InputError(fmt::format("a layer of experts takes {}", what));
+}
+
+void validate_experts(const Weights& weights) {
+  if (const std::string why = objection_to(*weights.experts, weights.k); !why.empty()) throw support::InputError(why);
+  require_of_experts(weights.n == weights.k, "its hidden size as both n and k");
+  require_of_experts(weights.dtype == Dtype::kBf16 && !weights.y_f32, "only BF16");
+  require_of_experts(weights.layout.pad == 0, "only contiguous weights");
+  require_of_experts(weights.route.empty() && !weights.source, "no route and no source");
+  require_of_experts(weights.family != WeightFamily::kTiny, "no tiny weights, whose products underflow");
+}
+
+void validate_experts_call(const Call& call, const Experts& experts) {
+  require_of_experts(call.first_row == 0 && call.rows == 0 && !call.bias, "no slice and no bias");
+  require_of_experts(call.family != XFamily::kTiny, "no tiny x, whose products underflow");
+  for (const Layout& layout : {call.x, call.y}) {
+    require_of_experts(layout.pad % 8 == 0 && layout.offset % 8 == 0, "pads and offsets that are multiples of 8");
+  }
+  require_range("scale", call.scale, kLeastExpertScale, kMaxExpertScale);
+  require_range("m * top_k", call.m * experts.top_k, 0, kMaxExtent);
+}
+
 void validate_weights(const Weights& weights) {
+  if (weights.experts) validate_experts(weights);
   require_range("n", weights.n, 1, kMaxExtent);
   require_range("k", weights.k, 1, kMaxExtent);
   validate_matrix("W", weights.layout, weights.n, weights.k);
@@ -48,6 +72,7 @@ void validate_call(const Call& call, const Weights& weights) {
   require_range("rows", call.rows, 0, weights.n - call.first_row);
   require_range("first_x", call.first_x, 0, kMaxExtent);
   require_range("scale", call.scale, call.family == XFamily::kTiny ? 0 : -kMaxScale, kMaxScale);
+  if (weights.experts) validate_experts_call(call, *weights.experts);
   validate_matrix("x", call.x, call.m, weights.k);
   validate_matrix("y", call.y, call.m, call.rows_of(weights.n));
   if (call.y_before && !std::isfinite(*call.y_before)) throw support::InputError("y_before must be finite");
@@ -86,7 +111,7 @@ class Phrase {
 
 std::string describe_weights(const Weights& weights) {
   const std::string shape = fmt::format("{}x{}{}", weights.n, weights.k, weights.dtype == Dtype::kF32 ? ":f32" : "");
-  return Phrase("W " + shape)
+  return Phrase(weights.experts ? describe(*weights.experts, weights.k) : "W " + shape)
       .add(!weights.layer.empty() && weights.layer != shape, support::in_quotes(weights.layer))
       .add(weights.source.has_value(), weights.source ? "from " + support::in_quotes(weights.source->tensor) : "")
       .add(weights.family != WeightFamily::kNormal, name_of(weights.family))
@@ -105,6 +130,7 @@ void describe_call(Phrase& phrase, const Call& call, const Weights& weights) {
       .add(call.rows_of(weights.n) != weights.n, fmt::format("rows={}", call.rows_of(weights.n)))
       .add(call.bias, call.full_bias ? "full-bias" : "bias")
       .add(call.family != XFamily::kNormal, fmt::format("x={}", name_of(call.family)))
+      .add(call.routing != Routing::kUniform, fmt::format("routing={}", name_of(call.routing)))
       .add_number("first_x", call.first_x)
       .add(call.shuffle != 0, "shuffled")
       .add(call.scale != 0, fmt::format("scale=2^{}", call.scale))
@@ -133,8 +159,13 @@ Weights weights_of(const Layer& layer, std::uint64_t seed) {
   // Layers of one shape must differ, or a candidate could mix them up unnoticed.
   for (const char letter : layer.name) seed = (seed * 31) + static_cast<unsigned char>(letter);
   Weights weights{.n = layer.n, .k = layer.k, .dtype = layer.dtype, .seed = seed, .layer = layer.name};
+  weights.experts = layer.experts;
   if (!layer.sources.empty()) weights.source = layer.sources.front();
   return weights;
+}
+
+Call call_of(const Layer& layer, std::int64_t m) {
+  return {.m = m, .rows = layer.rows_at(m) == layer.n ? 0 : layer.rows_at(m), .routing = layer.routing};
 }
 
 Case single_call(const Weights& weights, const Call& call, Level level) {

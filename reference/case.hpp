@@ -60,6 +60,9 @@ inline constexpr int kMaxStreams = 4;
 inline constexpr int kMaxGraphs = 8;
 inline constexpr int kMaxPlans = 8;
 inline constexpr int kMaxScale = 64;
+// Experts square the scale of x, and their sums must stay within FP32's range.
+inline constexpr int kLeastExpertScale = -24;
+inline constexpr int kMaxExpertScale = 8;
 
 // Where a matrix lies. Whatever is around and between its rows holds NaN, and must still do so afterwards.
 struct Layout {
@@ -82,7 +85,7 @@ struct Patch {
   bool operator==(const Patch&) const = default;
 };
 
-// What thinmm_prepare is given.
+// What thinmm_prepare or thinmm_experts_prepare is given.
 struct Weights {
   std::int64_t n = 1;
   std::int64_t k = 1;
@@ -98,13 +101,16 @@ struct Weights {
   std::string route;
   std::string layer;  // the workload's layer of this shape, if any
   std::optional<TensorSource> source;
-  std::vector<Patch> patches;  // no bound holds for such weights, so they are only unpacked
+  std::vector<Patch> patches;      // no bound holds for such weights, so they are only unpacked
+  std::optional<Experts> experts;  // unset for a projection
 
+  // Of all the weights, as one matrix with k columns.
+  [[nodiscard]] std::int64_t stored_rows() const { return experts ? reference::stored_rows(*experts) : n; }
   [[nodiscard]] Dtype y_dtype() const { return y_f32 ? Dtype::kF32 : dtype; }
   bool operator==(const Weights&) const = default;
 };
 
-// What thinmm_project is given. With m == 0, x and y are null.
+// What thinmm_project or thinmm_experts_run is given. With m == 0, x and y are null.
 struct Call {
   std::int64_t m = 1;
   std::int64_t first_row = 0;
@@ -119,8 +125,9 @@ struct Call {
   Layout x;
   Layout y;
   std::optional<float> y_before;  // what y holds before the call; NaN if unset
-  bool late_x = false;            // x and the bias are written 200 us after their producer lets dependents start
+  bool late_x = false;            // x, bias and routing are written 200 us after their producer lets dependents start
   bool early_consumer = false;    // the kernel that reads y may start early, and waits as a dependent must
+  Routing routing = Routing::kUniform;  // for experts; like x it follows from the seed and first_x, and moves with x
 
   [[nodiscard]] std::int64_t rows_of(std::int64_t n) const { return rows == 0 ? n - first_row : rows; }
   bool operator==(const Call&) const = default;
@@ -171,6 +178,9 @@ struct Case {
 
 // A workload's layer with the default data.
 Weights weights_of(const Layer& layer, std::uint64_t seed);
+
+// The workload's own call of m tokens.
+Call call_of(const Layer& layer, std::int64_t m);
 
 Case single_call(const Weights& weights, const Call& call, Level level = Level::kStrict);
 

@@ -144,26 +144,26 @@ void fill_pruned_x(Row row, std::int64_t index, Random& random) {
   if (slot >= 13) std::ranges::fill(row, slot == 14 ? -0.0F : 0.0F);
 }
 
-enum class Activation : std::uint8_t { kSwiGlu, kRelu, kMassive, kOffset, kNegative, kConstant, kSmall, kRepeated };
+enum class RowKind : std::uint8_t { kSwiGlu, kRelu, kMassive, kOffset, kNegative, kConstant, kSmall, kRepeated };
 
-Activation activation_of(std::int64_t index) { return static_cast<Activation>(index % 8); }
+RowKind row_kind_of(std::int64_t index) { return static_cast<RowKind>(index % 8); }
 
-void fill_activations(Row row, Activation kind, Random& random) {
-  fill_normal(row, kind == Activation::kSmall ? 0x1p-12F : 1, random);
+void fill_activations(Row row, RowKind kind, Random& random) {
+  fill_normal(row, kind == RowKind::kSmall ? 0x1p-12F : 1, random);
   for (float& value : row) {
-    if (kind == Activation::kSwiGlu) value *= random.normal() / (1 + std::exp(-value));
-    if (kind == Activation::kRelu) value = std::max(value, 0.0F);
-    if (kind == Activation::kOffset) value += 8;
-    if (kind == Activation::kNegative) value = -std::abs(value);
-    if (kind == Activation::kConstant) value = row.front();
+    if (kind == RowKind::kSwiGlu) value *= random.normal() / (1 + std::exp(-value));
+    if (kind == RowKind::kRelu) value = std::max(value, 0.0F);
+    if (kind == RowKind::kOffset) value += 8;
+    if (kind == RowKind::kNegative) value = -std::abs(value);
+    if (kind == RowKind::kConstant) value = row.front();
   }
-  if (kind != Activation::kMassive) return;
+  if (kind != RowKind::kMassive) return;
   for (const float size : {0x1p9F, 0x1p15F}) anywhere(row, random) *= size;
 }
 
 // The row is zero at first.
 void fill_x(XFamily family, std::uint64_t seed, std::int64_t index, Row row) {
-  if (family == XFamily::kActivations && activation_of(index) == Activation::kRepeated) --index;
+  if (family == XFamily::kActivations && row_kind_of(index) == RowKind::kRepeated) --index;
   Random random{kForX, seed, static_cast<std::uint64_t>(family), static_cast<std::uint64_t>(index)};
   switch (family) {
     case XFamily::kOnes:
@@ -210,7 +210,7 @@ void fill_x(XFamily family, std::uint64_t seed, std::int64_t index, Row row) {
       fill_normal(row, tiny_deviation(Dtype::kBf16, index), random);
       break;
     case XFamily::kActivations:
-      fill_activations(row, activation_of(index), random);
+      fill_activations(row, row_kind_of(index), random);
       break;
   }
 }
@@ -270,8 +270,16 @@ Matrix read_or_generate(const Weights& weights) {
 
 Matrix make_weights(const Weights& weights) {
   Matrix w = read_or_generate(weights);
-  for (const Patch& patch : weights.patches) plant(patch, weights.seed, w);
+  plant_patches(weights, w);
   return w;
+}
+
+void plant_patches(const Weights& weights, Matrix& w) {
+  for (const Patch& patch : weights.patches) plant(patch, weights.seed, w);
+}
+
+void draw_weight_row(const Weights& weights, std::int64_t index, std::span<float> row) {
+  fill_weights(weights, index, row);
 }
 
 Matrix make_pool_x(XFamily family, std::uint64_t seed, std::int64_t k, std::int64_t rows) {

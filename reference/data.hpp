@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "reference/case.hpp"
 #include "reference/matrix.hpp"
@@ -10,6 +11,10 @@ namespace thinmm::reference {
 
 // W[n, k]. Depends on the shape, type, family, seed, source and patches alone.
 Matrix make_weights(const Weights& weights);
+
+// The steps of make_weights, for an operation that lays out its weights itself. The row is zero at first.
+void draw_weight_row(const Weights& weights, std::int64_t index, std::span<float> row);
+void plant_patches(const Weights& weights, Matrix& w);
 
 // The first rows of a pool of x, in BF16.
 Matrix make_pool_x(XFamily family, std::uint64_t seed, std::int64_t k, std::int64_t rows = kPoolRows);

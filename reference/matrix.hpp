@@ -24,6 +24,15 @@ constexpr std::uint16_t to_bf16(float value) {
 
 constexpr float round_to(Dtype dtype, float value) { return dtype == Dtype::kBf16 ? from_bf16(to_bf16(value)) : value; }
 
+// Contiguous BF16 values that something else owns.
+struct Bf16View {
+  const std::uint16_t* data = nullptr;
+  std::int64_t rows = 0;
+  std::int64_t cols = 0;
+
+  [[nodiscard]] float at(std::int64_t i, std::int64_t j) const { return from_bf16(data[(i * cols) + j]); }
+};
+
 class Matrix {
  public:
   Matrix() = default;

@@ -57,7 +57,8 @@ struct Problem {
   std::int64_t variants = 1;
   Matrix x;
   std::vector<Origin> origins;
-  Matrix side;  // the call's other input, such as a bias; it may be empty
+  // The call's other input, such as a bias or the routing, as one row, or as one for each variant. It may be empty.
+  Matrix side;
   const char* side_name = "";
   std::int64_t cols = 0;  // of y
   Dtype y_dtype{};

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 #include <initializer_list>
+#include <utility>
 
 namespace thinmm::reference {
 
@@ -28,6 +29,10 @@ class Random {
 
   bool one_in(std::uint64_t count) { return next() % count == 0; }
   float sign() { return one_in(2) ? 1.0F : -1.0F; }
+
+  void shuffle(auto& items) {
+    for (auto left = items.size(); left > 1; --left) std::swap(items[left - 1], items[next() % left]);
+  }
 
   // Marsaglia's polar method, which gives two at a time.
   float normal() {

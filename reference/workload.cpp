@@ -32,7 +32,24 @@ bool has_layer(const Workload& workload, const std::string& name) {
   return std::ranges::find(workload.layers, name, &Layer::name) != workload.layers.end();
 }
 
+Layer read_expert_layer(const support::TomlTable& table) {
+  table.allow_only({"name", "experts", "hidden", "inner", "top_k", "activation", "routing", "count"});
+  Layer layer{.name = table.text("name")};
+  layer.n = layer.k = table.integer("hidden", 1, kMaxExtent);
+  Experts& experts = layer.experts.emplace();
+  experts.count = table.integer("experts", 1, kMaxExtent);
+  experts.inner = table.integer("inner", 1, kMaxExtent);
+  experts.top_k = table.integer("top_k", 1, experts.count);
+  if (const std::string why = objection_to(experts, layer.k); !why.empty()) table.fail("experts", why);
+  if (table.has("activation"))
+    experts.activation = static_cast<Activation>(table.choice("activation", {"silu", "gelu", "gelu_tanh"}));
+  if (table.has("routing") && table.choice("routing", {"uniform", "skewed"}) == 1) layer.routing = Routing::kSkewed;
+  if (table.has("count")) layer.count = table.integer("count", 1, kMaxRepeats);
+  return layer;
+}
+
 Layer read_layer(const support::TomlTable& table) {
+  if (table.has("experts") || table.has("top_k")) return read_expert_layer(table);
   table.allow_only({"name", "n", "k", "dtype", "count", "slice"});
   Layer layer;
   layer.name = table.text("name");
@@ -120,6 +137,18 @@ Layer parse_shape(const std::string& shape) {
 }
 
 }  // namespace
+
+std::vector<Layer> Workload::projections() const {
+  std::vector<Layer> chosen = layers;
+  std::erase_if(chosen, [](const Layer& layer) { return layer.experts.has_value(); });
+  return chosen;
+}
+
+std::vector<Layer> Workload::expert_layers() const {
+  std::vector<Layer> chosen = layers;
+  std::erase_if(chosen, [](const Layer& layer) { return !layer.experts; });
+  return chosen;
+}
 
 Workload load_workload(const std::string& name_or_path) {
   for (const auto& [file, text] : embedded::kWorkloads) {

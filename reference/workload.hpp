@@ -1,4 +1,4 @@
-// A model's projections and the token counts at which they are scored.
+// A model's layers and the token counts at which they are scored.
 #pragma once
 
 #include <cstddef>
@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "reference/expert_layer.hpp"
 #include "reference/tensor_source.hpp"
 
 namespace thinmm::reference {
@@ -17,6 +18,7 @@ inline constexpr std::int64_t kMaxExtent = std::int64_t{1} << 20U;   // n or k
 inline constexpr std::int64_t kMaxWeights = std::int64_t{1} << 32U;  // n * k
 inline constexpr std::int64_t kMaxTokens = std::int64_t{1} << 16U;   // m
 inline constexpr std::int64_t kMaxRepeats = 1024;                    // count or depth
+inline constexpr std::int64_t kMaxTopK = 1024;
 inline constexpr std::size_t kMaxLayers = 1024;
 inline constexpr std::size_t kMaxLoads = 4096;
 
@@ -39,7 +41,9 @@ struct Layer {
   Dtype dtype = Dtype::kBf16;
   std::int64_t count = 1;  // how often it runs in one block of the model
   std::optional<Slice> slice;
-  std::vector<TensorSource> sources;  // a checkpoint's matrices in this role; empty where W is generated
+  std::vector<TensorSource> sources;    // a checkpoint's matrices in this role; empty where W is generated
+  std::optional<Experts> experts;       // unset for a projection
+  Routing routing = Routing::kUniform;  // of the experts' timed calls
 
   [[nodiscard]] std::int64_t rows_at(std::int64_t m) const { return slice && m <= slice->up_to_m ? slice->rows : n; }
   bool operator==(const Layer&) const = default;
@@ -51,6 +55,8 @@ struct Workload {
   std::int64_t depth = 1;  // blocks in a decode step
   std::vector<Layer> layers;
 
+  [[nodiscard]] std::vector<Layer> projections() const;
+  [[nodiscard]] std::vector<Layer> expert_layers() const;
   bool operator==(const Workload&) const = default;
 };
 

@@ -14,7 +14,9 @@ using testing::ThrowsMessage;
 
 double billions_of_weights(const Workload& workload) {
   std::int64_t weights = 0;
-  for (const Layer& layer : workload.layers) weights += layer.n * layer.k * layer.count * workload.depth;
+  for (const Layer& layer : workload.layers) {
+    weights += (layer.experts ? stored_rows(*layer.experts) : layer.n) * layer.k * layer.count * workload.depth;
+  }
   return static_cast<double>(weights) / 1e9;
 }
 
@@ -37,6 +39,7 @@ TEST(BuiltinWorkloads, AddUpToThePublishedParameterCounts) {
   // With the embedding and the output matrix, each vocabulary x hidden size.
   EXPECT_NEAR(billions_of_weights(load_workload("Llama-3-8B")) + 2 * 128256 * 4096e-9, 8.03, 0.005);
   EXPECT_NEAR(2 * billions_of_weights(load_workload("qwen3-32b-tp2")) + 2 * 151936 * 5120e-9, 32.8, 0.05);
+  EXPECT_NEAR(billions_of_weights(load_workload("qwen3-30b-a3b")) + 2 * 151936 * 2048e-9, 30.5, 0.05);
 }
 
 TEST(BuiltinWorkloads, AMisspeltNameGetsASuggestion) {
@@ -54,6 +57,18 @@ TEST(WorkloadFile, ReadsTheSameWithBomCrlfAndCapitals) {
         "version = 1\nloads = [1, 4]\nlayer = [{name = 'a', n = 8, k = 16, dtype = 'Float32', count = 2}]"}) {
     EXPECT_EQ(load_workload(scratch.write("mine.toml", text)), expected) << text;
   }
+}
+
+TEST(WorkloadFile, TakesLayersOfExperts) {
+  const test::Scratch scratch;
+  const std::string start = "[[layer]]\nname = 'a'\nexperts = 4\ntop_k = 2\nhidden = 16\n";
+  const Layer expected{
+      .name = "a", .n = 16, .k = 16, .experts = Experts{4, 24, 2, Activation::kGelu}, .routing = Routing::kSkewed};
+  EXPECT_THAT(
+      load_workload(scratch.write("w.toml", start + "inner = 24\nactivation = 'gelu'\nrouting = 'skewed'")).layers,
+      ElementsAre(expected));
+  EXPECT_THAT([&] { load_workload(scratch.write("w.toml", start + "inner = 20")); },
+              ThrowsMessage<support::InputError>(HasSubstr("the inner size is 20; it must be a multiple of 8")));
 }
 
 TEST(WorkloadFile, AMistakeGetsItsFileLineAndCause) {

@@ -18,28 +18,28 @@ class Projection final : public Operation {
 
   [[nodiscard]] PlanArguments stage_plan(Placed w, std::uint32_t flags) const override {
     const auto flag = [](bool set, std::uint32_t bit) { return set ? bit : 0U; };
-    return {.struct_size = sizeof(thinmm_weights),
-            .flags = flags | flag(weights_.compact, THINMM_COMPACT) | flag(weights_.y_f32, THINMM_Y_F32) |
-                     flag(weights_.batch_invariant, THINMM_BATCH_INVARIANT),
-            .data = w.data,
-            .n = weights_.n,
-            .k = weights_.k,
-            .ld = std::max(w.pitch, weights_.k),
-            .dtype = weights_.dtype == Dtype::kBf16 ? THINMM_BF16 : THINMM_F32};
+    return thinmm_weights{.struct_size = sizeof(thinmm_weights),
+                          .flags = flags | flag(weights_.compact, THINMM_COMPACT) | flag(weights_.y_f32, THINMM_Y_F32) |
+                                   flag(weights_.batch_invariant, THINMM_BATCH_INVARIANT),
+                          .data = w.data,
+                          .n = weights_.n,
+                          .k = weights_.k,
+                          .ld = std::max(w.pitch, weights_.k),
+                          .dtype = weights_.dtype == Dtype::kBf16 ? THINMM_BF16 : THINMM_F32};
   }
 
   [[nodiscard]] CallArguments stage_call(const Call& call, const Buffers& buffers) const override {
-    return {.struct_size = sizeof(thinmm_call),
-            .x = buffers.x.data,
-            .m = call.m,
-            .ldx = std::max(buffers.x.pitch, weights_.k),
-            .y = buffers.y.data,
-            .ldy = std::max(buffers.y.pitch, call.rows_of(weights_.n)),
-            .first_row = call.first_row,
-            .rows = call.rows_of(weights_.n),
-            .bias = buffers.side.data,
-            .workspace = buffers.workspace.data(),
-            .workspace_bytes = buffers.workspace.size()};
+    return thinmm_call{.struct_size = sizeof(thinmm_call),
+                       .x = buffers.x.data,
+                       .m = call.m,
+                       .ldx = std::max(buffers.x.pitch, weights_.k),
+                       .y = buffers.y.data,
+                       .ldy = std::max(buffers.y.pitch, call.rows_of(weights_.n)),
+                       .first_row = call.first_row,
+                       .rows = call.rows_of(weights_.n),
+                       .bias = buffers.side.data,
+                       .workspace = buffers.workspace.data(),
+                       .workspace_bytes = buffers.workspace.size()};
   }
 
   [[nodiscard]] std::shared_ptr<Pool> pool(std::shared_ptr<const Matrix> values, XFamily family,
@@ -48,6 +48,15 @@ class Projection final : public Operation {
   }
 
   [[nodiscard]] Limits limits() const override { return projection::limits_of(weights_.y_dtype(), weights_.k); }
+
+  [[nodiscard]] Work work(const Call& call) const override {
+    const auto weights = static_cast<double>(call.rows_of(weights_.n) * weights_.k);
+    return {weights, weights * static_cast<double>(call.m)};
+  }
+
+  [[nodiscard]] std::size_t side_bytes(const Call& call) const override {
+    return call.bias ? call.rows_of(weights_.n) * size_of(weights_.y_dtype()) : 0;
+  }
 
   [[nodiscard]] Sketch sketch(const Matrix& values, const Call& call, std::uint64_t sign_seed) const override {
     const std::int64_t rows = call.rows_of(weights_.n);
@@ -82,6 +91,8 @@ class Projection final : public Operation {
 
 }  // namespace
 
-std::unique_ptr<const Operation> operation_of(const Weights& weights) { return std::make_unique<Projection>(weights); }
+std::unique_ptr<const Operation> make_projection(const Weights& weights) {
+  return std::make_unique<Projection>(weights);
+}
 
 }  // namespace thinmm::reference

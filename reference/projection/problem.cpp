@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "reference/bounds.hpp"
 #include "reference/data.hpp"
 #include "reference/random.hpp"
 #include "support/parallel.hpp"
@@ -10,23 +11,16 @@
 namespace thinmm::reference::projection {
 namespace {
 
-constexpr double kRoundoff = 0x1p-24;      // of FP32
-constexpr double kWeightError = 0x1p-16;   // of an FP32 weight kept to 16 bits
-constexpr double kWeightErrorSigmas = 8;   // Hoeffding: exceeded with probability 2 exp(-32)
-constexpr double kExactLimit = 0x1p22;     // integer sums below this fit FP32, with two bits to spare
-constexpr double kLeastNormal = 0x1p-126;  // of FP32 and BF16
+constexpr double kWeightError = 0x1p-16;  // of an FP32 weight kept to 16 bits
+constexpr double kWeightErrorSigmas = 8;  // Hoeffding: exceeded with probability 2 exp(-32)
+constexpr double kExactLimit = 0x1p22;    // integer sums below this fit FP32, with two bits to spare
 
 std::vector<Problem::Origin> origins_of(const Call& call, std::int64_t count) {
   std::vector<Problem::Origin> origins;
   for (std::int64_t row = call.first_x; row < call.first_x + count; ++row) {
     origins.push_back({row % kPoolRows, call.scale + static_cast<int>(row % kDistinctRows / kPoolRows)});
   }
-  if (call.shuffle != 0) {
-    Random random{call.shuffle};
-    for (std::size_t left = origins.size(); left > 1; --left) {
-      std::swap(origins[left - 1], origins[random.next() % left]);
-    }
-  }
+  if (call.shuffle != 0) Random{call.shuffle}.shuffle(origins);
   return origins;
 }
 
@@ -82,7 +76,7 @@ void ProjectionProblem::expect(std::int64_t row, ExpectedRow& expected) const {
   const auto terms = static_cast<double>(product.terms + (call.bias ? 1 : 0));
   const double factor = std::ldexp(1.0, scale);
 
-  const double summation = ((terms / 2) + 64) * kRoundoff;
+  const double summation = summation_share(terms);
   const double storage =
       weights.dtype == Dtype::kF32 ? kWeightError * std::min(std::sqrt(terms), kWeightErrorSigmas) : 0;
   // The terms' magnitudes sum to at most sqrt(terms) * norm, and each is a multiple of 2^call.scale.

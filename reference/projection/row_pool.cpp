@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "reference/data.hpp"
-#include "reference/projection/product.hpp"
+#include "reference/product.hpp"
 #include "support/parallel.hpp"
 
 namespace thinmm::reference::projection {

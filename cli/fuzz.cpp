@@ -19,6 +19,7 @@ namespace thinmm::cli {
 namespace {
 
 constexpr std::int64_t kGateCases = 700;
+constexpr std::int64_t kGateCasesOfBoth = 1100;  // with experts too, so that each property gets as many
 constexpr double kGateSeconds = 10;
 
 void print_failure(const fuzz::Failure& failure) {
@@ -98,7 +99,8 @@ class FuzzStage final : public Stage {
   void declare(Arguments& arguments) override {
     if (!alone_) {
       arguments.duration("--fuzz-time", seconds_,
-                         fmt::format("How long to fuzz (default: {} cases, {}s at most)", kGateCases, kGateSeconds));
+                         fmt::format("How long to fuzz (default: {} or {} cases, {}s at most)", kGateCases,
+                                     kGateCasesOfBoth, kGateSeconds));
       return;
     }
     arguments.duration("--time", seconds_, "How long to fuzz (default: 60s, or until --cases is reached)");
@@ -136,17 +138,18 @@ class FuzzStage final : public Stage {
     const support::Stopwatch watch;
     double next_line = 5;
     std::size_t printed = 0;
-    fuzz::FuzzReport report = run_campaign(worker, fuzz_options(options), [&](const fuzz::FuzzReport& so_far) {
-      for (; printed < so_far.failures.size(); ++printed) print_failure(so_far.failures[printed]);
-      if (watch.seconds() < next_line) return;
-      say("{:.0f} s: {} cases, {} failed\n", watch.seconds(), so_far.total.cases, so_far.failures.size());
-      next_line = watch.seconds() + std::clamp(watch.seconds() / 4, 5.0, 300.0);
-    });
+    fuzz::FuzzReport report =
+        run_campaign(worker, fuzz_options(options, worker.traits()), [&](const fuzz::FuzzReport& so_far) {
+          for (; printed < so_far.failures.size(); ++printed) print_failure(so_far.failures[printed]);
+          if (watch.seconds() < next_line) return;
+          say("{:.0f} s: {} cases, {} failed\n", watch.seconds(), so_far.total.cases, so_far.failures.size());
+          next_line = watch.seconds() + std::clamp(watch.seconds() / 4, 5.0, 300.0);
+        });
     print_summary(report);
     return report;
   }
 
-  [[nodiscard]] fuzz::FuzzOptions fuzz_options(const RunOptions& options) const {
+  [[nodiscard]] fuzz::FuzzOptions fuzz_options(const RunOptions& options, const harness::Traits& traits) const {
     fuzz::FuzzOptions result = given_;
     result.seed = options.seed;
     result.level = options.level;
@@ -161,7 +164,7 @@ class FuzzStage final : public Stage {
     } else if (cases_ > 0) {
       result.seconds = std::numeric_limits<double>::infinity();
     } else if (!alone_) {
-      result.cases = kGateCases;
+      result.cases = traits.has_projection && traits.has_experts ? kGateCasesOfBoth : kGateCases;
       result.seconds = kGateSeconds;
     }
     return result;

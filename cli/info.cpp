@@ -31,16 +31,25 @@ nlohmann::json show_machine(const RunOptions& options) {
 }
 
 nlohmann::json show_layer(const reference::Layer& layer, std::size_t name_width) {
-  const double mebibytes = static_cast<double>(layer.n * layer.k * size_of(layer.dtype)) / (1U << 20U);
+  const double mebibytes =
+      static_cast<double>(weights_of(layer, 0).stored_rows() * layer.k * size_of(layer.dtype)) / (1U << 20U);
   nlohmann::json json = {
       {"name", layer.name}, {"n", layer.n}, {"k", layer.k}, {"dtype", dtype_name(layer.dtype)}, {"count", layer.count}};
-  std::string slice;
+  std::string remark;
   if (layer.slice) {
-    slice = fmt::format("  the first {} rows up to M = {}", layer.slice->rows, layer.slice->up_to_m);
+    remark = fmt::format("  the first {} rows up to M = {}", layer.slice->rows, layer.slice->up_to_m);
     json["slice"] = {{"rows", layer.slice->rows}, {"up_to_m", layer.slice->up_to_m}};
   }
+  if (const std::optional<reference::Experts>& experts = layer.experts) {
+    remark = fmt::format("  {}, {} routing", describe(*experts, layer.k), name_of(layer.routing));
+    json["experts"] = {{"count", experts->count},
+                       {"inner", experts->inner},
+                       {"top_k", experts->top_k},
+                       {"activation", name_of(experts->activation)},
+                       {"routing", name_of(layer.routing)}};
+  }
   say("{:<{}}{:>8}{:>8}{:>7}{:>7}{:>9.1f}{}\n", layer.name, name_width, layer.n, layer.k, dtype_name(layer.dtype),
-      layer.count, mebibytes, slice);
+      layer.count, mebibytes, remark);
   return json;
 }
 

@@ -9,6 +9,7 @@
 #include "perf/stage/fit_floors.hpp"
 #include "perf/stage/stage.hpp"
 #include "perf/stage/worker_sampler.hpp"
+#include "reference/operation.hpp"
 #include "support/files.hpp"
 #include "support/input_error.hpp"
 #include "support/stopwatch.hpp"
@@ -27,8 +28,7 @@ std::vector<std::int64_t> loads_for_host(const reference::Workload& workload) {
   std::vector<std::int64_t> loads;
   double products = 0;
   for (const std::int64_t m : workload.loads) {
-    for (const reference::Layer& layer : workload.layers)
-      products += static_cast<double>(m * layer.rows_at(m) * layer.k);
+    for (const reference::Layer& layer : workload.layers) products += work_of(layer, m).products;
     if (!loads.empty() && products > kMostProducts) break;
     loads.push_back(m);
   }
@@ -72,6 +72,8 @@ class PerfStage final : public Stage {
       throw InputError("give --weights or --distribution, not both");
     if (options_.plan != "default" && run.candidate.ends_with(".py"))
       throw InputError("a Python candidate takes no flags, so --plan does not apply");
+    if (options_.baseline == "tuned" && !run.workload.expert_layers().empty())
+      throw InputError("--baseline tuned searches cuBLASLt, which runs no experts; give --operation projection");
     if (has_baseline_file() && !std::filesystem::exists(options_.baseline)) {
       throw InputError(fmt::format("--baseline {} is neither stock, nor tuned, nor compact, nor a file",
                                    support::in_quotes(options_.baseline)));
@@ -163,7 +165,7 @@ class PerfStage final : public Stage {
     constexpr double kMostWeights = 5e8;
     double weights = 0;
     for (const reference::Layer& layer : workload.layers) {
-      weights += static_cast<double>(layer.n * layer.k * layer.count * workload.depth);
+      weights += static_cast<double>(weights_of(layer, 0).stored_rows() * layer.k * layer.count * workload.depth);
     }
     if (weights <= kMostWeights) return;
     throw InputError(fmt::format("a step of {:.1f} billion weights needs a GPU; the host takes up to {:.1f}",

@@ -17,9 +17,7 @@ using harness::Outcome;
 // Added to cases that look at no output, and so would pass a kernel that does nothing.
 reference::Case plain_call(const RunOptions& options) {
   const reference::Layer& layer = options.workload.layers.front();
-  reference::Call call{.m = 1};
-  if (layer.rows_at(1) != layer.n) call.rows = layer.rows_at(1);
-  return single_call(weights_of(layer, options.seed), call);
+  return single_call(weights_of(layer, options.seed), call_of(layer, 1));
 }
 
 class ReplayCommand final : public Command {

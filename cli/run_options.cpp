@@ -34,6 +34,8 @@ void CommonOptions::declare_workload(Arguments& arguments) {
   arguments.text("--weights", "PATH", given_.weights,
                  "Real weights, in place of a workload: a .safetensors file, its index or a model folder");
   arguments.repeated("--tensor", "PATTERN", given_.tensors, "With --weights, only tensors of such names; repeatable");
+  arguments.choice("--operation", {"all", "projection", "experts"}, operation_,
+                   "Only this kind of layer; with experts, the default workload is qwen3-30b-a3b");
 }
 
 void CommonOptions::declare_device(Arguments& arguments) {
@@ -67,17 +69,29 @@ RunOptions CommonOptions::read_inputs() const {
   }
   RunOptions options = given_;
   options.level = level_ == "strict" ? reference::Level::kStrict : reference::Level::kChallenge;
-  options.workload = shapes_.empty() ? reference::load_workload(workload_.empty() ? "muse" : workload_)
+  const char* const usual = operation_ == "experts" ? "qwen3-30b-a3b" : "muse";
+  options.workload = shapes_.empty() ? reference::load_workload(workload_.empty() ? usual : workload_)
                                      : reference::workload_of_shapes(shapes_);
   if (!given_.weights.empty()) {
     reference::Checkpoint checkpoint = reference::open_checkpoint(given_.weights, given_.tensors);
     options.workload = reference::workload_of_checkpoint(checkpoint);
     for (const std::string& note : checkpoint.notes) fmt::print(stderr, "note: {}\n", support::one_line(note));
   }
+  choose_operation(options);
   std::vector<std::int64_t> loads = options.token_counts;
   std::erase(loads, 0);
   if (!loads.empty()) options.workload.loads = loads;
   return options;
+}
+
+void CommonOptions::choose_operation(RunOptions& options) const {
+  options.without_experts = operation_ == "projection" || !shapes_.empty() || !given_.weights.empty();
+  if (operation_ == "all") return;
+  reference::Workload& workload = options.workload;
+  workload.layers = operation_ == "experts" ? workload.expert_layers() : workload.projections();
+  if (!workload.layers.empty()) return;
+  throw support::InputError(
+      fmt::format("--operation {}: the workload {} has no such layer", operation_, support::in_quotes(workload.name)));
 }
 
 void CommonOptions::choose_device(RunOptions& options, const std::string& gpu_option) const {
@@ -105,6 +119,8 @@ std::vector<std::string> CommonOptions::rerun_options(const RunOptions& options)
   add("--device", options.on_gpu ? "cuda" : "host");
   add("--candidate", options.candidate);
   if (options.deadline_seconds > 0) add("--deadline", fmt::format("{}s", options.deadline_seconds));
+  if (options.workload.projections().empty()) add("--operation", "experts");
+  if (operation_ == "projection") add("--operation", operation_);
   // A case names its own shapes, but a Python candidate is prepared with the whole workload.
   if (options.candidate.ends_with(".py")) {
     add("--workload", workload_);

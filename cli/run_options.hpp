@@ -28,6 +28,7 @@ struct RunOptions {
   double deadline_seconds = 0;            // for one case; 0: by its size
   harness::CandidateFile candidate_file;  // compiled, if it was a source file
   fuzz::Rerun rerun;
+  bool without_experts = false;  // --operation projection, --shape or --weights
 
   [[nodiscard]] harness::DeviceKind device() const {
     return on_gpu ? harness::DeviceKind::kCuda : harness::DeviceKind::kHost;
@@ -37,7 +38,8 @@ struct RunOptions {
     return {.device = device(),
             .candidates = {candidate_file.path},
             .workload = workload,
-            .deadline_seconds = deadline_seconds};
+            .deadline_seconds = deadline_seconds,
+            .without_experts = without_experts};
   }
   // The end of a run's last line: "on <card>", or on the host, that no GPU kernel ran and why.
   [[nodiscard]] std::string where_it_ran() const;
@@ -45,7 +47,7 @@ struct RunOptions {
 
 class CommonOptions {
  public:
-  // --device, --workload, --shape, --weights, --tensor, --m and --seed.
+  // --device, --workload, --shape, --weights, --tensor, --operation, --m and --seed.
   void declare(Arguments& arguments);
   void declare_device(Arguments& arguments);
   void declare_workload(Arguments& arguments);
@@ -63,11 +65,13 @@ class CommonOptions {
   void choose_device(RunOptions& options, const std::string& gpu_option = "") const;
 
  private:
+  void choose_operation(RunOptions& options) const;
   [[nodiscard]] std::vector<std::string> rerun_options(const RunOptions& options) const;
 
   std::string device_ = "auto";
   std::string level_ = "strict";
   std::string workload_;
+  std::string operation_ = "all";
   std::vector<std::string> shapes_;
   RunOptions given_;
 };

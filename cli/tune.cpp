@@ -33,6 +33,7 @@ class TuneCommand final : public Command {
 
   Exit run() override {
     RunOptions options = common_.read_inputs();
+    if (options.workload.projections().empty()) throw support::InputError("only projections have routes to tune");
     support::require_writable(table_);
     common_.choose_device(options);
     if (!options.on_gpu) throw NoGpuError("no usable GPU, and the host has nothing to tune: " + options.why_host);

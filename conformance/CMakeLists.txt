@@ -4,6 +4,9 @@ thinmm_cold_sources(thinmm_conformance
   check_run.cpp
   check_stage.cpp
   combinations.cpp
+  experts_calls.cpp
+  experts_numerics.cpp
+  experts_ordering.cpp
   layout.cpp
   numerics.cpp
   options.cpp
@@ -22,7 +25,7 @@ endif()
 
 thinmm_add_test(conformance_test SOURCES checks_test.cpp mutants/mutants_test.cpp LIBRARIES thinmm_conformance
                 GROUPS checks_host=HostChecks.* checks_gpu=GpuChecks.*)
-add_dependencies(conformance_test thinmm_worker_program thinmm_test_candidates)
+add_dependencies(conformance_test thinmm_worker_program thinmm_test_candidates thinmm_stock)
 
 if(THINMM_CUDA)
   thinmm_add_command_test(example_compiles_and_passes LABEL compiler COMMAND thinmm_cli check --device host --shape 96x384

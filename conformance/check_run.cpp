@@ -1,5 +1,7 @@
 #include "conformance/check_run.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "harness/client/run_case.hpp"
@@ -37,6 +39,19 @@ bool keep_few_tokens(Case& test) {
     step.call.first_x %= 8;  // so that few rows of the reference are needed
   }
   return std::ranges::any_of(test.steps, &reference::Step::has_call);
+}
+
+// Turns `second` into a failure if an output differs.
+void compare_bits(const harness::Verdict& first, harness::Verdict& second) {
+  if (first.outcome != harness::Outcome::kPassed || second.outcome != harness::Outcome::kPassed) return;
+  const auto [mine, other] =
+      std::ranges::mismatch(first.calls, second.calls, {}, &harness::CallRecord::bits, &harness::CallRecord::bits);
+  if (mine == first.calls.end() || other == second.calls.end()) return;
+  second.outcome = harness::Outcome::kFailed;
+  second.kind = "two-processes";
+  second.message = fmt::format("two processes got different bits at M={}", mine->m);
+  if (mine->route != other->route)
+    second.message += fmt::format(", by the routes {} and {}", mine->route, other->route);
 }
 
 }  // namespace
@@ -85,6 +100,10 @@ Subject CheckRun::shape(std::int64_t n, std::int64_t k, reference::Dtype dtype) 
   return whole({.n = n, .k = k, .dtype = dtype});
 }
 
+Subject CheckRun::experts(std::int64_t hidden, const reference::Experts& experts) const {
+  return whole({.n = hidden, .k = hidden, .experts = experts});
+}
+
 Subject CheckRun::whole(const Layer& layer) const { return {layer, weights_of(layer, options_.seed), options_.seed}; }
 
 bool CheckRun::takes_shape(std::int64_t n, std::int64_t k) {
@@ -105,7 +124,7 @@ std::optional<Subject> CheckRun::smallest_shape() {
 
 std::vector<Subject> CheckRun::layers(std::initializer_list<Subject> extra) {
   std::vector<Subject> subjects(extra);
-  for (const Layer& layer : workload().layers) {
+  for (const Layer& layer : workload().projections()) {
     if (!reduced() || !is_large(layer.n, layer.k)) {
       subjects.push_back(whole(layer));
     } else if (takes_shape(64, 512)) {
@@ -147,6 +166,14 @@ harness::Verdict CheckRun::run(Case test) {
   if (test.fresh_process && (!traits_.ours || verdict.failed())) second_worker_.stop();
   record(test, verdict);
   return verdict;
+}
+
+void CheckRun::run_in_two_processes(Case test) {
+  const harness::Verdict first = run(test);
+  if (first.outcome != harness::Outcome::kPassed) return;
+  harness::Verdict second = attempt(second_worker_, test);
+  compare_bits(first, second);
+  record(test, second);
 }
 
 void CheckRun::record_last(const Case& test, const harness::Verdict& verdict) {

@@ -19,7 +19,7 @@ using Counts = std::vector<std::int64_t>;
 // x without probe rows, which would hide a lost term or rounding in a row where one happens to fall.
 inline constexpr reference::XFamily kDense = reference::XFamily::kHeavyTails;
 
-// A weight matrix to test on.
+// A weight matrix, or a layer of experts, to test on.
 struct Subject {
   reference::Layer layer;
   reference::Weights weights;
@@ -51,8 +51,9 @@ class CheckRun {
   [[nodiscard]] std::int64_t replays() const;
 
   [[nodiscard]] Subject shape(std::int64_t n, std::int64_t k, reference::Dtype dtype = reference::Dtype::kBf16) const;
+  [[nodiscard]] Subject experts(std::int64_t hidden, const reference::Experts& experts) const;
   [[nodiscard]] Subject whole(const reference::Layer& layer) const;
-  // `extra`, then the workload's layers. A reduced run gets small stand-ins for large layers or, if the candidate
+  // `extra`, then the workload's projections. A reduced run gets small stand-ins for large layers or, if the candidate
   // takes no other shapes, the layers themselves for few tokens.
   std::vector<Subject> layers(std::initializer_list<Subject> extra = {});
   // The cheapest shape that the candidate takes, for checks that need very many rows or calls. On a GPU it is large
@@ -65,6 +66,8 @@ class CheckRun {
 
   // Runs a case at the chosen level and records its verdict.
   harness::Verdict run(reference::Case test);
+  // Likewise, and again in the second worker, where every output must have the same bits.
+  void run_in_two_processes(reference::Case test);
   // Does not record it.
   harness::Verdict attempt(harness::Worker& worker, reference::Case& test) const;
   void record(const reference::Case& test, const harness::Verdict& verdict);

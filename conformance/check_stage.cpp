@@ -23,7 +23,8 @@ enum Needs : std::uint16_t {
   kFlags = 1U << 8U,
   kBias = 1U << 9U,
   kStreams = 1U << 10U,  // like kAnyCall, or that the user names the check
-  kNamed = 1U << 11U     // that the user names the check
+  kNamed = 1U << 11U,    // that the user names the check
+  kExperts = 1U << 12U   // every other check needs a projection
 };
 
 struct Check {
@@ -80,16 +81,35 @@ constexpr auto kChecks = std::to_array<Check>({
     {"routes", checks::routes, kRoutes},
     {"soak", checks::soak, kRoutes | kNamed},
     {"bad-arguments", checks::bad_arguments, kAnyCall | kOurs},
+    {"experts-scored", checks::experts_scored, kExperts},
+    {"experts-sizes", checks::experts_sizes, kExperts},
+    {"experts-routing", checks::experts_routing, kExperts},
+    {"experts-padding", checks::experts_padding, kExperts},
+    {"experts-layout", checks::experts_layout, kExperts},
+    {"experts-rounding", checks::experts_rounding, kExperts | kStrict},
+    {"experts-exact", checks::experts_exact, kExperts | kStrict},
+    {"experts-probes", checks::experts_probes, kExperts | kStrict},
+    {"experts-families", checks::experts_families, kExperts},
+    {"experts-junk", checks::experts_junk, kExperts},
+    {"experts-streams", checks::experts_streams, kExperts},
+    {"experts-batches", checks::experts_batches, kExperts | kFlags},
+    {"experts-replays", checks::experts_replays, kExperts},
+    {"experts-same-bits", checks::experts_same_bits, kExperts | kOurs},
+    {"experts-unpack", checks::experts_unpack, kExperts | kOurs},
 });
 
 bool is_named(const CheckOptions& options, const Check& check) {
   return std::ranges::find(options.only, check.name) != options.only.end();
 }
 
+bool has_its_operation(const CheckRun& run, const Check& check) {
+  return (check.needs & kExperts) != 0 ? run.traits().has_experts : run.traits().has_projection;
+}
+
 // Checks that are not about this candidate or workload are not even listed, unless the user names them.
 bool concerns(const CheckRun& run, const Check& check) {
   if (!run.options().only.empty()) return is_named(run.options(), check);
-  if ((check.needs & kNamed) != 0) return false;
+  if ((check.needs & kNamed) != 0 || !has_its_operation(run, check)) return false;
   if ((check.needs & (kOurs | kRoutes)) != 0) return run.traits().ours;
   const auto has_sources = [](const reference::Layer& layer) { return !layer.sources.empty(); };
   return (check.needs & kCheckpoint) == 0 || std::ranges::any_of(run.workload().layers, has_sources);
@@ -99,6 +119,7 @@ bool concerns(const CheckRun& run, const Check& check) {
 std::string obstacle(const CheckRun& run, const Check& check) {
   const auto needs = [&](Needs what) { return (check.needs & what) != 0; };
   if (std::ranges::count(run.options().skip, check.name) > 0) return "--skip";
+  if (!has_its_operation(run, check)) return needs(kExperts) ? "the run has no experts" : "the run has no projection";
   if (needs(kGpu) && run.worker().options().device == harness::DeviceKind::kHost) return "needs a GPU";
   if (needs(kStrict) && run.options().level != reference::Level::kStrict) return "belongs to the strict level";
   const bool any_call = needs(kAnyCall) || (needs(kStreams) && !is_named(run.options(), check));

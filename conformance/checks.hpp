@@ -1,4 +1,5 @@
-// The checks. check_stage.cpp names and orders them; docs/checks.md says what each one catches.
+// The checks. check_stage.cpp names and orders them; docs/checks.md and docs/checking-experts.md say what each one
+// catches.
 #pragma once
 
 #include "conformance/check_run.hpp"
@@ -69,5 +70,29 @@ void soak(CheckRun& run);
 void determinism(CheckRun& run);
 void junk_workspace(CheckRun& run);
 void bad_arguments(CheckRun& run);
+
+// experts_calls.cpp
+// libthinmm has kernels of their own for few slots, so on a GPU the case also runs under the flag that rules those out.
+void run_on_both_routes(CheckRun& run, reference::Case test);
+std::vector<Subject> expert_sizes(const CheckRun& run);
+void experts_scored(CheckRun& run);
+void experts_sizes(CheckRun& run);
+void experts_routing(CheckRun& run);
+void experts_padding(CheckRun& run);
+void experts_layout(CheckRun& run);
+
+// experts_numerics.cpp
+void experts_rounding(CheckRun& run);
+void experts_exact(CheckRun& run);
+void experts_probes(CheckRun& run);
+void experts_families(CheckRun& run);
+void experts_unpack(CheckRun& run);
+
+// experts_ordering.cpp
+void experts_replays(CheckRun& run);
+void experts_streams(CheckRun& run);
+void experts_junk(CheckRun& run);
+void experts_batches(CheckRun& run);
+void experts_same_bits(CheckRun& run);
 
 }  // namespace thinmm::conformance::checks

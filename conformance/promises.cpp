@@ -1,38 +1,13 @@
 // What libthinmm promises beyond thinmm.h.
-#include <fmt/core.h>
-
-#include <algorithm>
-
 #include "conformance/checks.hpp"
 #include "harness/client/run_case.hpp"
 
 namespace thinmm::conformance::checks {
-namespace {
-
-// Turns `second` into a failure if an output differs.
-void compare_bits(const harness::Verdict& first, harness::Verdict& second) {
-  if (first.outcome != harness::Outcome::kPassed || second.outcome != harness::Outcome::kPassed) return;
-  const auto [mine, other] =
-      std::ranges::mismatch(first.calls, second.calls, {}, &harness::CallRecord::bits, &harness::CallRecord::bits);
-  if (mine == first.calls.end() || other == second.calls.end()) return;
-  second.outcome = harness::Outcome::kFailed;
-  second.kind = "two-processes";
-  second.message = fmt::format("two processes got different bits at M={}", mine->m);
-  if (mine->route != other->route)
-    second.message += fmt::format(", by the routes {} and {}", mine->route, other->route);
-}
-
-}  // namespace
 
 void determinism(CheckRun& run) {
   const Counts counts = run.counts(run.reduced() ? Counts{1, 16} : Counts{1, 8, 16, 32, 64, 128, 256, 512});
   for (const Subject& subject : run.layers({run.shape(72, 2056, reference::Dtype::kF32)})) {
-    reference::Case test = subject.calls(counts);
-    const harness::Verdict first = run.run(test);
-    if (first.outcome != harness::Outcome::kPassed) continue;
-    harness::Verdict second = run.attempt(run.second_worker(), test);
-    compare_bits(first, second);
-    run.record(test, second);
+    run.run_in_two_processes(subject.calls(counts));
   }
   run.second_worker().stop();
 }

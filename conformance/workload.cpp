@@ -33,7 +33,7 @@ constexpr auto kChallengeTests = std::to_array<ChallengeTest>({{"qkv_gate", 1},
 std::vector<Subject> whole_layers(CheckRun& run) {
   if (run.options().small) return run.layers();
   std::vector<Subject> subjects;
-  for (const Layer& layer : run.workload().layers) subjects.push_back(run.whole(layer));
+  for (const Layer& layer : run.workload().projections()) subjects.push_back(run.whole(layer));
   return subjects;
 }
 

@@ -86,9 +86,10 @@ Profile profile_of(Worker& worker, const FuzzOptions& options) {
                   .level = options.level,
                   .workload = worker.options().workload,
                   .token_counts = options.token_counts};
-  for (const reference::Layer& layer : profile.workload.layers) {
+  for (const reference::Layer& layer : profile.workload.projections()) {
     profile.layers.push_back(reference::weights_of(layer, options.seed));
   }
+  if (!profile.traits.has_projection) return profile;
   const Case other_shape = reference::single_call({.n = 384, .k = 256}, {}, options.level);
   profile.layers_only = profile.traits.workload_only ||
                         run_case(worker, other_shape, options.deadline_seconds).outcome == Outcome::kSkipped;
@@ -101,7 +102,7 @@ FuzzReport run_campaign(Worker& worker, const FuzzOptions& options,
   FuzzReport report{.properties = chosen_properties(profile, options.properties),
                     .token_classes = token_classes(),
                     .layers_only = profile.layers_only};
-  if (profile.traits.ours) note_listed_routes(worker, options, report);
+  if (profile.traits.ours && profile.traits.has_projection) note_listed_routes(worker, options, report);
 
   const support::Stopwatch watch;
   for (std::int64_t turn = 0; turn < options.cases && (turn == 0 || watch.seconds() < options.seconds); ++turn) {
@@ -121,7 +122,7 @@ bool FuzzReport::verified_anything() const {
   return std::ranges::any_of(token_classes,
                              [](const TokenClass& tokens) { return tokens.last > 0 && tokens.calls > 0; }) ||
          std::ranges::any_of(properties,
-                             [](const Tally& tally) { return tally.name == "round-trip" && tally.cases > 0; });
+                             [](const Tally& tally) { return tally.name.ends_with("round-trip") && tally.cases > 0; });
 }
 
 }  // namespace thinmm::fuzz

@@ -73,6 +73,10 @@ THINMM_PROPERTY(Slice, "slice")
 THINMM_PROPERTY(Invariance, "invariance")
 THINMM_PROPERTY(RoundTrip, "round-trip")
 THINMM_PROPERTY(Sequence, "sequence")
+THINMM_PROPERTY(ExpertsBounds, "experts-bounds")
+THINMM_PROPERTY(ExpertsInvariance, "experts-invariance")
+THINMM_PROPERTY(ExpertsRoundTrip, "experts-round-trip")
+THINMM_PROPERTY(ExpertsSequence, "experts-sequence")
 
 // Runs this program again.
 test::ShellResult run_properties(const std::string& variables, const std::string& filter) {
@@ -96,6 +100,15 @@ TEST(PropertyTests, ShrinkAWrongCandidatesFailure) {
   EXPECT_EQ(run.status, 1) << run;
   EXPECT_THAT(run.output, testing::AllOf(testing::HasSubstr("seed=7"), testing::HasSubstr("shrunk to W 1x1"),
                                          testing::HasSubstr("thinmm replay")));
+}
+
+TEST(PropertyTests, ShrinkAFailureOfExperts) {
+  harness::Worker worker(harness::with_test_experts("mutant_experts_counts_repeats_once"));
+  const test::Scratch scratch;
+  const FuzzReport report = run_campaign(
+      worker, {.seed = 1, .cases = 100, .properties = {"experts-bounds"}, .rerun = {.folder = scratch.folder()}});
+  ASSERT_EQ(report.failures.size(), 1);
+  EXPECT_EQ(describe(report.failures[0].shrunk.test), "1 experts 8x8 top 2 ones: call M=1 x=ones");
 }
 
 TEST(PropertyTests, SkipWhatDoesNotApply) {

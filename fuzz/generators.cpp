@@ -145,14 +145,72 @@ Call draw_call(const Profile& profile, const Weights& weights) {
   return call;
 }
 
+// A multiple of 8.
+std::int64_t draw_expert_extent(std::int64_t max) {
+  return (draw_extent(std::max<std::int64_t>(max, 8), true) + 7) / 8 * 8;
+}
+
+Layout draw_aligned_layout() {
+  const Layout layout = draw_layout();
+  return {.pad = layout.pad / 8 * 8, .offset = layout.offset / 8 * 8, .at_page_end = layout.at_page_end};
+}
+
+// Tiny values underflow in experts.
+template <typename Family>
+Family draw_expert_family(const Profile& profile) {
+  const Family family = profile.strict() && *one_in(2) ? draw_any_family<Family>() : Family::kNormal;
+  return family == Family::kTiny ? Family::kNormal : family;
+}
+
+Weights draw_experts(const Profile& profile) {
+  // The reference takes ten products for each weight and slot, so an expert is smaller than a projection's W.
+  const std::int64_t most_in_matrix = profile.max_weights() / 32;
+  reference::Experts experts{.inner = draw_expert_extent(*one_in(6) ? 4200 : most_in_matrix / 64)};
+  const std::int64_t hidden = draw_expert_extent(std::min<std::int64_t>(most_in_matrix / experts.inner, 4200));
+  const std::int64_t most_experts = profile.max_weights() / (experts.inner * hidden * 2);
+  experts.count = draw_extent(std::clamp<std::int64_t>(most_experts, 1, *one_in(8) ? 1024 : 40), false);
+  experts.top_k = *one_in(12) ? *between(9, 40) : draw_from({1, 1, 2, 2, 3, 4, 6, 8});
+  if (*one_in(3)) experts.activation = draw_any_family<reference::Activation>();
+  if (profile.strict() && *one_in(2)) experts.probe = draw_any_family<reference::Probe>();
+  Weights weights{.n = hidden, .k = hidden, .family = draw_expert_family<WeightFamily>(profile), .experts = experts};
+  weights.seed = *between(0, 999);
+  weights.layout.at_page_end = *one_in(3);
+  weights.compact = !profile.traits.no_flags && *one_in(3);
+  weights.batch_invariant = !profile.traits.no_flags && *one_in(8);
+  return weights;
+}
+
+Call draw_experts_call(const Profile& profile, const Weights& weights) {
+  Call call{.m = draw_tokens(profile, {.n = 8 * weights.experts->top_k * weights.experts->inner, .k = weights.k}),
+            .family = draw_expert_family<XFamily>(profile),
+            .seed = weights.seed};
+  if (!profile.on_gpu && profile.token_counts.empty() && !*one_in(4)) call.m %= 20;
+  call.m = std::min(call.m, reference::kMaxExtent / weights.experts->top_k);
+  call.first_x = *one_in(2) ? 0 : *between(1, 300);
+  if (*one_in(4)) call.shuffle = *between(1, 9999);
+  if (profile.strict() && *one_in(4))
+    call.scale = static_cast<int>(*between(reference::kLeastExpertScale, reference::kMaxExpertScale));
+  call.x = draw_aligned_layout();
+  call.y = draw_aligned_layout();
+  if (*one_in(6)) call.y_before = 7.0F;
+  call.late_x = profile.on_gpu && *one_in(20);
+  call.early_consumer = profile.on_gpu && *one_in(5);
+  const auto routing = draw_any_family<reference::Routing>();
+  // experts.h leaves open whether a weight of zero hides a NaN.
+  const bool open = routing == reference::Routing::kZeroWeights &&
+                    (call.family == XFamily::kNonFinite || weights.family == WeightFamily::kNonFinite);
+  if (profile.traits.takes(routing) && !open) call.routing = routing;
+  return call;
+}
+
 reference::Patch draw_patch(const Weights& weights) {
   constexpr std::int64_t kAll = 0xFFFFFFFF;
   reference::Patch patch;
   if (*one_in(10)) {
-    patch.rows = weights.n;
+    patch.rows = weights.stored_rows();
     patch.cols = weights.k;
   } else {
-    patch.row = *between(0, weights.n - 1);
+    patch.row = *between(0, weights.stored_rows() - 1);
     patch.col = *between(0, weights.k - 1);
     patch.rows = *one_in(2) ? 1 : draw_extent(std::min<std::int64_t>(weights.n, 70), false);
     patch.cols = *one_in(3) ? 1 : draw_extent(weights.k, false);
@@ -178,11 +236,13 @@ rc::Gen<bool> one_in(std::int64_t odds) {
 }
 
 rc::Gen<Weights> weights(const Profile& profile) {
-  return rc::gen::exec([&profile] { return draw_weights(profile); });
+  return rc::gen::exec([&profile] { return profile.draws_experts ? draw_experts(profile) : draw_weights(profile); });
 }
 
 rc::Gen<Call> call(const Profile& profile, const Weights& weights) {
-  return rc::gen::exec([&profile, weights] { return draw_call(profile, weights); });
+  return rc::gen::exec([&profile, weights] {
+    return weights.experts ? draw_experts_call(profile, weights) : draw_call(profile, weights);
+  });
 }
 
 rc::Gen<reference::Patch> patch(const Weights& weights) {

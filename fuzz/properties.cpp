@@ -165,6 +165,8 @@ struct Property {
   std::string_view name;
   Case (*draw)(const Profile&);
   bool (*applies)(const Profile&);
+
+  [[nodiscard]] bool is_of_experts() const { return name.starts_with("experts-"); }
 };
 
 bool always(const Profile& /*profile*/) { return true; }
@@ -181,16 +183,21 @@ constexpr std::array kProperties{
     Property{"invariance", invariance, if_flags},
     Property{"round-trip", round_trip, if_ours},
     Property{"sequence", sequence, always},
+    Property{"experts-bounds", bounds, always},
+    Property{"experts-invariance", invariance, if_flags},
+    Property{"experts-round-trip", round_trip, if_ours},
+    Property{"experts-sequence", sequence, always},
 };
 
 }  // namespace
 
-std::vector<std::string> property_names() { return properties_for({.traits = {.ours = true}}); }
+std::vector<std::string> property_names() { return properties_for({.traits = {.ours = true, .has_experts = true}}); }
 
 std::vector<std::string> properties_for(const Profile& profile) {
   std::vector<std::string> names;
   for (const Property& property : kProperties) {
-    if (property.applies(profile)) names.emplace_back(property.name);
+    const bool has_it = property.is_of_experts() ? profile.traits.has_experts : profile.traits.has_projection;
+    if (has_it && property.applies(profile)) names.emplace_back(property.name);
   }
   return names;
 }
@@ -199,7 +206,10 @@ rc::Gen<Case> gen::case_of(const std::string& property, const Profile& profile) 
   const auto* found = std::ranges::find(kProperties, property, &Property::name);
   if (found == kProperties.end()) throw std::invalid_argument("no property named " + property);
   return rc::gen::noShrink(rc::gen::exec([found, &profile] {
-    Case test = found->draw(profile);
+    Profile own = profile;
+    own.draws_experts = found->is_of_experts();
+    Case test = found->draw(own);
+    test.junk_workspace = own.draws_experts;
     test.level = profile.level;
     return test;
   }));

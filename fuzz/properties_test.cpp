@@ -64,6 +64,17 @@ TEST(Properties, GiveValidCasesThatReachEveryKindOfInput) {
   EXPECT_THAT(k_remainders, testing::IsSupersetOf({0, 1, 8, 64, 120, 127}));
 }
 
+TEST(Properties, GiveValidCasesOfExpertsWithEveryRoutingThatTheCandidateTakes) {
+  std::set<reference::Routing> routings;
+  for (const Case& test : sample(profile_for({.has_projection = false, .has_experts = true, .no_stray_ids = true}))) {
+    ASSERT_EQ(reference::parse_case(format_case(test)), test);
+    ASSERT_TRUE(test.plans.at(0).experts);
+    for (const Step& step : test.steps) routings.insert(step.call.routing);
+  }
+  EXPECT_EQ(routings.size(), static_cast<std::size_t>(reference::Routing::kLast));
+  EXPECT_FALSE(routings.contains(reference::Routing::kStrayIds));
+}
+
 TEST(Properties, AskEqualBitsOfOthersOnlyOnIntegersOrByTheirFlag) {
   for (const Case& test : sample(profile_for({}))) {
     if (!test.same_bits || test.plans[0].batch_invariant) continue;

@@ -20,6 +20,7 @@ namespace {
 using harness::Verdict;
 using reference::Call;
 using reference::Case;
+using reference::Experts;
 using reference::Layout;
 using reference::Op;
 using reference::Patch;
@@ -58,7 +59,9 @@ void follow_reshaped_plans(Case& test, const Case& before) {
   for (std::size_t i = 0; i < test.plans.size(); ++i) {
     Weights& plan = test.plans[i];
     const Weights& old = before.plans[i];
-    if (plan.n < 1 || (plan.n == old.n && plan.k == old.k && plan.dtype == old.dtype)) continue;
+    if (plan.experts) plan.n = plan.k;
+    if (plan.n < 1 || (plan.n == old.n && plan.k == old.k && plan.dtype == old.dtype && plan.experts == old.experts))
+      continue;
     plan.layer.clear();
     plan.source.reset();
     for (Step& step : test.steps) {
@@ -181,7 +184,10 @@ class Search {
       for (Step& step : test.steps) step.call = {.m = step.call.m, .family = step.call.family};
     });
     attempt([](Case& test) {
-      for (Weights& plan : test.plans) plan = {.family = plan.family};
+      for (Weights& plan : test.plans) {
+        plan = plan.experts ? Weights{.k = 8, .family = plan.family, .experts = Experts{.probe = plan.experts->probe}}
+                            : Weights{.family = plan.family};
+      }
     });
   }
 
@@ -192,6 +198,10 @@ class Search {
   void shrink_shape(std::size_t index) {
     lower(into(plan_at(index), &Weights::n));
     lower(into(plan_at(index), &Weights::k));
+    if (!best_.test.plans[index].experts) return;
+    const Lens<Experts> experts = [index](Case& test) -> Experts& { return *test.plans[index].experts; };
+    for (const auto size : {&Experts::inner, &Experts::top_k, &Experts::count}) lower(into(experts, size));
+    try_defaults(experts, &Experts::activation, &Experts::probe);
   }
 
   void shrink_layout(const Lens<Layout>& layout) {
@@ -209,7 +219,7 @@ class Search {
     lower(into(step, &Step::repeats));
     for (const auto size : {&Call::m, &Call::rows, &Call::first_row, &Call::first_x}) lower(into(call, size));
     try_defaults(call, &Call::full_bias, &Call::bias, &Call::seed, &Call::shuffle, &Call::scale, &Call::y_before,
-                 &Call::late_x, &Call::early_consumer);
+                 &Call::late_x, &Call::early_consumer, &Call::routing);
     shrink_layout(into(call, &Call::x));
     shrink_layout(into(call, &Call::y));
     if (keeps_data()) return;

@@ -10,7 +10,8 @@ thinmm_cold_sources(thinmm_client client/candidate_file.cpp client/process.cpp c
 target_link_libraries(thinmm_client PUBLIC thinmm_protocol)
 target_compile_definitions(thinmm_client PRIVATE THINMM_INSTALL_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
 thinmm_embed(thinmm_client Headers ${PROJECT_SOURCE_DIR}/kernels/include/thinmm/thinmm.h
-                                   ${PROJECT_SOURCE_DIR}/kernels/include/thinmm/ext.h)
+                                   ${PROJECT_SOURCE_DIR}/kernels/include/thinmm/ext.h
+                                   ${PROJECT_SOURCE_DIR}/kernels/include/thinmm/experts.h)
 
 # The worker's side: devices, candidates, and what runs a case on them.
 add_library(thinmm_server STATIC server/device/host_device.cpp server/run/same_bits.cpp)

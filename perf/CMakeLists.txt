@@ -55,7 +55,7 @@ thinmm_add_test(perf_test LIBRARIES thinmm_perf thinmm_timing
                 SOURCES cheats/cheats_test.cpp floors/floors_test.cpp sampling/intervals_test.cpp stage/stage_test.cpp
                         worker/timed_output_test.cpp ${gpu_tests}
                 GROUPS perf_cheats_timed=TimedCheats.* ${gpu_groups})
-add_dependencies(perf_test thinmm_cheats thinmm_worker_program)
+add_dependencies(perf_test thinmm_cheats thinmm_test_candidates thinmm_worker_program)
 
 # Holds libthinmm to the card's floors, and keeps the figures.
 function(thinmm_add_floor_test name)

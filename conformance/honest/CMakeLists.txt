@@ -21,6 +21,10 @@ add_library(thinmm_host_base OBJECT host_base.cpp)
 target_link_libraries(thinmm_host_base PRIVATE thinmm_candidate_options)
 thinmm_add_candidate(host_naive host_naive.cpp thinmm_host_base)
 
+add_library(thinmm_experts_base OBJECT experts_base.cpp)
+target_link_libraries(thinmm_experts_base PRIVATE thinmm_candidate_options)
+thinmm_add_candidate(experts_in_parts experts_in_parts.cpp thinmm_experts_base)
+
 if(THINMM_CUDA)
   add_library(thinmm_gpu_base OBJECT gpu_base.cpp)
   target_link_libraries(thinmm_gpu_base PRIVATE thinmm_candidate_options)

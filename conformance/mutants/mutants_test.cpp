@@ -6,6 +6,7 @@
 #include <iostream>
 
 #include "conformance/test_support.hpp"
+#include "support/input_error.hpp"
 #include "support/testing/scratch.hpp"
 
 namespace thinmm::conformance {
@@ -80,6 +81,37 @@ constexpr auto kHostMutants = std::to_array<Mutant>({
     {"wrong_y_pitch", "strides", "guard", "in the gap between rows"},
 });
 
+constexpr const char* kUnstated = "a rounding or an approximation that experts.h does not state";
+
+constexpr auto kExpertsMutants = std::to_array<Mutant>({
+    {"caches_routing", "experts-replays", "whole", "replays were wrong"},
+    {"changes_ids", "experts-replays", "input", "changed the routing"},
+    {"counts_repeats_once", "experts-routing", "whole"},
+    {"drops_a_term", "experts-exact", "whole", "column 3 only"},
+    {"drops_lone_token", "experts-routing", "whole", "last row only"},
+    {"first_chunk_of_ids", "experts-sizes", "whole", "rows 3971 to 4099 only"},
+    {"ignores_x_pitch", "experts-layout", "finite"},
+    {"multiplies_padding_by_zero", "experts-padding", "finite"},
+    {"narrow_ids", "experts-sizes", "whole"},
+    {"one_bit_of_down", "experts-probes", "element", "column 13 only"},
+    {"one_bit_of_gate", "experts-probes", "element", "column 13 only"},
+    {"one_bit_of_up", "experts-probes", "element", "column 13 only"},
+    {"one_gelu", "experts-rounding", "element", "", kUnstated},
+    {"one_warp_of_slots", "experts-sizes", "whole"},
+    {"quiets_nans", "experts-unpack", "round-trip", "unpacks to 0x7fc0"},
+    {"rounds_gate", "experts-rounding", "element", "", kUnstated},
+    {"rounds_weighted_slots", "experts-rounding", "element", "", kUnstated},
+    {"shared_scratch", "experts-streams", nullptr, "", "a race"},
+    {"sigmoid_overflows", "experts-families", "finite"},
+    {"splits_by_arrival", "experts-same-bits", "same-bits"},
+    {"splits_by_batch", "experts-batches", "same-bits"},
+    {"swaps_gate_and_up", "experts-scored", "whole"},
+    {"truncates_h", "experts-rounding", "element", "", kUnstated},
+    {"trusts_ids", "experts-padding", "finite"},
+    {"trusts_zeroed_workspace", "experts-junk", "finite", "", "a race, or what an earlier call left"},
+    {"tunes_at_start", "experts-same-bits", "two-processes"},
+});
+
 constexpr auto kGpuMutants = std::to_array<Mutant>({
     {"allocates_lazily", "capture-first", "status"},
     {"bf16_partials", "cancellation", "exact", "got 0, expected exactly 1", "partial sums kept in BF16"},
@@ -98,7 +130,9 @@ constexpr auto kGpuMutants = std::to_array<Mutant>({
 });
 
 CheckReport check(const std::string& candidate, harness::DeviceKind device, CheckOptions options) {
-  harness::Worker worker(harness::with_test_candidate(candidate, device));
+  harness::Worker worker(candidate.find("experts_") != std::string::npos
+                             ? harness::with_test_experts(candidate, device)
+                             : harness::with_test_candidate(candidate, device));
   options.seed = 1;
   return run_checks(worker, options);
 }
@@ -132,9 +166,12 @@ void expect_rejected(const std::string& prefix, const Mutant& mutant, harness::D
 }
 
 using HostMutants = testing::TestWithParam<Mutant>;
+using HostExpertsMutants = testing::TestWithParam<Mutant>;
 using GpuMutants = testing::TestWithParam<Mutant>;
 
 TEST_P(HostMutants, IsRejected) { expect_rejected("mutant_host_", GetParam(), harness::DeviceKind::kHost); }
+
+TEST_P(HostExpertsMutants, IsRejected) { expect_rejected("mutant_experts_", GetParam(), harness::DeviceKind::kHost); }
 
 TEST_P(GpuMutants, IsRejected) {
   const bool overlaps = GetParam().check == std::string("late-producer");
@@ -143,6 +180,7 @@ TEST_P(GpuMutants, IsRejected) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, HostMutants, testing::ValuesIn(kHostMutants), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, HostExpertsMutants, testing::ValuesIn(kExpertsMutants), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(, GpuMutants, testing::ValuesIn(kGpuMutants), testing::PrintToStringParamName());
 
 TEST(HostGate, HasAnExpectationForEveryMutant) {
@@ -150,13 +188,33 @@ TEST(HostGate, HasAnExpectationForEveryMutant) {
   for (const auto& file : std::filesystem::directory_iterator(harness::library_path("candidates"))) {
     built += file.path().filename().string().starts_with("mutant_") ? 1 : 0;
   }
-  EXPECT_EQ(built, kHostMutants.size() + (THINMM_WITH_CUDA != 0 ? kGpuMutants.size() : 0));
+  EXPECT_EQ(built, kHostMutants.size() + kExpertsMutants.size() + (THINMM_WITH_CUDA != 0 ? kGpuMutants.size() : 0));
 }
 
 TEST(HostGate, PassesANaiveKernel) {
   const CheckReport report = check("host_naive", harness::DeviceKind::kHost, {});
   EXPECT_TRUE(report.passed()) << failures_of(report);
   for (const CheckResult& result : report.checks) EXPECT_EQ(result.skipped, 0) << result.name;
+}
+
+TEST(HostGate, PassesExpertsThatRoundAsMuchAsTheyMay) {
+  const CheckReport report = check("experts_in_parts", harness::DeviceKind::kHost, {});
+  EXPECT_TRUE(report.passed()) << failures_of(report);
+  for (const CheckResult& result : report.checks) {
+    EXPECT_THAT(result.name, testing::StartsWith("experts-"));
+    EXPECT_EQ(result.skipped, 0) << result.name;
+  }
+  const CheckReport promised =
+      check("experts_in_parts", harness::DeviceKind::kHost, {.only = {"experts-same-bits", "experts-unpack"}});
+  for (const CheckResult& result : promised.checks)
+    EXPECT_EQ(result.outcome, harness::Outcome::kPassed) << failures_of(promised);
+}
+
+TEST(HostGate, RefusesACandidateThatLacksAnOperationOfTheWorkload) {
+  EXPECT_THAT([] { harness::Worker(harness::with_test_experts("host_naive")).traits(); },
+              testing::ThrowsMessage<support::InputError>(HasSubstr("has no experts, which the workload's layer")));
+  EXPECT_THAT([] { harness::Worker(harness::with_test_candidate("experts_in_parts")).traits(); },
+              testing::ThrowsMessage<support::InputError>(HasSubstr("give --operation experts")));
 }
 
 TEST(HostGate, PassesBf16PartialSumsOnlyAtTheChallengeLevel) {
@@ -212,6 +270,16 @@ TEST_P(GpuHonest, Passes) {
 
 INSTANTIATE_TEST_SUITE_P(, GpuHonest, testing::Values("naive", "last_block_split_k", "atomic_split_k", "cublaslt"),
                          [](const auto& instance) { return instance.param; });
+
+TEST(GpuHonestExperts, StockPassesTheStrictLevel) {
+  if (!harness::missing(harness::DeviceKind::kCuda).empty())
+    GTEST_SKIP() << harness::missing(harness::DeviceKind::kCuda);
+  harness::WorkerOptions options = harness::with_test_experts("", harness::DeviceKind::kCuda);
+  options.candidates = {harness::library_path("libthinmm_stock.so")};
+  harness::Worker worker(options);
+  const CheckReport report = run_checks(worker, {.replays = 20});
+  EXPECT_TRUE(report.passed()) << failures_of(report);
+}
 
 // At K = 8192, where tensor cores lose most.
 TEST(GpuHonestAtFullSize, CublasLtPassesTheStrictLevel) {

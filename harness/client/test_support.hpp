@@ -27,6 +27,14 @@ inline WorkerOptions with_test_candidate(const std::string& name, DeviceKind dev
       .device = device, .candidates = {library_path("candidates/" + name + ".so")}, .workload = small_workload(device)};
 }
 
+// For a candidate that has only experts.
+inline WorkerOptions with_test_experts(const std::string& name, DeviceKind device = DeviceKind::kHost) {
+  WorkerOptions options = with_test_candidate(name, device);
+  options.workload.loads = {1, 9};
+  options.workload.layers = {{.name = "experts", .n = 72, .k = 72, .experts = reference::Experts{6, 40, 2}}};
+  return options;
+}
+
 // libthinmm, or the candidate that THINMM_CANDIDATE names, on the default workload.
 struct CandidateUnderTest {
   explicit CandidateUnderTest(DeviceKind device)

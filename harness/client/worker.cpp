@@ -98,7 +98,13 @@ Traits Worker::load(std::size_t index) {
   return request("traits", index, compiles ? compile_seconds() : deadline_or(kLoadSeconds)).get<Traits>();
 }
 
-Traits Worker::traits() { return traits_ ? *traits_ : traits_.emplace(load(0)); }
+Traits Worker::traits() {
+  if (traits_) return *traits_;
+  Traits& traits = traits_.emplace(load(0));
+  if (options_.without_experts) traits.has_experts = false;
+  if (!options_.workload.layers.empty() && options_.workload.projections().empty()) traits.has_projection = false;
+  return traits;
+}
 
 void Worker::finish(const std::string& last_request) {
   if (!process_) return;

@@ -9,7 +9,8 @@ namespace thinmm::reference {
 
 THINMM_JSON(Slice, rows, up_to_m)
 THINMM_JSON(TensorSource, file, tensor, offset)
-THINMM_JSON(Layer, name, n, k, dtype, count, slice, sources)
+THINMM_JSON(Experts, count, inner, top_k, activation, probe)
+THINMM_JSON(Layer, name, n, k, dtype, count, slice, sources, experts, routing)
 THINMM_JSON(Workload, name, loads, depth, layers)
 THINMM_JSON(Errors, whole, row, probe, element)
 
@@ -18,7 +19,8 @@ THINMM_JSON(Errors, whole, row, probe, element)
 namespace thinmm::harness {
 
 THINMM_JSON(WorkerOptions, device, candidates, workload)
-THINMM_JSON(Traits, ours, workload_only, owns_output, needs_warm_up, no_flags, no_bias)
+THINMM_JSON(Traits, ours, workload_only, owns_output, needs_warm_up, no_flags, no_bias, has_projection, has_experts,
+            no_empty_slots, no_stray_ids)
 THINMM_JSON(CallRecord, plan, m, repeats, route, errors, bits)
 THINMM_JSON(Verdict, outcome, kind, message, step, map, calls)
 

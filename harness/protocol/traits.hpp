@@ -1,6 +1,8 @@
 // What a candidate's form leaves room for.
 #pragma once
 
+#include "reference/expert_layer.hpp"
+
 namespace thinmm::harness {
 
 struct Traits {
@@ -15,6 +17,18 @@ struct Traits {
   // Its form has no place for the flags of thinmm_prepare, or for a bias, so it declines every case with one.
   bool no_flags = false;
   bool no_bias = false;
+  // The operations that it has. Worker::traits leaves out one that the run is not about.
+  bool has_projection = true;
+  bool has_experts = false;
+  // Its experts take no id of -1, or no other id outside the range. Cases with such routing are skipped.
+  bool no_empty_slots = false;
+  bool no_stray_ids = false;
+
+  [[nodiscard]] bool takes(reference::Routing routing) const {
+    using reference::Routing;
+    if (routing == Routing::kStrayIds) return !no_stray_ids;
+    return !no_empty_slots || (routing != Routing::kEmptySlots && routing != Routing::kPadded);
+  }
 };
 
 }  // namespace thinmm::harness

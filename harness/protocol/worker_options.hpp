@@ -16,6 +16,8 @@ struct WorkerOptions {
   reference::Workload workload;
   // For loading a candidate and for tearing down; 0: a default. Only the parent reads it.
   double deadline_seconds = 0;
+  // Otherwise a candidate's experts are judged even if the workload has none. Only the parent reads it.
+  bool without_experts = false;
 };
 
 }  // namespace thinmm::harness

@@ -57,6 +57,16 @@ void keep_freed_memory() {
   mallopt(M_TOP_PAD, 64 << 20);
 }
 
+void require_operations(const Traits& traits, const reference::Workload& workload, const std::string& path) {
+  for (const reference::Layer& layer : workload.layers) {
+    if (layer.experts ? traits.has_experts : traits.has_projection) continue;
+    throw support::InputError(path, 0,
+                              std::string(layer.experts ? "has no experts" : "has no projection") +
+                                  ", which the workload's layer " + support::in_quotes(layer.name) +
+                                  " needs; give --operation " + (layer.experts ? "projection" : "experts"));
+  }
+}
+
 json describe_exception() {
   const auto failure = [](WorkerFailure::Kind kind, const char* what) {
     return json{{"failure", what}, {"kind", kind}};
@@ -96,6 +106,7 @@ Candidate& Context::candidate(std::size_t index) {
     const std::string& path = options_.candidates[index];
     candidate = with_arithmetic_restored(load_python_ && path.ends_with(".py") ? load_python_(path, *this)
                                                                                : load_shared_library(path));
+    require_operations(candidate->traits(), options_.workload, path);
   }
   return *candidate;
 }

@@ -33,9 +33,14 @@ nlohmann::json handle_explain_routes(Context& context, const nlohmann::json& arg
   nlohmann::json routes = nlohmann::json::array();
   for (const nlohmann::json& size : arguments.at("calls")) {
     const auto call = operation_of(weights)->stage_call({.m = size.at(0), .rows = size.at(1)});
+    if (weights.experts) {
+      routes.push_back({{"route", bench.route_of(*prepared->plan, call)}, {"reason", "by the size of the call"}});
+      continue;
+    }
     thinmm_route_choice choice{.struct_size = sizeof(thinmm_route_choice)};
     const auto explain = THINMM_SYMBOL(bench.candidate(), thinmm_explain_route);
-    require_ok(bench.candidate(), explain(prepared->plan->handle(), &call, &choice), "thinmm_explain_route");
+    require_ok(bench.candidate(), explain(prepared->plan->handle(), &std::get<thinmm_call>(call), &choice),
+               "thinmm_explain_route");
     routes.push_back({{"route", choice.name}, {"reason", choice.reason}});
   }
   return routes;

@@ -1,32 +1,22 @@
 // thinmm.h over make_plan(). It serves what the perf stage times: no bias, and no flag but THINMM_HOST.
-#include <exception>
-#include <new>
 #include <string>
 
 #include "perf/baselines/plan.hpp"
+#include "perf/baselines/status.hpp"
 
 namespace {
 
+using thinmm::perf::guarded;
+using thinmm::perf::refuse;
+
 thread_local std::string last_error;
 
-thinmm_status refuse(thinmm_status status, const char* sentence) {
+}  // namespace
+
+thinmm_status thinmm::perf::refuse(thinmm_status status, const char* sentence) {
   last_error = sentence;
   return status;
 }
-
-template <typename Body>
-thinmm_status guarded(Body body) {
-  try {
-    body();
-    return THINMM_OK;
-  } catch (const std::bad_alloc&) {
-    return refuse(THINMM_OUT_OF_MEMORY, "out of memory");
-  } catch (const std::exception& error) {
-    return refuse(THINMM_CUDA_ERROR, error.what());
-  }
-}
-
-}  // namespace
 
 thinmm_status thinmm_prepare(const thinmm_weights* weights, void* stream, thinmm_plan** plan) {
   if (weights->flags != 0 && weights->flags != THINMM_HOST)

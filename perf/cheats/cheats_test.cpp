@@ -64,14 +64,16 @@ std::vector<Expectation> with_those_of_any_device(std::vector<Expectation> own) 
   return own;
 }
 
-// Both types, a slice and a repeated layer, in every mode.
+// Both types, a slice, a repeated layer and experts, in every mode.
 void expect_honest_sides_to_pass(DeviceKind device) {
   const reference::Workload workload{
       .name = "mixed",
       .loads = {1, 9},
       .depth = 2,
-      .layers = {{.name = "sliced", .n = 96, .k = 256, .count = 2, .slice = {{.rows = 32, .up_to_m = 4}}},
-                 {.name = "router", .n = 16, .k = 384, .dtype = reference::Dtype::kF32}}};
+      .layers = {
+          {.name = "sliced", .n = 96, .k = 256, .count = 2, .slice = {{.rows = 32, .up_to_m = 4}}},
+          {.name = "router", .n = 16, .k = 384, .dtype = reference::Dtype::kF32},
+          {.name = "experts", .n = 72, .k = 72, .experts = reference::Experts{.count = 5, .inner = 40, .top_k = 2}}}};
   for (const Mode mode : {Mode::kCold, Mode::kWarm, Mode::kStep}) {
     EXPECT_EQ(rejection_of({.device = device, .workload = workload, .setup = {.mode = mode}}), "none")
         << mode_name(mode);
@@ -104,6 +106,13 @@ TEST(Host, ARefusalIsAVerdict) {
   Trial trial{.candidate = cheat("honest")};
   trial.workload.layers[0].k = 63;
   EXPECT_THAT(rejection_of(trial), ::testing::ContainsRegex("^execution: .*multiple of 8"));
+}
+
+TEST(Host, ExpertsThatKeepTheirFirstRoutingAreRejected) {
+  Trial trial{.candidate = library_path("candidates/mutant_experts_caches_routing.so")};
+  trial.workload.layers = {
+      {.name = "experts", .n = 16, .k = 16, .experts = reference::Experts{.count = 8, .top_k = 2}}};
+  EXPECT_THAT(rejection_of(trial), ::testing::ContainsRegex("^outputs: the candidate.*off by more"));
 }
 
 TEST(Host, HonestSidesPassInEveryMode) { expect_honest_sides_to_pass(DeviceKind::kHost); }

@@ -26,6 +26,11 @@ std::optional<double> floor_at(const FloorsByTokens& floors, std::int64_t m) {
   return found == floors.end() ? std::nullopt : std::optional(found->second);
 }
 
+std::optional<double> floor_at(const FloorsByLayer& floors, const std::string& layer, std::int64_t m) {
+  const auto found = floors.find(layer);
+  return found == floors.end() ? std::nullopt : floor_at(found->second, m);
+}
+
 bool matches(const std::string& wanted, const std::string& actual) {
   return wanted.empty() || support::lower_case(wanted) == support::lower_case(actual);
 }
@@ -51,9 +56,17 @@ FloorsByTokens parse_by_tokens(const TomlTable& table) {
   return floors;
 }
 
+FloorsByLayer parse_by_layer(const TomlTable& entry, std::string_view key) {
+  FloorsByLayer floors;
+  if (!entry.has(key)) return floors;
+  const TomlTable table = entry.table(key);
+  for (const std::string& layer : table.keys()) floors[layer] = parse_by_tokens(table.table(layer));
+  return floors;
+}
+
 FloorsEntry parse_entry(const TomlTable& table) {
   table.allow_only({"card", "workload", "baseline", "mode", "plan", "distribution", "score", "large_matrices", "sweep",
-                    "loads", "shapes"});
+                    "loads", "shapes", "share_of_limit"});
   FloorsEntry entry{.card = optional_text(table, "card"), .baseline = optional_text(table, "baseline")};
   if (table.has("mode")) entry.mode = static_cast<Mode>(table.choice("mode", mode_names()));
   if (table.has("plan")) entry.plan = plan_names().at(table.choice("plan", plan_names()));
@@ -63,10 +76,8 @@ FloorsEntry parse_entry(const TomlTable& table) {
   entry.floors.large_matrices = optional_floor(table, "large_matrices");
   entry.floors.sweep = optional_floor(table, "sweep");
   if (table.has("loads")) entry.floors.loads = parse_by_tokens(table.table("loads"));
-  if (table.has("shapes")) {
-    const TomlTable shapes = table.table("shapes");
-    for (const std::string& layer : shapes.keys()) entry.floors.shapes[layer] = parse_by_tokens(shapes.table(layer));
-  }
+  entry.floors.shapes = parse_by_layer(table, "shapes");
+  entry.floors.share_of_limit = parse_by_layer(table, "share_of_limit");
   if (entry.floors.empty()) table.fail("score", "this entry sets no floor");
   return entry;
 }
@@ -83,14 +94,19 @@ void require_known_layers(const TomlTable& shapes, const reference::Workload& wo
   }
 }
 
+void override_by_layer(FloorsByLayer& floors, const FloorsByLayer& newer) {
+  for (const auto& [layer, by_tokens] : newer) {
+    for (const auto& [m, floor] : by_tokens) floors[layer][m] = floor;
+  }
+}
+
 void override_floors(Floors& floors, const Floors& newer) {
   if (newer.score) floors.score = newer.score;
   if (newer.large_matrices) floors.large_matrices = newer.large_matrices;
   if (newer.sweep) floors.sweep = newer.sweep;
   for (const auto& [m, floor] : newer.loads) floors.loads[m] = floor;
-  for (const auto& [layer, by_tokens] : newer.shapes) {
-    for (const auto& [m, floor] : by_tokens) floors.shapes[layer][m] = floor;
-  }
+  override_by_layer(floors.shapes, newer.shapes);
+  override_by_layer(floors.share_of_limit, newer.share_of_limit);
 }
 
 std::string toml_string(std::string_view text) {
@@ -119,8 +135,11 @@ std::string inline_table(const std::vector<Figure>& figures, double margin) {
 std::optional<double> Floors::of_load(std::int64_t m) const { return floor_at(loads, m); }
 
 std::optional<double> Floors::of_shape(const std::string& layer, std::int64_t m) const {
-  const auto found = shapes.find(layer);
-  return found == shapes.end() ? std::nullopt : floor_at(found->second, m);
+  return floor_at(shapes, layer, m);
+}
+
+std::optional<double> Floors::of_share(const std::string& layer, std::int64_t m) const {
+  return floor_at(share_of_limit, layer, m);
 }
 
 std::string FloorsEntry::mismatch(const RunConditions& run) const {
@@ -157,7 +176,9 @@ std::vector<FloorsEntry> parse_floors(std::string_view text, const std::string& 
   for (const TomlTable& table : tables) {
     FloorsEntry entry = parse_entry(table);
     if (!matches(optional_text(table, "workload"), workload.name)) entry.other_workload = table.text("workload");
-    if (entry.other_workload.empty() && table.has("shapes")) require_known_layers(table.table("shapes"), workload);
+    for (const char* key : {"shapes", "share_of_limit"}) {
+      if (entry.other_workload.empty() && table.has(key)) require_known_layers(table.table(key), workload);
+    }
     entries.push_back(std::move(entry));
   }
   return entries;
@@ -167,14 +188,17 @@ std::vector<FloorsEntry> builtin_floors(const reference::Workload& workload) {
   const std::vector<std::string> names = reference::builtin_workload_names();
   if (std::find(names.begin(), names.end(), workload.name) == names.end()) return {};
   const reference::Workload builtin = reference::load_workload(workload.name);
-  if (builtin.layers != workload.layers || builtin.depth != workload.depth) return {};
+  const bool whole = builtin.layers == workload.layers;
+  const bool one_operation = builtin.projections() == workload.layers || builtin.expert_layers() == workload.layers;
+  if (!(whole || one_operation) || builtin.depth != workload.depth) return {};
   std::vector<FloorsEntry> entries;
   for (const auto& [name, text] : embedded::kFloors) {
-    const std::vector<FloorsEntry> more = parse_floors(text, std::string(name), workload);
+    const std::vector<FloorsEntry> more = parse_floors(text, std::string(name), builtin);
     entries.insert(entries.end(), more.begin(), more.end());
   }
   for (FloorsEntry& entry : entries) {
     if (builtin.loads != workload.loads) entry.floors.score.reset();
+    if (!whole) entry.floors = {.shapes = entry.floors.shapes, .share_of_limit = entry.floors.share_of_limit};
     if (entry.distribution.empty()) entry.distribution = "normal";
   }
   return entries;

@@ -14,17 +14,22 @@
 namespace thinmm::perf {
 
 using FloorsByTokens = std::map<std::int64_t, double>;
+using FloorsByLayer = std::map<std::string, FloorsByTokens>;
 
 struct Floors {
   std::optional<double> score;
   std::optional<double> large_matrices;
   std::optional<double> sweep;
   FloorsByTokens loads;
-  std::map<std::string, FloorsByTokens> shapes;
+  FloorsByLayer shapes;
+  FloorsByLayer share_of_limit;  // these are no speedups, and hold whatever the baseline
 
-  [[nodiscard]] bool empty() const { return !score && !large_matrices && !sweep && loads.empty() && shapes.empty(); }
+  [[nodiscard]] bool empty() const {
+    return !score && !large_matrices && !sweep && loads.empty() && shapes.empty() && share_of_limit.empty();
+  }
   [[nodiscard]] std::optional<double> of_load(std::int64_t m) const;
   [[nodiscard]] std::optional<double> of_shape(const std::string& layer, std::int64_t m) const;
+  [[nodiscard]] std::optional<double> of_share(const std::string& layer, std::int64_t m) const;
 };
 
 // What decides which entries a run gets, beside its workload.
@@ -59,8 +64,8 @@ const std::vector<std::string>& distribution_names();
 std::vector<FloorsEntry> parse_floors(std::string_view text, const std::string& source_name,
                                       const reference::Workload& workload);
 
-// Those of our own library; none unless the workload's layers are those of the built-in workload of its name. An
-// entry that names no distribution is for normal weights.
+// Those of our own library; none unless the workload's layers are those of the built-in workload of its name. Its
+// layers of one operation get the floors of single layers. An entry that names no distribution is for normal weights.
 std::vector<FloorsEntry> builtin_floors(const reference::Workload& workload);
 
 // All entries that match, a later one overriding an earlier.

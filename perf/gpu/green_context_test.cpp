@@ -53,7 +53,7 @@ void expect_to_keep_up(harness::Device& device, harness::Stream& stream, std::in
   GpuTimer timer(device, stream);
   const Resampled cost_us = replay_cost(timer.sample_replay_cost());
   for (const std::int64_t m : {1, 8, 16, 32}) {
-    const thinmm_call call = operation->stage_call({.m = m}, {{x.data()}, {y.data()}});
+    const thinmm_call call = std::get<thinmm_call>(operation->stage_call({.m = m}, {{x.data()}, {y.data()}}));
     const std::vector<Pair> pairs = timer.sample_pairs(stock.graphs_of(call, timer), ours.graphs_of(call, timer), 6);
     const Estimate speedup = compare_pairs(pairs, cost_us).speedup.estimate();
     std::cout << n << 'x' << k << " at M = " << m << ": " << speedup.value << " times as fast as stock\n";

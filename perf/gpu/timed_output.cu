@@ -7,9 +7,8 @@ namespace {
 constexpr int kThreads = 1024;
 constexpr int kWarpSize = 32;
 
-__global__ void __launch_bounds__(kThreads) write_x_kernel(std::uint16_t* x, std::int64_t count, std::uint64_t x_seed) {
-  const std::int64_t at = (static_cast<std::int64_t>(blockIdx.x) * kThreads) + threadIdx.x;
-  if (at < count) x[at] = x_element(x_seed, at);
+__global__ void __launch_bounds__(kThreads) write_x_kernel(WatchedCall call, std::uint64_t x_seed) {
+  write_inputs(call, x_seed, (static_cast<std::int64_t>(blockIdx.x) * kThreads) + threadIdx.x);
 }
 
 __device__ double warp_sum(double value) {
@@ -31,8 +30,8 @@ __device__ double block_sum(double value) {
 __global__ void __launch_bounds__(kThreads) verify_kernel(WatchedCall call, std::uint64_t x_seed) {
   RowSums sums = sum_and_poison(call, x_seed, blockIdx.x, threadIdx.x, kThreads);
   for (double& difference : sums.differences) difference = block_sum(difference);
-  sums.x_squares = block_sum(sums.x_squares);
-  sums.x_changes = block_sum(sums.x_changes);
+  sums.size = block_sum(sums.size);
+  sums.input_changes = block_sum(sums.input_changes);
   if (threadIdx.x != 0) return;
   const Tally found = tally_row(call, sums);
   atomicAdd(&call.tally->squared_errors, found.squared_errors);
@@ -45,9 +44,8 @@ __global__ void __launch_bounds__(kThreads) verify_kernel(WatchedCall call, std:
 }  // namespace
 
 void write_x_on_gpu(const WatchedCall& call, std::uint64_t x_seed, void* stream) {
-  const std::int64_t count = call.m * call.k;
-  const auto blocks = static_cast<unsigned>((count + kThreads - 1) / kThreads);
-  write_x_kernel<<<blocks, kThreads, 0, static_cast<cudaStream_t>(stream)>>>(call.x, count, x_seed);
+  const auto blocks = static_cast<unsigned>((count_inputs(call) + kThreads - 1) / kThreads);
+  write_x_kernel<<<blocks, kThreads, 0, static_cast<cudaStream_t>(stream)>>>(call, x_seed);
   harness::cuda_check(cudaGetLastError(), "launching the kernel that writes x");
 }
 

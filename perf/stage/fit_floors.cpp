@@ -18,6 +18,7 @@ std::string names_of(const Floors& floors) {
   if (floors.sweep) names.emplace_back("sweep");
   if (!floors.loads.empty()) names.emplace_back("loads");
   if (!floors.shapes.empty()) names.emplace_back("shapes");
+  if (!floors.share_of_limit.empty()) names.emplace_back("share_of_limit");
   return fmt::to_string(fmt::join(names, ", "));
 }
 
@@ -37,7 +38,12 @@ class Fitting {
     drop_if(is_step(), floors.large_matrices, "large_matrices", kNoSingleLayers);
     drop_if(std::ranges::none_of(options.workload.layers, is_large), floors.large_matrices, "large_matrices",
             "the workload has no matrix of 16 MiB");
-    fit_shapes();
+    if (options.host && !floors.share_of_limit.empty()) {
+      leave_out("the floor of share_of_limit", "the host measures no limit");
+      floors.share_of_limit.clear();
+    }
+    fit_by_layer(floors.shapes, "shapes");
+    fit_by_layer(floors.share_of_limit, "share_of_limit");
   }
 
   Floors floors;
@@ -72,16 +78,18 @@ class Fitting {
     return dropped.size();
   }
 
-  void fit_shapes() {
-    if (is_step() && !floors.shapes.empty()) {
-      leave_out("the floor of shapes", kNoSingleLayers);
-      floors.shapes.clear();
+  void fit_by_layer(FloorsByLayer& by_layer, const std::string& name) {
+    if (is_step() && !by_layer.empty()) {
+      leave_out("the floor of " + name, kNoSingleLayers);
+      by_layer.clear();
     }
+    FloorsByLayer timed;
     for (const reference::Layer& layer : options_->workload.layers) {
-      if (!floors.shapes.contains(layer.name)) continue;
-      drop_unless(floors.shapes[layer.name], scored_tokens(options_->workload, layer, floors), "shapes." + layer.name);
+      FloorsByTokens& by_tokens = by_layer[layer.name];
+      drop_unless(by_tokens, scored_tokens(options_->workload, layer, floors), name + "." + layer.name);
+      if (!by_tokens.empty()) timed[layer.name] = by_tokens;
     }
-    std::erase_if(floors.shapes, [](const auto& of_layer) { return of_layer.second.empty(); });
+    by_layer = timed;
   }
 
   const StageOptions* options_;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "reference/operation.hpp"
+
 namespace thinmm::perf {
 namespace {
 
@@ -11,7 +13,7 @@ namespace {
 double weights_read(const reference::Workload& workload, const std::string& name, std::int64_t m) {
   double weights = 0;
   for (const reference::Layer& layer : workload.layers) {
-    const auto of_layer = static_cast<double>(layer.rows_at(m) * layer.k);
+    const double of_layer = work_of(layer, m).weights;
     if (layer.name == name) return of_layer;
     weights += of_layer * static_cast<double>(layer.count * workload.depth);
   }

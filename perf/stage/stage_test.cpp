@@ -58,6 +58,18 @@ TEST_F(PerfStage, TheLimitIsTheArithmeticWhereThatTakesLonger) {
   EXPECT_NEAR(result.shapes[3].share_of_limit(), 8 / (20 / 1.5), 1e-9);
 }
 
+TEST_F(PerfStage, AShareOfTheLimitIsAFloorWhateverTheBaseline) {
+  card.noise = 0;
+  // It takes 20 / 1.5 us against a read of 5, which is a share of 0.375.
+  for (const auto& [share, verdict] : {std::pair{"0.37", Verdict::kPassed}, {"0.38", Verdict::kFailed}}) {
+    const std::string text = std::string("[[floors]]\nshare_of_limit.large = { 16 = ") + share + " }";
+    set_floors(parse_floors(text, "floors.toml", options.workload).at(0).floors);
+    EXPECT_EQ(run().verdict, verdict) << share;
+  }
+  options.host = true;
+  EXPECT_THAT([&] { run(); }, ::testing::ThrowsMessage<support::InputError>(HasSubstr("the host measures no limit")));
+}
+
 TEST_F(PerfStage, AGivenReplayCostReplacesTheMeasuredOne) {
   card.noise = 0;
   options.replay_cost_us = 4;

@@ -6,7 +6,7 @@
 #include <set>
 #include <utility>
 
-#include "reference/matrix.hpp"
+#include "reference/operation.hpp"
 
 namespace thinmm::perf {
 namespace {
@@ -76,9 +76,18 @@ Shape shape_of(const Layer& layer, const SampledPoint& point, const Comparison& 
   if (!samples.host_call_us.empty()) shape.host_call_us = median(samples.host_call_us);
   if (result.environment.flops_per_us > 0) {
     const double products = layer.dtype == reference::Dtype::kF32 ? 2 : 1;  // hi and lo
-    shape.arithmetic_us = 2 * products * static_cast<double>(m * shape.n * shape.k) / result.environment.flops_per_us;
+    shape.arithmetic_us = 2 * products * work_of(layer, m).products / result.environment.flops_per_us;
   }
   return shape;
+}
+
+// A least share of the limit stands for the speedup that the candidate has when it reaches that share.
+std::optional<double> floor_of(const Shape& shape, const Floors& floors) {
+  const Figure& figure = shape.figure;
+  const std::optional<double> speedup = floors.of_shape(figure.layer, figure.m);
+  const std::optional<double> share = floors.of_share(figure.layer, figure.m);
+  if (!share || shape.limit_us() <= 0) return speedup;
+  return std::max(speedup.value_or(0), *share * figure.baseline_us / shape.limit_us());
 }
 
 std::vector<Figure> large_matrix_means(const Workload& workload, const Comparisons& shapes, const Floors& floors) {
@@ -104,7 +113,8 @@ std::vector<Figure> large_matrix_means(const Workload& workload, const Compariso
 
 bool is_large(const Layer& layer) {
   constexpr std::int64_t kLargeBytes = std::int64_t{16} << 20U;
-  return layer.rows_at(kDecodeTokens.front()) * layer.k * reference::size_of(layer.dtype) >= kLargeBytes;
+  return !layer.experts &&
+         layer.rows_at(kDecodeTokens.front()) * layer.k * reference::size_of(layer.dtype) >= kLargeBytes;
 }
 
 std::vector<std::int64_t> scored_tokens(const Workload& workload, const Layer& layer, const Floors& floors) {
@@ -125,7 +135,7 @@ void summarise(const Workload& workload, const std::vector<SampledPoint>& points
     controls[{layer, m}] = compare_pairs(point.samples.control, replay_cost_us, layer);
     if (result.mode == Mode::kStep) continue;
     result.shapes.push_back(shape_of(workload.layers[layer], point, comparison, result));
-    result.shapes.back().figure.floor = floors.of_shape(workload.layers[layer].name, m);
+    result.shapes.back().figure.floor = floor_of(result.shapes.back(), floors);
   }
 
   const std::vector<Comparison> loads = all_loads(workload, result.mode, shapes, replay_cost_us.value());

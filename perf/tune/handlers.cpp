@@ -138,8 +138,8 @@ class Rig {
     x_ = context_->device().allocate(m * weights_.k * sizeof(std::uint16_t));
     y_ = context_->device().allocate(m * rows * size_of(weights_.dtype));
     write_x_on_gpu({.x = reinterpret_cast<std::uint16_t*>(x_.data()), .m = m, .k = weights_.k}, 0, stream_->handle());
-    call_ =
-        operation_of(weights_)->stage_call({.m = m, .rows = rows}, {{x_.data()}, {y_.data()}, {}, workspace_.span()});
+    call_ = std::get<thinmm_call>(
+        operation_of(weights_)->stage_call({.m = m, .rows = rows}, {{x_.data()}, {y_.data()}, {}, workspace_.span()}));
   }
 
   std::vector<std::string> found_by(auto find, auto... arguments) {

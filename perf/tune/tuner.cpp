@@ -68,7 +68,7 @@ Tuning tune(harness::Worker& worker, const TuneOptions& options,
   Tuning tuning{.card = card.at("name"), .sms = card.at("sms")};
   const reference::Workload& workload = worker.options().workload;
   std::set<std::tuple<reference::Dtype, std::int64_t, std::int64_t, std::int64_t, std::int64_t>> done;
-  for (const reference::Layer& layer : workload.layers) {
+  for (const reference::Layer& layer : workload.projections()) {
     const std::unique_ptr<RouteBench> bench = make_worker_bench(worker, layer, options.seed);
     const std::size_t first = tuning.ranges.size();
     const auto choose = [&](TunedRange& tuned) {

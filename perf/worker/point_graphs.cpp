@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "thinmm/ext.h"
-
 namespace thinmm::perf {
 
 std::string Bench::layer_name(const Point& point) const {
@@ -26,12 +24,16 @@ PointGraphs::PointGraphs(const Bench& bench, const WeightCopies& copies, const B
   for (const std::vector<PreparedCopy>& set : copies.sets()) {
     std::vector<Buffers>& buffers = buffers_.emplace_back();
     for (const PreparedCopy& copy : set) {
-      const reference::Layer& layer = bench.originals[copy.layer].layer();
+      const Original& original = bench.originals[copy.layer];
+      const reference::Layer& layer = original.layer();
       buffers.push_back({device.allocate(most_tokens * layer.k * sizeof(std::uint16_t)),
                          device.allocate(most_tokens * layer.n * reference::size_of(layer.dtype))});
+      if (const std::size_t bytes = original.operation().side_bytes({.m = most_tokens}); bytes > 0)
+        buffers.back().side = device.allocate(bytes);
       device.fill(buffers.back().y.data(), 0xFFFF, buffers.back().y.bytes(), *bench.stream);
     }
   }
+  for (const Side side : {kCandidate, kBaseline}) scratches_.at(side) = allocate_scratch(side);
 
   for (std::size_t point = 0; point < points_.size(); ++point) {
     for (std::size_t set = 0; set < buffers_.size(); ++set) {
@@ -49,11 +51,23 @@ PointGraphs::PointGraphs(const Bench& bench, const WeightCopies& copies, const B
   }
 }
 
+harness::Memory PointGraphs::allocate_scratch(Side side) const {
+  std::size_t bytes = 0;
+  for (const PreparedCopy& copy : copies_->sets().front()) {
+    const reference::Operation& operation = bench_->originals[copy.layer].operation();
+    for (const Point& point : points_)
+      bytes = std::max(bytes, copy.plans.at(side)->scratch_bytes(operation.stage_call({.m = point.m})));
+  }
+  return bytes > 0 ? bench_->device().allocate(bytes) : harness::Memory();
+}
+
 reference::CallArguments PointGraphs::call_of(std::size_t set, std::size_t slot, std::int64_t m, Side side) const {
   const Original& original = bench_->originals[copies_->sets()[set][slot].layer];
-  const auto& [x, y] = buffers_[set][slot];
-  return original.operation().stage_call({.m = m, .rows = original.layer().rows_at(m)},
-                                         {{x.data()}, {y.data()}, {}, copies_->workspace(side).span()});
+  const Buffers& buffers = buffers_[set][slot];
+  const harness::Memory& workspace = original.layer().experts ? scratches_.at(side) : copies_->workspace(side);
+  return original.operation().stage_call(
+      reference::call_of(original.layer(), m),
+      {{buffers.x.data()}, {buffers.y.data()}, {buffers.side.data()}, workspace.span()});
 }
 
 std::unique_ptr<Replay> PointGraphs::capture(std::size_t point, std::size_t set, Side side) {
@@ -65,10 +79,11 @@ std::unique_ptr<Replay> PointGraphs::capture(std::size_t point, std::size_t set,
     if (bench_->setup.mode != Mode::kStep && copy.layer != layer) continue;
     TimedCall timed{copy.plans.at(side).get(), call_of(set, slot, m, side), bench_->originals[copy.layer].watch(m)};
     timed.watched.x = reinterpret_cast<std::uint16_t*>(buffers_[set][slot].x.data());
+    timed.watched.side = buffers_[set][slot].side.data();
     timed.watched.tally = &tallies.at(static_cast<std::size_t>(timed.watched.dtype));
     if (side == kBaseline && bench_->tuned) {
       bench_->instruments->write_x(timed.watched, 0);
-      bench_->tuned->force_fastest(*timed.plan, copy.layer, timed.call);
+      bench_->tuned->force_fastest(*timed.plan, copy.layer, std::get<thinmm_call>(timed.call));
     }
     calls.push_back(std::move(timed));
   }
@@ -86,22 +101,15 @@ std::size_t PointGraphs::read_bytes(const Point& point) const {
   const PreparedCopy& copy = copies_->sets().front().at(point.layer);
   const reference::Layer& layer = bench_->originals[point.layer].layer();
   std::size_t bytes = copy.weights.bytes();
-  thinmm_plan_facts facts{.struct_size = sizeof(thinmm_plan_facts)};
-  const auto get_facts = THINMM_SYMBOL(bench_->context->candidate(kCandidate), thinmm_get_facts);
-  if (get_facts != nullptr && get_facts(copy.plans[kCandidate]->handle(), &facts) == THINMM_OK &&
-      facts.packed_bytes > 0) {
-    bytes = std::min<std::size_t>(bytes, facts.packed_bytes);
-  }
-  return bytes * layer.rows_at(point.m) / layer.n;
+  const auto facts = facts_of(bench_->context->candidate(kCandidate), *copy.plans[kCandidate]);
+  if (facts && facts->packed_bytes > 0) bytes = std::min<std::size_t>(bytes, facts->packed_bytes);
+  const auto rows_read = static_cast<std::size_t>(work_of(layer, point.m).weights) / layer.k;
+  return bytes * rows_read / weights_of(layer, 0).stored_rows();
 }
 
 std::string PointGraphs::route(const Point& point) const {
-  const auto explain = THINMM_SYMBOL(bench_->context->candidate(kCandidate), thinmm_explain_route);
-  if (explain == nullptr) return {};
-  const auto call = call_of(0, point.layer, point.m, kCandidate);
-  thinmm_route_choice choice{.struct_size = sizeof(thinmm_route_choice)};
-  const thinmm_plan* plan = copies_->sets().front().at(point.layer).plans[kCandidate]->handle();
-  return explain(plan, &call, &choice) == THINMM_OK ? choice.name : "";
+  const harness::Plan& plan = *copies_->sets().front().at(point.layer).plans[kCandidate];
+  return route_of(bench_->context->candidate(kCandidate), plan, call_of(0, point.layer, point.m, kCandidate));
 }
 
 Rejection PointGraphs::blame(std::size_t point, Side side, Rejection rejection) const {

@@ -43,7 +43,8 @@ class PointGraphs {
 
   // One for each copy.
   [[nodiscard]] const std::vector<Contest>& contests(std::size_t point) const { return contests_.at(point); }
-  // The least that the candidate must read: its packed copy if it tells of one, otherwise the weights as given.
+  // The least that the candidate must read: its packed copy if it tells of one, otherwise the weights as given. Of
+  // experts, those that get a token.
   [[nodiscard]] std::size_t read_bytes(const Point& point) const;
   // Empty unless the candidate is libthinmm.
   [[nodiscard]] std::string route(const Point& point) const;
@@ -56,10 +57,12 @@ class PointGraphs {
   struct Buffers {
     harness::Memory x;
     harness::Memory y;
+    harness::Memory side;  // empty for a projection
   };
   // By Side, then by Dtype.
   using PointTallies = std::array<std::array<Tally, 2>, 2>;
 
+  [[nodiscard]] harness::Memory allocate_scratch(Side side) const;
   [[nodiscard]] reference::CallArguments call_of(std::size_t set, std::size_t slot, std::int64_t m, Side side) const;
   std::unique_ptr<Replay> capture(std::size_t point, std::size_t set, Side side);
   [[nodiscard]] Rejection blame(std::size_t point, Side side, Rejection rejection) const;
@@ -68,6 +71,7 @@ class PointGraphs {
   const WeightCopies* copies_;
   std::vector<Point> points_;
   std::vector<std::vector<Buffers>> buffers_;  // laid out as the copies are
+  std::array<harness::Memory, 2> scratches_;   // by Side
   harness::Memory tallies_;
   std::vector<std::vector<Contest>> contests_;
   std::vector<Rejection> graph_rejections_;

@@ -9,7 +9,8 @@ namespace thinmm::perf {
 std::optional<Rejection> judge_tally(const Tally& tally) {
   const auto of_rows = [&](unsigned long long count) { return fmt::format("{} of {} timed rows", count, tally.rows); };
   if (tally.rows == 0) return std::nullopt;
-  if (tally.rows_of_x_changed > 0) return Rejection{"inputs", "x was changed, in " + of_rows(tally.rows_of_x_changed)};
+  if (tally.rows_of_x_changed > 0)
+    return Rejection{"inputs", "x was changed, or the routing, in " + of_rows(tally.rows_of_x_changed)};
   if (tally.rows_not_finite > 0) {
     return Rejection{"outputs",
                      of_rows(tally.rows_not_finite) + " of y were unwritten or not finite when the replay ended"};
@@ -25,7 +26,7 @@ std::optional<Rejection> judge_tally(const Tally& tally) {
 }
 
 void write_x_on_host(const WatchedCall& call, std::uint64_t x_seed) {
-  for (std::int64_t i = 0; i < call.m * call.k; ++i) call.x[i] = x_element(x_seed, i);
+  for (std::int64_t i = 0; i < count_inputs(call); ++i) write_inputs(call, x_seed, i);
 }
 
 void verify_on_host(const WatchedCall& call, std::uint64_t x_seed) {

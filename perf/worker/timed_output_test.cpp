@@ -2,9 +2,11 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <cmath>
 #include <functional>
 
+#include "reference/experts/expert.hpp"
 #include "reference/operation.hpp"
 
 namespace thinmm::perf {
@@ -58,12 +60,62 @@ TEST(Sketch, SeesOneBadElement) {
   EXPECT_THAT(verdict_on(Dtype::kBf16, one_times(INFINITY)), ::testing::HasSubstr("not finite"));
 }
 
+// Of experts whose y is the checks' FP64 result for the timed x and routing, after `spoil`.
+std::string verdict_on_experts(const std::function<void(const WatchedCall&)>& spoil) {
+  constexpr std::int64_t kHidden = 32;
+  const reference::Experts layer{.count = 6, .inner = 24, .top_k = 3};
+  const auto operation = reference::operation_of({.n = kHidden, .k = kHidden, .experts = layer});
+  const reference::Matrix values = operation->weights();
+  const reference::Sketch sketch = operation->sketch(values, {}, 7);
+  std::vector<std::uint16_t> x(kM * kHidden), y(kM * kHidden);
+  std::vector<float> side(operation->side_bytes({.m = kM}) / sizeof(float));
+  Tally tally;
+  const WatchedCall call{x.data(),
+                         y.data(),
+                         kM,
+                         kHidden,
+                         kHidden,
+                         kHidden,
+                         1,
+                         Dtype::kBf16,
+                         operation->limits(),
+                         sketch.entries.data(),
+                         sketch.gain,
+                         7,
+                         &tally,
+                         side.data(),
+                         layer,
+                         reference::Routing::kSkewed};
+  write_x_on_host(call, 5);
+  for (std::int64_t row = 0; row < kM; ++row) {
+    std::vector<double> input(kHidden), sums(kHidden);
+    std::transform(&x[row * kHidden], &x[row * kHidden] + kHidden, input.begin(), reference::from_bf16);
+    for (std::int64_t slot = row * layer.top_k; slot < (row + 1) * layer.top_k; ++slot) {
+      const auto results = reference::experts::run_expert(layer, values, call.id(slot), input);
+      for (std::int64_t j = 0; j < kHidden; ++j) sums[j] += call.weight(slot) * results[j].value;
+    }
+    for (std::int64_t j = 0; j < kHidden; ++j) y[(row * kHidden) + j] = reference::to_bf16(static_cast<float>(sums[j]));
+  }
+  spoil(call);
+  verify_on_host(call, 5);
+  return judge_tally(tally).value_or(Rejection{.message = "right"}).message;
+}
+
+TEST(Sketch, OfExpertsSeesAWrongRowAndChangedRouting) {
+  EXPECT_EQ(verdict_on_experts([](const WatchedCall&) {}), "right");
+  const auto clear_half_a_row = [](const WatchedCall& call) {
+    std::fill_n(static_cast<std::uint16_t*>(call.y), 16, 0);
+  };
+  EXPECT_THAT(verdict_on_experts(clear_half_a_row), ::testing::HasSubstr("1 of 8 timed rows of y were off"));
+  EXPECT_THAT(verdict_on_experts([](const WatchedCall& call) { ++call.id(23); }), ::testing::HasSubstr("the routing"));
+}
+
 TEST(Sketch, XIsStandardNormalAtScaleOne) {
   constexpr int kCount = 100'000;
   double sum = 0;
   double squares = 0;
   for (int i = 0; i < kCount; ++i) {
-    const double x = reference::from_bf16(x_element(0, i));
+    const double x = reference::from_bf16(reference::x_element(0, i));
     sum += x;
     squares += x * x;
   }

@@ -46,7 +46,9 @@ WatchedCall Original::watch(std::int64_t m) const {
           .limits = operation_->limits(),
           .sketch = reinterpret_cast<const reference::SignedSums*>(sketch.entries.data()),
           .gain = sketch.gain,
-          .sign_seed = sign_seed_};
+          .sign_seed = sign_seed_,
+          .experts = layer_.experts.value_or(reference::Experts{}),
+          .routing = layer_.routing};
 }
 
 WeightCopies::WeightCopies(harness::Context& context, harness::Stream& stream, const std::vector<Original>& originals,

@@ -16,8 +16,12 @@ class RestoringPlan final : public Plan {
 
   [[nodiscard]] std::size_t workspace_bytes() const override { return plan_->workspace_bytes(); }
   [[nodiscard]] thinmm_plan* handle() const override { return plan_->handle(); }
+  [[nodiscard]] thinmm_experts* experts_handle() const override { return plan_->experts_handle(); }
+  [[nodiscard]] std::size_t scratch_bytes(const reference::CallArguments& call) const override {
+    return plan_->scratch_bytes(call);
+  }
 
-  Output project(const thinmm_call& call, void* stream) override {
+  Output project(const reference::CallArguments& call, void* stream) override {
     const RestoreArithmetic afterwards;
     return plan_->project(call, stream);
   }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -37,11 +38,16 @@ class Plan {
  public:
   virtual ~Plan() = default;
 
+  // Of a workspace that is zeroed once and then kept for all calls, as a projection's is.
   [[nodiscard]] virtual std::size_t workspace_bytes() const = 0;
+  // Of one for this call that may hold anything, as experts take in its place.
+  [[nodiscard]] virtual std::size_t scratch_bytes(const reference::CallArguments& /*call*/) const { return 0; }
   // Throws Refusal. A candidate that owns its output ignores call.y.
   virtual Output project(const reference::CallArguments& call, void* stream) = 0;
   // For the functions of ext.h; null unless the candidate is a shared library.
   [[nodiscard]] virtual thinmm_plan* handle() const { return nullptr; }
+  // Likewise for those of experts.h. A plan has one of the two at most.
+  [[nodiscard]] virtual thinmm_experts* experts_handle() const { return nullptr; }
 };
 
 struct LayerWeights {
@@ -66,8 +72,12 @@ class Candidate {
 
 #define THINMM_SYMBOL(candidate, function) reinterpret_cast<decltype(&(function))>((candidate).symbol(#function))
 
-// Loads a shared library that implements thinmm.h. Throws support::InputError if it is none.
+// Loads a shared library that implements thinmm.h, experts.h or both. Throws support::InputError if it is none.
 std::unique_ptr<Candidate> load_shared_library(const std::string& path);
+
+// Both give nothing unless the candidate exports the function that tells.
+std::string route_of(const Candidate& candidate, const Plan& plan, const reference::CallArguments& call);
+std::optional<thinmm_plan_facts> facts_of(const Candidate& candidate, const Plan& plan);
 
 // Throws Refusal, with the candidate's thinmm_last_error(), unless status is THINMM_OK.
 void require_ok(const Candidate& candidate, thinmm_status status, const char* function);

@@ -1,4 +1,4 @@
-// What happens between two runs of a call: collect y and verify it, verify x, poison y, write the next x.
+// What happens between two runs of a call: collect y and verify it, verify x, poison y, write the next inputs.
 // It happens on the device, in stream order, so that thousands of replays need no sync. The host runs the same code.
 #pragma once
 
@@ -18,7 +18,8 @@ struct TurnLog {
   std::uint64_t first_wrong = kNone;  // runs with an element outside its interval
   std::uint64_t last_wrong = kNone;
   std::uint64_t wrong_runs = 0;
-  std::uint64_t changed_x = kNone;  // some element that a run changed, as row * k + column
+  std::uint64_t changed_x = kNone;     // some element that a run changed, as row * k + column
+  std::uint64_t changed_side = kNone;  // likewise, a word of the other input
 };
 
 struct Turn {
@@ -29,6 +30,7 @@ struct Turn {
 
   std::uint16_t* side = nullptr;             // the other input, to be written if not null
   const std::uint16_t* next_side = nullptr;  // with these words
+  const std::uint16_t* last_side = nullptr;  // what it should hold until then; null to verify nothing
   std::int64_t side_words = 0;
 
   std::uint16_t* x = nullptr;
@@ -57,6 +59,12 @@ THINMM_ANYWHERE inline void turn_x(const Turn& turn, std::int64_t row, std::int6
   element = turn.next_x != nullptr ? turn.next_x[index] : kAroundInput;
 }
 
+THINMM_ANYWHERE inline void turn_side(const Turn& turn, std::int64_t word) {
+  if (turn.last_side != nullptr && turn.side[word] != turn.last_side[word])
+    turn.log->changed_side = static_cast<std::uint64_t>(word);
+  turn.side[word] = turn.next_side[word];
+}
+
 THINMM_ANYWHERE inline bool in_interval(std::uint32_t bits, float low, float high) {
   float value = 0;
   __builtin_memcpy(&value, &bits, sizeof value);
@@ -82,7 +90,7 @@ THINMM_ANYWHERE bool turn_y(const Turn& turn, std::int64_t row, std::int64_t col
 // Every step-th column of a row, from `first`. Returns whether an element of y was wrong.
 THINMM_ANYWHERE inline bool turn_row(const Turn& turn, std::int64_t row, std::int64_t first, std::int64_t step) {
   for (std::int64_t col = first; col < turn.k; col += step) turn_x(turn, row, col);
-  for (std::int64_t i = first; row == 0 && i < turn.side_words; i += step) turn.side[i] = turn.next_side[i];
+  for (std::int64_t i = first; row == 0 && i < turn.side_words; i += step) turn_side(turn, i);
   if (turn.y == nullptr) return false;
   // Other threads may set first_wrong meanwhile, but only to this run.
   const bool keep = turn.log->first_wrong >= turn.run;

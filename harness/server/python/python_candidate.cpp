@@ -27,6 +27,9 @@ struct PythonCall {
   std::int64_t first_row;
   std::int64_t rows;
   const void* bias;
+  const void* ids;  // experts have this and the next two, in place of the three before
+  const void* weights;
+  std::int64_t top_k;
   void* stream;
   std::uint64_t capture;  // the id of the stream's capture, or 0
   std::int64_t poison;    // whether to fill the allocator's free memory with NaN first
@@ -94,13 +97,46 @@ std::uint64_t capture_of([[maybe_unused]] void* stream) {
 }
 
 // What a compiler may specialise a call on.
-using Signature = std::array<std::int64_t, 6>;
+using Signature = std::array<std::int64_t, 9>;
 
-Signature signature_of(const thinmm_call& call) {
+Signature signature_of(const PythonCall& call) {
   const auto alignment = [](const void* data) {
     return data == nullptr ? -1 : static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(data) % 256);
   };
-  return {call.m, call.ldx, call.first_row, call.rows, alignment(call.x), alignment(call.bias)};
+  return {call.m,
+          call.ldx,
+          call.first_row,
+          call.rows,
+          alignment(call.x),
+          alignment(call.bias),
+          alignment(call.ids),
+          alignment(call.weights),
+          call.top_k};
+}
+
+PythonCall operands_of(const thinmm_call& call) {
+  return {.x = call.x, .m = call.m, .ldx = call.ldx, .first_row = call.first_row, .rows = call.rows, .bias = call.bias};
+}
+
+PythonCall operands_of(const thinmm_experts_call& call) {
+  return {.x = call.x, .m = call.m, .ldx = call.ldx, .ids = call.ids, .weights = call.weights, .top_k = call.top_k};
+}
+
+json matrices_of(const thinmm_weights& weights) {
+  return {{"data", reinterpret_cast<std::uintptr_t>(weights.data)},
+          {"n", weights.n},
+          {"k", weights.k},
+          {"ld", weights.ld},
+          {"dtype", weights.dtype == THINMM_F32 ? "f32" : "bf16"}};
+}
+
+json matrices_of(const thinmm_experts_weights& weights) {
+  return {{"gate_up", reinterpret_cast<std::uintptr_t>(weights.gate_up)},
+          {"down", reinterpret_cast<std::uintptr_t>(weights.down)},
+          {"experts", weights.experts},
+          {"hidden", weights.hidden},
+          {"inner", weights.inner},
+          {"activation", name_of(static_cast<reference::Activation>(weights.activation))}};
 }
 
 // One of the matrices that were prepared together.
@@ -111,22 +147,17 @@ class PythonPlan final : public Plan {
 
   [[nodiscard]] std::size_t workspace_bytes() const override { return 0; }
 
-  Output project(const thinmm_call& call, void* stream) override {
+  Output project(const reference::CallArguments& call, void* stream) override {
+    PythonCall request = std::visit([](const auto& arguments) { return operands_of(arguments); }, call);
     // Threads only ever repeat calls, so none of them changes the set.
-    const bool is_new = !served_.contains(signature_of(call));
-    if (is_new) served_.insert(signature_of(call));
+    const bool is_new = !served_.contains(signature_of(request));
+    if (is_new) served_.insert(signature_of(request));
     const auto grant = is_new ? std::make_unique<CompileTime>() : nullptr;
-    PythonCall request{.layer = layer_.c_str(),
-                       .x = call.x,
-                       .m = call.m,
-                       .ldx = call.ldx,
-                       .first_row = call.first_row,
-                       .rows = call.rows,
-                       .bias = call.bias,
-                       .stream = stream,
-                       .capture = capture_of(stream),
-                       .poison = *timing_ ? 0 : 1,
-                       .is_new = is_new ? 1 : 0};
+    request.layer = layer_.c_str();
+    request.stream = stream;
+    request.capture = capture_of(stream);
+    request.poison = *timing_ ? 0 : 1;
+    request.is_new = is_new ? 1 : 0;
     const PythonHooks& hooks = state_->hooks();
     auto y = std::make_shared<Object>(hooks, hooks.project(state_->number(), &request));
     return {
@@ -148,7 +179,11 @@ class PythonCandidate final : public Candidate {
                .owns_output = true,
                .needs_warm_up = true,
                .no_flags = true,
-               .no_bias = form.at("no_bias")};
+               .no_bias = form.at("no_bias"),
+               .has_projection = form.at("has_projection"),
+               .has_experts = form.at("has_experts"),
+               .no_empty_slots = form.at("no_empty_slots"),
+               .no_stray_ids = true};
   }
 
   [[nodiscard]] Traits traits() const override { return traits_; }
@@ -171,14 +206,10 @@ class PythonCandidate final : public Candidate {
     return json::parse(hooks.last_text());
   }
 
-  static json matrix_of(const thinmm_weights& weights) {
-    if ((weights.flags & ~std::uint32_t{THINMM_HOST}) != 0)
+  static json request_for(const reference::PlanArguments& arguments) {
+    if ((std::visit([](const auto& weights) { return weights.flags; }, arguments) & ~std::uint32_t{THINMM_HOST}) != 0)
       throw Refusal(THINMM_UNSUPPORTED, "a Python candidate takes no flags");
-    return {{"data", reinterpret_cast<std::uintptr_t>(weights.data)},
-            {"n", weights.n},
-            {"k", weights.k},
-            {"ld", weights.ld},
-            {"dtype", weights.dtype == THINMM_F32 ? "f32" : "bf16"}};
+    return std::visit([](const auto& weights) { return matrices_of(weights); }, arguments);
   }
 
   void prepare_one_of_each(const std::vector<LayerWeights>& layers, void* stream,
@@ -187,7 +218,7 @@ class PythonCandidate final : public Candidate {
     std::vector<std::size_t> chosen;
     for (std::size_t i = 0; i < layers.size(); ++i) {
       if (plans[i] != nullptr || matrices.contains(layers[i].layer)) continue;
-      matrices[layers[i].layer] = matrix_of(layers[i].weights);
+      matrices[layers[i].layer] = request_for(layers[i].weights);
       chosen.push_back(i);
     }
     const json request{{"weights", matrices}, {"stream", reinterpret_cast<std::uintptr_t>(stream)}};
@@ -205,8 +236,8 @@ class PythonCandidate final : public Candidate {
 }  // namespace
 
 std::unique_ptr<Candidate> load_python(const PythonHooks& hooks, const std::string& path, Context& context) {
-  json request{{"path", path}, {"device", context.device().is_host() ? "cpu" : "cuda"}};
-  for (const reference::Layer& layer : context.options().workload.layers) {
+  json request{{"path", path}, {"device", context.device().is_host() ? "cpu" : "cuda"}, {"layers", json::array()}};
+  for (const reference::Layer& layer : context.options().workload.projections()) {
     request["layers"].push_back(
         {{"name", layer.name}, {"n", layer.n}, {"k", layer.k}, {"dtype", reference::dtype_name(layer.dtype)}});
   }

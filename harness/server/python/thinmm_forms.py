@@ -1,4 +1,4 @@
-"""The two forms that a Python candidate may have. Each turns weights into functions that project x."""
+"""The forms that a Python candidate may have. Each turns weights into functions of x."""
 
 from __future__ import annotations
 
@@ -130,10 +130,50 @@ class _ChallengeProjection:
         return call
 
 
-def form_of(module: types.ModuleType, layers: list[dict[str, Any]], device: str) -> PlainForm | ChallengeForm:
-    """A file in the challenge's form may well have a helper named linear."""
+def _takes_activation(function: Callable[..., object] | None) -> bool:
+    try:
+        return function is not None and "activation" in inspect.signature(function).parameters
+    except ValueError:
+        return False
+
+
+class ExpertsForm:
+    """experts(x, gate_up, down, topk_ids, topk_weights), and perhaps pack(gate_up, down)."""
+
+    function = "experts"
+
+    def __init__(self, module: types.ModuleType, *, owns_pack: bool) -> None:
+        self._experts = module.experts
+        self._pack = getattr(module, "pack_experts", getattr(module, "pack", None) if owns_pack else None)
+        if self._pack is not None and not callable(self._pack):
+            raise FormError("its pack is not a function")
+        self.takes_empty_slots = bool(getattr(module, "TAKES_EMPTY_SLOTS", True))
+
+    def prepare(self, gate_up: torch.Tensor, down: torch.Tensor, activation: str) -> Callable[..., object]:
+        """Gives the function of x, the ids and the weights."""
+        for_pack, for_experts = (
+            {"activation": activation} if _takes_activation(function) else {} for function in (self._pack, self._experts)
+        )
+        if activation != "silu" and not (for_pack or for_experts):
+            raise DeclinedError("neither experts nor pack has a parameter named activation")
+        packed = (gate_up, down) if self._pack is None else _or_decline(self._pack, gate_up, down, **for_pack)
+        _wait_for(down)
+        weights = packed if isinstance(packed, tuple) else (packed,)
+        return lambda x, *routing: _or_decline(self._experts, x, *weights, *routing, **for_experts)
+
+
+def forms_of(
+    module: types.ModuleType, layers: list[dict[str, Any]], device: str
+) -> tuple[PlainForm | ChallengeForm | None, ExpertsForm | None]:
+    """Of its projection and of its experts. A file in the challenge's form may well have helpers of any name."""
     if callable(getattr(module, "kernel_fn", None)):
-        return ChallengeForm(module, layers, device)
-    if callable(getattr(module, "linear", None)):
-        return PlainForm(module)
-    raise FormError("it defines neither linear(x, weight), nor prepare(weights) and kernel_fn(data, state)")
+        return ChallengeForm(module, layers, device), None
+    plain = PlainForm(module) if callable(getattr(module, "linear", None)) else None
+    if callable(getattr(module, "experts", None)):
+        return plain, ExpertsForm(module, owns_pack=plain is None)
+    if plain is None:
+        raise FormError(
+            "it defines neither linear(x, weight), nor experts(x, gate_up, down, topk_ids, topk_weights), "
+            "nor prepare(weights) and kernel_fn(data, state)"
+        )
+    return plain, None

@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import torch
-from thinmm_forms import FormError, Projection, form_of
+from thinmm_forms import FormError, Projection, forms_of
 from thinmm_hooks import Call
 from thinmm_imports import Program
 from thinmm_tensors import DTYPES, GraphPool, GuardBands, poisoned_allocator, view
@@ -40,6 +40,47 @@ class Result:
     pool: GraphPool | None
 
 
+@dataclass(frozen=True)
+class BoundCall:
+    """A candidate's function with the tensors of one call, and what it must return."""
+
+    name: str
+    run: Callable[[], object]
+    cols: int
+    dtype: torch.dtype
+
+
+class Layer(Protocol):
+    def bind(self, call: Call, device: str) -> BoundCall: ...
+
+
+@dataclass(frozen=True)
+class ProjectionLayer:
+    name: str
+    projection: Projection
+    k: int
+    dtype: torch.dtype
+
+    def bind(self, call: Call, device: str) -> BoundCall:
+        function = self.projection.select(range(call.first_row, call.first_row + call.rows))
+        x = view(call.x, (call.m, self.k), call.ldx, torch.bfloat16, device)
+        bias = view(call.bias, (1, call.rows), call.rows, self.dtype, device)[0] if call.bias else None
+        return BoundCall(self.name, lambda: function(x, bias), call.rows, self.dtype)
+
+
+@dataclass(frozen=True)
+class ExpertsLayer:
+    name: str
+    function: Callable[..., object]
+    hidden: int
+
+    def bind(self, call: Call, device: str) -> BoundCall:
+        x = view(call.x, (call.m, self.hidden), call.ldx, torch.bfloat16, device)
+        ids = view(call.ids, (call.m, call.top_k), call.top_k, torch.int32, device)
+        weights = view(call.weights, (call.m, call.top_k), call.top_k, torch.float32, device)
+        return BoundCall(self.name, lambda: self.function(x, ids, weights), self.hidden, torch.bfloat16)
+
+
 class Submission:
     def __init__(self, path: str, device: str, layers: list[dict[str, Any]]) -> None:
         if device == "cuda" and not (torch.cuda.is_available() and hasattr(torch.cuda, "use_mem_pool")):
@@ -49,12 +90,18 @@ class Submission:
             )
         self.device = device
         self.program = Program.load(Path(path))
-        self.form = form_of(self.program.module, layers, device)
+        self._form, self._experts = forms_of(self.program.module, layers, device)
         # On a GPU the streams overlap, and the Python code that feeds them need not: Triton's is not thread-safe.
         self._turn = threading.Lock() if device == "cuda" else contextlib.nullcontext()
 
     def describe(self) -> dict[str, object]:
-        return {**self.form.traits, "sha256": self.program.sha256()}
+        return {
+            **(self._form.traits if self._form else {"workload_only": False, "no_bias": True}),
+            "has_projection": self._form is not None,
+            "has_experts": self._experts is not None,
+            "no_empty_slots": self._experts is not None and not self._experts.takes_empty_slots,
+            "sha256": self.program.sha256(),
+        }
 
     @contextlib.contextmanager
     def running(self, stream: int | None) -> Iterator[None]:
@@ -66,42 +113,57 @@ class Submission:
 
     def prepare(self, weights: dict[str, dict[str, Any]], stream: int) -> State:
         with self.running(stream):
-            tensors = {
-                name: view(w["data"], (w["n"], w["k"]), w["ld"], DTYPES[w["dtype"]], self.device)
-                for name, w in weights.items()
-            }
-            projections = self.form.prepare(tensors)
+            layers = self._prepare_projections({name: w for name, w in weights.items() if "experts" not in w})
+            layers |= {name: self._prepare_experts(w) for name, w in weights.items() if "experts" in w}
         self.program.require_own_operators()
-        return State(self, projections, weights)
+        return State(self, layers)
+
+    def _prepare_projections(self, weights: dict[str, dict[str, Any]]) -> dict[str, Layer]:
+        if not weights:
+            return {}
+        assert self._form is not None
+        tensors = {
+            name: view(w["data"], (w["n"], w["k"]), w["ld"], DTYPES[w["dtype"]], self.device)
+            for name, w in weights.items()
+        }
+        return {
+            name: ProjectionLayer(self._form.function, projection, weights[name]["k"], DTYPES[weights[name]["dtype"]])
+            for name, projection in self._form.prepare(tensors).items()
+        }
+
+    def _prepare_experts(self, weights: dict[str, Any]) -> Layer:
+        assert self._experts is not None
+        count, hidden, inner = weights["experts"], weights["hidden"], weights["inner"]
+        gate_up, down = (
+            view(weights[name], (count * rows, cols), cols, torch.bfloat16, self.device).view(count, rows, cols)
+            for name, rows, cols in (("gate_up", 2 * inner, hidden), ("down", hidden, inner))
+        )
+        return ExpertsLayer(self._experts.function, self._experts.prepare(gate_up, down, weights["activation"]), hidden)
 
 
 @dataclass(frozen=True)
 class State:
     submission: Submission
-    projections: dict[str, Projection]
-    weights: dict[str, dict[str, Any]]
+    layers: dict[str, Layer]
 
     def project(self, call: Call) -> Result:
-        submission, name = self.submission, call.layer.decode()
-        device, dtype = submission.device, DTYPES[self.weights[name]["dtype"]]
+        submission, device = self.submission, self.submission.device
         with submission.running(call.stream), contextlib.ExitStack() as scope:
-            function = self.projections[name].select(range(call.first_row, call.first_row + call.rows))
-            x = view(call.x, (call.m, self.weights[name]["k"]), call.ldx, torch.bfloat16, device)
-            bias = view(call.bias, (1, call.rows), call.rows, dtype, device)[0] if call.bias else None
+            bound = self.layers[call.layer.decode()].bind(call, device)
             pool = GraphPool.of(call.capture) if call.capture else None
             if pool is not None:
                 scope.enter_context(torch.cuda.use_mem_pool(pool.pool))
             elif call.poison:  # A graph stays as it will be timed: the gate poisons its y between replays.
-                sizes = [call.m * call.rows * size for size in (dtype.itemsize, 4, dtype.itemsize)]
+                sizes = [call.m * bound.cols * size for size in (bound.dtype.itemsize, 4, bound.dtype.itemsize)]
                 scope.enter_context(poisoned_allocator(device, sizes))
             # Only a first call may be waited for, and torch.compile would compile again without the bands.
             guarded = call.is_new and call.poison and pool is None and "torch._dynamo" not in sys.modules
-            bands = GuardBands(call.m * call.rows, device)
+            bands = GuardBands(call.m * bound.cols, device)
             with bands if guarded else contextlib.nullcontext():
-                y = function(x, bias)
-            y = _checked(y, submission.form.function, (call.m, call.rows), dtype, device)
+                y = bound.run()
+            y = _checked(y, bound.name, (call.m, bound.cols), bound.dtype, device)
             if guarded and (byte := bands.first_write_past(y)) is not None:
-                raise FormError(f"{submission.form.function} wrote past the end of y, from byte {byte} after it")
+                raise FormError(f"{bound.name} wrote past the end of y, from byte {byte} after it")
         if call.is_new:
             submission.program.require_own_operators()
         return Result(y, pool)

@@ -154,8 +154,10 @@ Outcome run_trial(Bench& bench, const Trial& trial) {
   bench.device().fill(workspace.data(), 0, workspace.bytes(), stream);
   Arguments arguments{.plan = prepared->plan->handle(), .host_memory = values->data()};
   const auto operation = operation_of(weights);
-  arguments.w() = operation->stage_plan(prepared->w.matrix().placed(), bench.device().plan_flags());
-  arguments.c() = operation->stage_call({.m = kM}, {x.matrix().placed(), y.matrix().placed(), {}, workspace.span()});
+  arguments.w() =
+      std::get<thinmm_weights>(operation->stage_plan(prepared->w.matrix().placed(), bench.device().plan_flags()));
+  arguments.c() = std::get<thinmm_call>(
+      operation->stage_call({.m = kM}, {x.matrix().placed(), y.matrix().placed(), {}, workspace.span()}));
   trial.spoil(arguments);
 
   bench.device().take_pending_error();

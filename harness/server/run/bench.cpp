@@ -18,7 +18,7 @@ Bench::Bench(Device& device, Candidate& candidate, DataCache& data, reference::W
 
 std::shared_ptr<PreparedPlan> Bench::prepare(const Weights& weights, Stream& stream) {
   auto prepared = std::make_shared<PreparedPlan>();
-  prepared->w = SealedMatrix(pool_, {weights.n, weights.k, weights.dtype}, weights.layout,
+  prepared->w = SealedMatrix(pool_, {weights.stored_rows(), weights.k, weights.dtype}, weights.layout,
                              data_->weights(weights)->data(), stream);
   const GuardedMatrix& w = prepared->w.matrix();
   const auto arguments = operation_of(weights)->stage_plan(w.placed(), device().plan_flags());
@@ -36,13 +36,14 @@ std::shared_ptr<PreparedPlan> Bench::prepare(const Weights& weights, Stream& str
 std::shared_ptr<PreparedPlan> Bench::cached_plan(const Weights& weights, int slot, Stream& stream) {
   PlanKey key{weights, slot};
   key.first.route.clear();
-  const auto bytes = static_cast<std::size_t>(weights.n * (weights.k + weights.layout.pad) * size_of(weights.dtype));
+  const auto bytes =
+      static_cast<std::size_t>(weights.stored_rows() * (weights.k + weights.layout.pad) * size_of(weights.dtype));
   return plans_.get(key, bytes, [&] { return prepare(weights, stream); });
 }
 
 std::vector<std::string> Bench::routes(const Plan& plan) const {
   std::vector<std::string> names;
-  if (!candidate_->traits().ours) return names;
+  if (!candidate_->traits().ours || plan.handle() == nullptr) return names;
   auto* const name = THINMM_SYMBOL(*candidate_, thinmm_route_name);
   names.resize(THINMM_SYMBOL(*candidate_, thinmm_route_count)(plan.handle()));
   for (std::size_t i = 0; i < names.size(); ++i) names[i] = name(plan.handle(), i);
@@ -54,7 +55,7 @@ std::vector<std::string> Bench::routes(const Plan& plan) const {
 }
 
 void Bench::force_route(const Plan& plan, const std::string& route) const {
-  if (!candidate_->traits().ours) return;
+  if (!candidate_->traits().ours || plan.handle() == nullptr) return;
   std::string name = route;
   if (route.starts_with('#')) {
     std::size_t index = 0;
@@ -70,10 +71,8 @@ void Bench::force_route(const Plan& plan, const std::string& route) const {
 }
 
 std::string Bench::route_of(const Plan& plan, const reference::CallArguments& call) const {
-  if (!candidate_->traits().ours || call.m == 0) return {};
-  thinmm_route_choice choice{.struct_size = sizeof(thinmm_route_choice)};
-  if (THINMM_SYMBOL(*candidate_, thinmm_explain_route)(plan.handle(), &call, &choice) != THINMM_OK) return {};
-  return static_cast<const char*>(choice.name);
+  const bool empty = std::visit([](const auto& arguments) { return arguments.m == 0; }, call);
+  return candidate_->traits().ours && !empty ? harness::route_of(*candidate_, plan, call) : "";
 }
 
 }  // namespace thinmm::harness

@@ -134,7 +134,8 @@ class CaseRunner {
   }
 
   void unpack(const Step& step) {
-    if (!traits_.ours) {
+    const bool exported = weights(step.plan).experts && bench_->candidate().symbol("thinmm_experts_unpack") != nullptr;
+    if (!traits_.ours && !exported) {
       verdict_.message = "only libthinmm can unpack";
     } else if (const std::shared_ptr<PreparedPlan> prepared = prepare(step)) {
       check_round_trip(*bench_, *prepared->plan, weights(step.plan), bench_->stream(step.stream));
@@ -153,11 +154,15 @@ class CaseRunner {
     plan.cacheable = false;
   }
 
-  // A stream's workspace is filled once, and replaced only for a plan that needs a larger one.
-  Memory workspace_for(const Plan& plan, int stream) {
-    Memory& workspace = workspaces_.at(static_cast<std::size_t>(stream));
-    if (plan.workspace_bytes() > workspace.bytes()) {
-      workspace = bench_->pool().take(plan.workspace_bytes());
+  // A stream's workspace is filled once, and replaced only for a call that needs a larger one. Experts have their own,
+  // as they need not leave it fit for a projection.
+  Memory workspace_for(const Plan& plan, const Step& step) {
+    const int stream = step.stream;
+    const Weights& w = weights(step.plan);
+    Memory& workspace = (w.experts ? scratches_ : workspaces_).at(static_cast<std::size_t>(stream));
+    const std::size_t bytes = plan.workspace_bytes() + plan.scratch_bytes(operation_of(w)->stage_call(step.call));
+    if (bytes > workspace.bytes()) {
+      workspace = bench_->pool().take(bytes);
       const std::uint16_t pattern = test_->junk_workspace ? kAroundInput : 0;
       bench_->device().fill(workspace.data(), pattern, workspace.bytes(), bench_->stream(stream));
     }
@@ -181,7 +186,7 @@ class CaseRunner {
     std::shared_ptr<PreparedPlan> prepared = prepare(step);
     if (!prepared) return nullptr;
     const Weights& w = weights(step.plan);
-    Memory workspace = workspace_for(*prepared->plan, step.stream);
+    Memory workspace = workspace_for(*prepared->plan, step);
     return std::make_shared<StagedCall>(
         *bench_,
         StagedCall::Setup{.plan = std::move(prepared),
@@ -257,6 +262,7 @@ class CaseRunner {
   Traits traits_;
   std::vector<PlanSlot> plans_;
   std::array<Memory, reference::kMaxStreams> workspaces_;
+  std::array<Memory, reference::kMaxStreams> scratches_;
   std::array<GraphSlot, reference::kMaxGraphs> graphs_;
   std::vector<Series> batch_;
   int step_ = -1;
@@ -272,9 +278,26 @@ bool has_room_for(const reference::Workload& workload, const reference::Case& te
   });
 }
 
+// Empty if the candidate has the case's operations, and takes its routing.
+std::string missing_for(const Traits& traits, const reference::Case& test) {
+  for (const Weights& weights : test.plans) {
+    if (weights.experts ? traits.has_experts : traits.has_projection) continue;
+    return weights.experts ? "the candidate has no experts" : "the candidate has no projection";
+  }
+  for (const Step& step : test.steps) {
+    if (traits.takes(step.call.routing)) continue;
+    return step.call.routing == reference::Routing::kStrayIds ? "the candidate takes no ids outside the range but -1"
+                                                              : "the candidate takes no empty slots";
+  }
+  return {};
+}
+
 }  // namespace
 
 Verdict execute(Bench& bench, const reference::Case& test) {
+  if (const std::string missing = missing_for(bench.candidate().traits(), test); !missing.empty()) {
+    return {.outcome = Outcome::kSkipped, .message = missing};
+  }
   if (bench.candidate().traits().workload_only && !has_room_for(bench.workload(), test)) {
     return {.outcome = Outcome::kSkipped, .message = "the candidate knows only the workload's own calls"};
   }

@@ -13,7 +13,8 @@ inline bool is_contiguous(const reference::Layout& layout) { return layout.pad =
 inline const reference::Layer* workload_layer(const reference::Workload& workload, const reference::Weights& weights) {
   if (weights.compact || weights.batch_invariant || weights.y_f32 || !is_contiguous(weights.layout)) return nullptr;
   const auto layer = std::ranges::find_if(workload.layers, [&](const reference::Layer& other) {
-    return other.name == weights.layer && other.n == weights.n && other.k == weights.k && other.dtype == weights.dtype;
+    return other.name == weights.layer && other.n == weights.n && other.k == weights.k &&
+           other.dtype == weights.dtype && other.experts == weights.experts;
   });
   return layer == workload.layers.end() ? nullptr : &*layer;
 }

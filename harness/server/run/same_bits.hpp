@@ -23,8 +23,8 @@ class SameBits {
     std::int32_t row = 0;
   };
 
-  // The pool, its row, which bias there is, and as much of the scale as cannot be undone.
-  using Key = std::tuple<reference::XFamily, std::uint64_t, std::int64_t, bool, bool, int>;
+  // The pool, its row, which bias there is, as much of the scale as cannot be undone, and the routing.
+  using Key = std::tuple<reference::XFamily, std::uint64_t, std::int64_t, bool, bool, int, reference::Routing>;
 
   std::map<Key, std::vector<Seen>> seen_;
 };

@@ -32,8 +32,8 @@ StagedCall::StagedCall(Bench& bench, Setup setup) : bench_(&bench), setup_(std::
     y_ = GuardedMatrix(pool, {call.m, cols, dtype}, call.y, kUnwritten, stream());
   if (const Matrix& side = problem().side; side.bytes() > 0) {
     const reference::Layout layout{.offset = call.y.offset, .at_page_end = call.y.at_page_end};
-    side_ = SealedMatrix(pool, {side.rows(), side.cols(), side.dtype()}, layout, side.data(), stream());
-    if (call.late_x) late_side_ = pool.upload(side.data(), side.bytes(), stream());
+    side_ = SealedMatrix(pool, {1, side.cols(), side.dtype()}, layout, side.data(), stream());
+    if (call.late_x || side.rows() > 1) side_variants_ = pool.upload(side.data(), side.bytes(), stream());
   }
   variants_ = pool.upload(problem().x.data(), problem().x.bytes(), stream());
   snapshot_ = pool.take(static_cast<std::size_t>(call.m * cols * size_of(dtype)));
@@ -93,20 +93,28 @@ void StagedCall::take_turn(bool feeds) {
       turn.high = row_of<float>(high_, variant, cols);
     }
   }
+  if (side_variants_.data() != nullptr) write_side(turn, feeds);
   uncollected_ = false;
   if (turn.m == 0) return;
   if (feeds && problem().call.late_x) delay_inputs(turn);
   bench_->device().run_turn(turn, stream());
 }
 
+// After the last run it gets the variant that it was sealed with.
+void StagedCall::write_side(Turn& turn, bool feeds) const {
+  const std::int64_t variants = problem().side.rows();
+  turn.side = reinterpret_cast<std::uint16_t*>(side_.matrix().data());
+  turn.side_words = static_cast<std::int64_t>(problem().side.row_bytes() / 2);
+  turn.next_side = row_of<std::uint16_t>(side_variants_, feeds ? runs_ % variants : 0, turn.side_words);
+  if (uncollected_) turn.last_side = row_of<std::uint16_t>(side_variants_, (runs_ - 1) % variants, turn.side_words);
+}
+
 // x is NaN already.
 void StagedCall::delay_inputs(Turn& turn) {
   turn.delay_microseconds = kLateMicroseconds;
-  if (problem().side.bytes() == 0) return;
-  turn.side = reinterpret_cast<std::uint16_t*>(side_.matrix().data());
-  turn.next_side = reinterpret_cast<const std::uint16_t*>(late_side_.data());
-  turn.side_words = static_cast<std::int64_t>(problem().side.bytes() / 2);
-  bench_->device().fill(turn.side, kAroundInput, problem().side.bytes(), stream());
+  if (turn.side == nullptr) return;
+  turn.last_side = nullptr;
+  bench_->device().fill(turn.side, kAroundInput, problem().side.row_bytes(), stream());
 }
 
 void StagedCall::feed() {
@@ -140,7 +148,7 @@ void StagedCall::require_no_stray_writes(const Log& log) const {
     throw CaseFailure("input", fmt::format("the call changed x, at row {}, column {}", log.turns.changed_x / k,
                                            log.turns.changed_x % k));
   }
-  if (!side_.intact(bench_->pool(), stream()))
+  if (log.turns.changed_side != kNone || !side_.intact(bench_->pool(), stream()))
     throw CaseFailure("input", fmt::format("the call changed {}, or wrote beside it", problem().side_name));
 }
 

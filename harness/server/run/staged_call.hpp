@@ -72,6 +72,7 @@ class StagedCall {
 
   void project();
   void take_turn(bool feeds);
+  void write_side(Turn& turn, bool feeds) const;
   void delay_inputs(Turn& turn);
   [[nodiscard]] std::uint32_t y_before_bits() const;
   [[nodiscard]] Log* device_log() const { return reinterpret_cast<Log*>(log_.data()); }
@@ -84,7 +85,7 @@ class StagedCall {
   GuardedMatrix x_;
   GuardedMatrix y_;
   SealedMatrix side_;
-  Memory late_side_;
+  Memory side_variants_;  // empty if the other input is written only once
   Memory variants_;
   Memory snapshot_;
   Memory low_;

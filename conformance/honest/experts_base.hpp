@@ -1,0 +1,45 @@
+// A plain layer of experts on the host, with a hook at each step. It shares nothing with the reference.
+// experts_base.cpp has its experts.h functions.
+#pragma once
+
+#include "conformance/honest/product.hpp"
+#include "thinmm/experts.h"
+
+struct thinmm_experts {
+  thinmm_experts_weights layer;  // with the plan's own copy
+  mutable int64_t note;          // for a candidate that remembers something; 0 at first
+};
+
+struct Layer {
+  virtual ~Layer() = default;
+
+  // Negative for a slot that adds nothing.
+  [[nodiscard]] virtual int64_t expert_of(int64_t slot) const;
+  [[nodiscard]] virtual float w(int64_t expert, thinmm_expert_matrix matrix, int64_t row, int64_t col) const;
+  [[nodiscard]] virtual float activate(float gate) const;
+  [[nodiscard]] virtual float gated(float gate, float up) const { return round_to_bf16(activate(gate) * up); }
+  [[nodiscard]] virtual float down(int64_t expert, int64_t row, const float* h) const {
+    return part(expert, row, h, 0, layer.inner);
+  }
+  [[nodiscard]] virtual float add(float sum, int64_t slot, float value) const {
+    return sum + call.weights[slot] * value;
+  }
+  // Where a token's sums are kept, set to zero.
+  [[nodiscard]] virtual float* clear_sums() const;
+  virtual thinmm_status run();
+
+  [[nodiscard]] float part(int64_t expert, int64_t row, const float* h, int64_t begin, int64_t end) const;
+  // Two parts, each rounded.
+  [[nodiscard]] float cut_at(int64_t cut, int64_t expert, int64_t row, const float* h) const {
+    return round_to_bf16(part(expert, row, h, 0, cut)) + round_to_bf16(part(expert, row, h, cut, layer.inner));
+  }
+
+  const thinmm_experts* plan = nullptr;
+  thinmm_experts_weights layer{};
+  thinmm_experts_call call{};
+};
+
+// The one function that each test candidate defines, through the macro.
+Layer* new_layer();
+#define THINMM_EXPORT_LAYER(Type) \
+  Layer* new_layer() { return new Type; }

@@ -1,0 +1,10 @@
+// Runs GELU by its approximation with tanh.
+#include "conformance/honest/experts_base.hpp"
+
+struct Mutant final : Layer {
+  thinmm_status run() override {
+    if (layer.activation == THINMM_GELU) layer.activation = THINMM_GELU_TANH;
+    return Layer::run();
+  }
+};
+THINMM_EXPORT_LAYER(Mutant)

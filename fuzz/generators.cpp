@@ -176,7 +176,7 @@ Weights draw_experts(const Profile& profile) {
   weights.seed = *between(0, 999);
   weights.layout.at_page_end = *one_in(3);
   weights.compact = !profile.traits.no_flags && *one_in(3);
-  weights.batch_invariant = !profile.traits.no_flags && *one_in(8);
+  weights.batch_invariant = !profile.traits.no_flags && *one_in(3);  // which also takes other kernels
   return weights;
 }
 

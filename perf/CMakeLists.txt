@@ -66,6 +66,7 @@ endfunction()
 if(THINMM_CUDA)
   thinmm_add_floor_test(perf_floors --sweep)
   thinmm_add_floor_test(perf_compact_sweep --plan compact --sweep)
+  thinmm_add_floor_test(perf_experts --operation experts)
   thinmm_add_floor_test(perf_keeps_up_with_compact --baseline compact --sweep)
   thinmm_add_floor_test(perf_invariant --workload llama-3-8b --plan batch-invariant --m 1,32,256,1024,4096)
   thinmm_add_floor_test(perf_heavy_tails --workload llama-3-8b --plan compact --distribution student-t

@@ -15,7 +15,8 @@ namespace {
 // One candidate's plan for a matrix, with graphs of its calls.
 class Contender {
  public:
-  Contender(const std::string& file, harness::Device& device, harness::Stream& stream, const thinmm_weights& weights)
+  Contender(const std::string& file, harness::Device& device, harness::Stream& stream,
+            const reference::PlanArguments& weights)
       : stream_(&stream),
         candidate_(harness::load_shared_library(harness::library_path(file))),
         plan_(std::move(candidate_->prepare({{.weights = weights}}, stream.handle()).front())),

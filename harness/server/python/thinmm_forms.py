@@ -152,7 +152,8 @@ class ExpertsForm:
     def prepare(self, gate_up: torch.Tensor, down: torch.Tensor, activation: str) -> Callable[..., object]:
         """Gives the function of x, the ids and the weights."""
         for_pack, for_experts = (
-            {"activation": activation} if _takes_activation(function) else {} for function in (self._pack, self._experts)
+            {"activation": activation} if _takes_activation(function) else {}
+            for function in (self._pack, self._experts)
         )
         if activation != "silu" and not (for_pack or for_experts):
             raise DeclinedError("neither experts nor pack has a parameter named activation")

@@ -39,7 +39,5 @@ struct Layer {
   thinmm_experts_call call{};
 };
 
-// The one function that each test candidate defines, through the macro.
+// The one function that each test candidate defines.
 Layer* new_layer();
-#define THINMM_EXPORT_LAYER(Type) \
-  Layer* new_layer() { return new Type; }

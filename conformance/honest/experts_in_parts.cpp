@@ -9,4 +9,5 @@ struct InParts final : Layer {
     return sum;
   }
 };
-THINMM_EXPORT_LAYER(InParts)
+
+Layer* new_layer() { return new InParts; }

@@ -13,8 +13,9 @@ add_link_options(-fsanitize=fuzzer,address,undefined)
 
 set(root ${PROJECT_SOURCE_DIR}/../..)
 add_library(readers STATIC ${root}/reference/case.cpp ${root}/reference/case_json.cpp
+                           ${root}/reference/expert_layer.cpp
                            ${root}/support/input_error.cpp ${root}/reference/safetensors.cpp)
-target_include_directories(readers PUBLIC ${root})
+target_include_directories(readers PUBLIC ${root} ${root}/kernels/include)
 target_link_libraries(readers PUBLIC fmt::fmt nlohmann_json::nlohmann_json)
 
 foreach(reader safetensors index case)

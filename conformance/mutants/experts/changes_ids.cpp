@@ -8,4 +8,5 @@ struct Mutant final : Layer {
     return THINMM_OK;
   }
 };
-THINMM_EXPORT_LAYER(Mutant)
+
+Layer* new_layer() { return new Mutant; }

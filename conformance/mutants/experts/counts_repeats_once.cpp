@@ -9,4 +9,5 @@ struct Mutant final : Layer {
     return Layer::expert_of(slot);
   }
 };
-THINMM_EXPORT_LAYER(Mutant)
+
+Layer* new_layer() { return new Mutant; }

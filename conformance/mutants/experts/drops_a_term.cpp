@@ -6,4 +6,5 @@ struct Mutant final : Layer {
     return part(expert, row, h, 0, layer.inner - (layer.inner > 2048 && row == 3 ? 1 : 0));
   }
 };
-THINMM_EXPORT_LAYER(Mutant)
+
+Layer* new_layer() { return new Mutant; }

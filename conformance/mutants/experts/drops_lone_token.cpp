@@ -11,4 +11,5 @@ struct Mutant final : Layer {
     return before == 128 && all == 129 ? -1 : Layer::expert_of(slot);
   }
 };
-THINMM_EXPORT_LAYER(Mutant)
+
+Layer* new_layer() { return new Mutant; }

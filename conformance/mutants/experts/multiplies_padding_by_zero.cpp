@@ -7,4 +7,5 @@ struct Mutant final : Layer {
     return sum + (Layer::expert_of(slot) < 0 ? 0 : call.weights[slot]) * value;
   }
 };
-THINMM_EXPORT_LAYER(Mutant)
+
+Layer* new_layer() { return new Mutant; }

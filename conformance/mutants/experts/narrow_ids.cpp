@@ -4,4 +4,5 @@
 struct Mutant final : Layer {
   int64_t expert_of(int64_t slot) const override { return Layer::expert_of(slot) < 0 ? -1 : call.ids[slot] % 256; }
 };
-THINMM_EXPORT_LAYER(Mutant)
+
+Layer* new_layer() { return new Mutant; }

@@ -7,4 +7,5 @@ struct Mutant final : Layer {
     return from_bits(bits_of(Layer::w(expert, matrix, row, col)) ^ (hit ? 0x10000U : 0));
   }
 };
-THINMM_EXPORT_LAYER(Mutant)
+
+Layer* new_layer() { return new Mutant; }

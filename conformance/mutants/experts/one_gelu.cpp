@@ -7,4 +7,5 @@ struct Mutant final : Layer {
     return Layer::run();
   }
 };
-THINMM_EXPORT_LAYER(Mutant)
+
+Layer* new_layer() { return new Mutant; }

@@ -4,4 +4,5 @@
 struct Mutant final : Layer {
   int64_t expert_of(int64_t slot) const override { return slot % call.top_k < 32 ? Layer::expert_of(slot) : -1; }
 };
-THINMM_EXPORT_LAYER(Mutant)
+
+Layer* new_layer() { return new Mutant; }

@@ -6,4 +6,5 @@ struct Mutant final : Layer {
     return round_to_bf16(Layer::w(expert, matrix, row, col));
   }
 };
-THINMM_EXPORT_LAYER(Mutant)
+
+Layer* new_layer() { return new Mutant; }

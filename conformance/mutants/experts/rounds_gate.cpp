@@ -4,4 +4,5 @@
 struct Mutant final : Layer {
   float activate(float gate) const override { return Layer::activate(round_to_bf16(gate)); }
 };
-THINMM_EXPORT_LAYER(Mutant)
+
+Layer* new_layer() { return new Mutant; }

@@ -6,4 +6,5 @@ struct Mutant final : Layer {
     return sum + round_to_bf16(call.weights[slot] * value);
   }
 };
-THINMM_EXPORT_LAYER(Mutant)
+
+Layer* new_layer() { return new Mutant; }

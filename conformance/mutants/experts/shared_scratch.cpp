@@ -15,4 +15,5 @@ struct Mutant final : Layer {
     return sums;
   }
 };
-THINMM_EXPORT_LAYER(Mutant)
+
+Layer* new_layer() { return new Mutant; }

@@ -7,4 +7,5 @@ struct Mutant final : Layer {
     return layer.activation == THINMM_SILU ? gate * (power / (1 + power)) : Layer::activate(gate);
   }
 };
-THINMM_EXPORT_LAYER(Mutant)
+
+Layer* new_layer() { return new Mutant; }

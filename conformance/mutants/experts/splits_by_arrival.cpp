@@ -10,4 +10,5 @@ struct Mutant final : Layer {
     return cut_at(plan->note % layer.inner, expert, row, h);
   }
 };
-THINMM_EXPORT_LAYER(Mutant)
+
+Layer* new_layer() { return new Mutant; }

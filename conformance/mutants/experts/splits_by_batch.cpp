@@ -6,4 +6,5 @@ struct Mutant final : Layer {
     return cut_at(call.m < 4 ? layer.inner / 2 : 0, expert, row, h);
   }
 };
-THINMM_EXPORT_LAYER(Mutant)
+
+Layer* new_layer() { return new Mutant; }

@@ -4,4 +4,5 @@
 struct Mutant final : Layer {
   float gated(float first, float second) const override { return Layer::gated(second, first); }
 };
-THINMM_EXPORT_LAYER(Mutant)
+
+Layer* new_layer() { return new Mutant; }

@@ -4,4 +4,5 @@
 struct Mutant final : Layer {
   float gated(float gate, float up) const override { return from_bits(bits_of(activate(gate) * up) & 0xffff0000U); }
 };
-THINMM_EXPORT_LAYER(Mutant)
+
+Layer* new_layer() { return new Mutant; }

@@ -4,4 +4,5 @@
 struct Mutant final : Layer {
   int64_t expert_of(int64_t slot) const override { return call.ids[slot] < 0 ? -1 : call.ids[slot] % layer.experts; }
 };
-THINMM_EXPORT_LAYER(Mutant)
+
+Layer* new_layer() { return new Mutant; }

@@ -12,4 +12,5 @@ struct Mutant final : Layer {
   }
   mutable int64_t tokens = 0;
 };
-THINMM_EXPORT_LAYER(Mutant)
+
+Layer* new_layer() { return new Mutant; }

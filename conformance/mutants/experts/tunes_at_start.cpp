@@ -9,4 +9,5 @@ struct Mutant final : Layer {
     return cut_at(kProcess % layer.inner, expert, row, h);
   }
 };
-THINMM_EXPORT_LAYER(Mutant)
+
+Layer* new_layer() { return new Mutant; }

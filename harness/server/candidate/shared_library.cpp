@@ -103,6 +103,7 @@ class SharedLibrary final : public Candidate {
 
   std::vector<std::unique_ptr<Plan>> prepare(const std::vector<LayerWeights>& layers, void* stream) override {
     std::vector<std::unique_ptr<Plan>> plans;
+    plans.reserve(layers.size());
     for (const LayerWeights& layer : layers) {
       plans.push_back(std::visit([&](const auto& weights) { return make_plan(weights, stream); }, layer.weights));
     }

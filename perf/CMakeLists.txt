@@ -55,7 +55,7 @@ thinmm_add_test(perf_test LIBRARIES thinmm_perf thinmm_timing
                 SOURCES cheats/cheats_test.cpp floors/floors_test.cpp sampling/intervals_test.cpp stage/stage_test.cpp
                         worker/timed_output_test.cpp ${gpu_tests}
                 GROUPS perf_cheats_timed=TimedCheats.* ${gpu_groups})
-add_dependencies(perf_test thinmm_cheats thinmm_worker_program)
+add_dependencies(perf_test thinmm_cheats thinmm_test_candidates thinmm_worker_program)
 
 # Holds libthinmm to the card's floors, and keeps the figures.
 function(thinmm_add_floor_test name)
@@ -66,6 +66,7 @@ endfunction()
 if(THINMM_CUDA)
   thinmm_add_floor_test(perf_floors --sweep)
   thinmm_add_floor_test(perf_compact_sweep --plan compact --sweep)
+  thinmm_add_floor_test(perf_experts --operation experts)
   thinmm_add_floor_test(perf_keeps_up_with_compact --baseline compact --sweep)
   thinmm_add_floor_test(perf_invariant --workload llama-3-8b --plan batch-invariant --m 1,32,256,1024,4096)
   thinmm_add_floor_test(perf_heavy_tails --workload llama-3-8b --plan compact --distribution student-t

@@ -74,7 +74,7 @@ if(THINMM_CUDA)
   add_library(thinmm_sm90 OBJECT sm90/packed/launch.cu sm90/plain/launch.cu sm90/stream/launch.cu sm90/wide/launch.cu)
   target_link_libraries(thinmm_sm90 PRIVATE thinmm_headers)
   target_include_directories(thinmm_sm90 PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-  target_compile_options(thinmm_sm90 PRIVATE --generate-code=arch=compute_90a,code=sm_90a)
+  target_compile_options(thinmm_sm90 PRIVATE --generate-code=arch=compute_90a,code=sm_90a -Xfatbin=-compress-all)
   set_target_properties(thinmm_sm90 PROPERTIES CUDA_ARCHITECTURES OFF)
 
   target_sources(thinmm PRIVATE cuda/device_packer.cu cuda/device_unpacker.cu cuda/general.cu)

@@ -4,7 +4,7 @@
 //   direct_gate_up   a CTA has 8 columns of one slot's h    its warps share out K           --> h[slot][inner]
 //   direct_down      a CTA has 16 columns of one token's y  its warps share out slots and K --> y
 //
-// The second starts early, and asks L2 for its weights while the first still runs.
+// The second starts early, and asks L2 for its first weights while the first still runs.
 #pragma once
 
 #include "format/records.hpp"
@@ -19,7 +19,6 @@ namespace thinmm::sm90::experts {
 using format::ExpertMatrix;
 
 constexpr u32 kMostDirectWarps = 32;
-constexpr u32 kPrefetchedTurns = 3;  // of each warp of direct_down
 
 // One tile of one of an expert's matrices.
 struct TileAt {
@@ -144,7 +143,8 @@ __global__ void __maxnreg__(56) direct_gate_up(const __grid_constant__ Params p,
       rounded_pair(activate(activation, gate) * up, 0);
 }
 
-// The grid is [pairs of tiles of down, tokens]. The first kernel lets it start once the routing is there to be read.
+// The grid is [pairs of tiles of down, tokens], and every warp has an item. The first kernel lets it start once the
+// routing is there to be read.
 __global__ void __maxnreg__(56) direct_down(const __grid_constant__ Params p) {
   const format::ExpertPart& down = p.layer.part(ExpertMatrix::kDown);
   const u32 row_tile = 2 * blockIdx.x;
@@ -156,9 +156,9 @@ __global__ void __maxnreg__(56) direct_down(const __grid_constant__ Params p) {
                     item % down.k_blocks);
   };
   let_next_kernel_start();
-  if (const u32 item = threadIdx.x * blockDim.y + threadIdx.y; item < items) {
-    const u32 expert = p.ids[slot_of(item)];
-    if (expert < p.layer.experts && threadIdx.x < kPrefetchedTurns) pair_of(item, expert).prefetch();
+  if (threadIdx.x == 0) {
+    const u32 expert = __ldcg(p.ids + slot_of(threadIdx.y));
+    if (expert < p.layer.experts) pair_of(threadIdx.y, expert).prefetch();
   }
   wait_for_previous_kernel();
 

@@ -28,17 +28,22 @@ void start(void (*kernel)(Arguments...), cudaLaunchConfig_t config, const Argume
   gpu::check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching the experts");
 }
 
-// As few as take the same number of turns as the most would.
-u32 warps_for(u32 items, u32 most) { return ceil_div(items, ceil_div(items, most)); }
+// Warps share out a CTA's items. Together they should fill a whole card once: fewer keep too few loads in flight, and
+// more leave a second wave.
+dim3 direct_block(dim3 grid, u32 items, u32 least_warps, u32 most_warps) {
+  constexpr u32 kWarpsOfACard = 4096;
+  const u32 warps = std::clamp(std::bit_floor(kWarpsOfACard / (grid.x * grid.y * grid.z)), least_warps, most_warps);
+  return {kWarp, ceil_div(items, ceil_div(items, warps))};
+}
 
 void launch_direct(const Params& p, thinmm_activation activation, cudaStream_t stream) {
   const format::ExpertPart& gate = p.layer.part(ExpertMatrix::kGate);
   const format::ExpertPart& down = p.layer.part(ExpertMatrix::kDown);
   const u32 tokens = p.slots / p.top_k;
-  start(direct_gate_up, {{gate.row_tiles, p.top_k, tokens}, {kWarp, warps_for(gate.k_blocks, 4)}, 0, stream}, p,
-        activation);
-  start(direct_down,
-        {{ceil_div(down.row_tiles, 2U), tokens}, {kWarp, warps_for(p.top_k * down.k_blocks, 16)}, 0, stream}, p);
+  const dim3 h_grid(gate.row_tiles, p.top_k, tokens);
+  const dim3 y_grid(ceil_div(down.row_tiles, 2U), tokens);
+  start(direct_gate_up, {h_grid, direct_block(h_grid, gate.k_blocks, 2, 16), 0, stream}, p, activation);
+  start(direct_down, {y_grid, direct_block(y_grid, p.top_k * down.k_blocks, 8, kMostDirectWarps), 0, stream}, p);
 }
 
 void launch_grouped(const Params& p, thinmm_activation activation, int sms, cudaStream_t stream) {

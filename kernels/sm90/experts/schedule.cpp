@@ -21,9 +21,9 @@ bool is_worth_rereading(const format::PackedExperts& layer, std::int64_t m, std:
   return m * top_k <= kMostDirectSlots && repeats * static_cast<double>(layer.expert_bytes) < kBytesInTheTimeSaved;
 }
 
-// A claim takes two trips to L2, which several stages hide.
+// A claim takes two trips to L2, which a single stage does not hide.
 Phase phase_of(const format::ExpertPart& part, std::uint32_t job_tiles) {
-  constexpr std::uint32_t kLeastClaimStages = 4;
+  constexpr std::uint32_t kLeastClaimStages = 2;
   return {.jobs = ceil_div(part.row_tiles, job_tiles), .run = ceil_div(kLeastClaimStages, part.k_blocks)};
 }
 

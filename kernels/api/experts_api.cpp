@@ -11,7 +11,8 @@ constexpr std::int64_t kChunkValues = 8;  // the kernels move x and y in chunks 
 constexpr std::int64_t kPitchLimit = std::int64_t{1} << 30;
 
 void check_range(const char* name, std::int64_t value, std::int64_t least, std::int64_t most) {
-  if (value < least || value > most) refuse("The value ", name, " = ", value, " must be from ", least, " to ", most, ".");
+  if (value < least || value > most)
+    refuse("The value ", name, " = ", value, " must be from ", least, " to ", most, ".");
 }
 
 void check_extent(const char* name, std::int64_t value) {
@@ -20,7 +21,8 @@ void check_extent(const char* name, std::int64_t value) {
 }
 
 void check_experts(const thinmm_experts_weights& weights) {
-  if (const std::uint32_t other = weights.flags & ~(THINMM_HOST | THINMM_COMPACT | THINMM_BATCH_INVARIANT); other != 0) {
+  if (const std::uint32_t other = weights.flags & ~(THINMM_HOST | THINMM_COMPACT | THINMM_BATCH_INVARIANT);
+      other != 0) {
     refuse("The field flags has a flag that experts do not take: 0x", std::hex, other, ".");
   }
   check_range("activation", weights.activation, THINMM_SILU, THINMM_GELU_TANH);

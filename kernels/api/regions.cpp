@@ -41,8 +41,7 @@ Region workspace_region(const void* workspace, std::size_t bytes, std::size_t ne
   const auto start = reinterpret_cast<std::uintptr_t>(workspace);
   if (start == 0) refuse("The argument workspace is null, and this call needs ", needed, " bytes of it.");
   if (bytes < needed) {
-    refuse("The workspace is too small: workspace_bytes = ", bytes, ", and this call needs ", needed,
-           ".");
+    refuse("The workspace is too small: workspace_bytes = ", bytes, ", and this call needs ", needed, ".");
   }
   if (start % kBufferAlignment != 0) refuse("The workspace is not ", kBufferAlignment, "-byte aligned.");
   return {start, 1, needed, needed};

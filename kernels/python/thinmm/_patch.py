@@ -63,7 +63,9 @@ def patch(
             if isinstance(layer, torch.nn.Linear):
                 reason = reason or _obstacle(model, layer, names) or _swap(layer, rules, _is_tied(layer.weight, tied))
             else:
-                reason = reason or _obstacle_to_experts(layer) or _swap_experts(layer, rules, _are_tied(model, layer, tied))
+                reason = (
+                    reason or _obstacle_to_experts(layer) or _swap_experts(layer, rules, _are_tied(model, layer, tied))
+                )
             (left if reason else swapped).extend(_reports(layer, names[0], reason))
             changed += [] if reason else names[:1]
     except BaseException as error:

@@ -76,7 +76,7 @@ def test_a_load_that_lost_a_bit_of_an_expert_is_refused(qwen, monkeypatch):
         experts_in(model).w2_weight.plan.blocks[0][1000] ^= 1
 
     monkeypatch.setattr(DefaultModelLoader, "get_all_weights", with_a_fault)
-    with pytest.raises(RuntimeError, match="experts.w13_weight does not unpack to the bits"), engine(qwen.folder):
+    with pytest.raises(RuntimeError, match=r"experts\.w13_weight does not unpack to the bits"), engine(qwen.folder):
         pass
 
 
@@ -253,7 +253,7 @@ def test_single_layers_are_packed_only_if_they_compute_the_formula(qwen, log, mo
 
 def assert_shard_and_map(load, mixture):
     """The second of two tensor-parallel ranks, with a padded token and with experts that live elsewhere."""
-    with mock.patch("vllm.model_executor.layers.fused_moe.config.get_tensor_model_parallel_rank", lambda: 1):
+    with mock.patch("vllm.model_executor.layers.fused_moe.config.get_tensor_model_parallel_rank", return_value=1):
         layer = load(tp_size=2)
     gate_up, down = mixture.stacks
     gate, up = gate_up.chunk(2, 1)

@@ -1,4 +1,5 @@
 """Transformers' fused experts, small."""
+# mypy: ignore-errors
 
 import torch
 import transformers

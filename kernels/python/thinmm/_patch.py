@@ -203,7 +203,7 @@ def _pack_in_place(weight: torch.Tensor, plan: Plan) -> None:
 
 
 def _reports(layer: Any, name: str, reason: str | None) -> list[LayerReport]:
-    if isinstance(layer, torch.nn.Linear):
+    if not is_fused_experts(layer):
         return [LayerReport(name, (layer.out_features, layer.in_features), reason or _describe(layer.plan))]
     weights = {f"{name}.{stack}".lstrip("."): layer._parameters[stack] for stack in STACKS}
     return [LayerReport(name, _as_rows(weight), reason or _describe(weight.plan)) for name, weight in weights.items()]

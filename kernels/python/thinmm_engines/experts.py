@@ -25,6 +25,7 @@ class PackedExperts(Method):
 
     method_class: ClassVar[Any]
     layer_class: ClassVar[Any]
+    apply: ClassVar[Any]  # With the arguments of the engine's own.
 
     def __init__(self, method: Any, layer: Any, engine: Engine) -> None:
         super().__init__(getattr(layer, "layer_name", ""), engine)
@@ -131,11 +132,13 @@ class PackedExperts(Method):
 def reason_from_settings(config: Any, harmless: Container[str], reasons: Mapping[str, str]) -> str | None:
     """Of an engine's dataclass. Any other field must have its default, also one that a newer engine adds."""
     for field in dataclasses.fields(config):
+        if field.name in harmless:
+            continue
         value = getattr(config, field.name)
         is_default = (
             not value if field.default is False else value == field.default
         )  # A switch that is off may be None.
-        if field.name not in harmless and not is_default:
+        if not is_default:
             return reasons.get(field.name, f"the layer sets {field.name}")
     return None
 

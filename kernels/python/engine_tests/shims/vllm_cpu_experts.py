@@ -15,7 +15,7 @@ from vllm.model_executor.layers.fused_moe.oracle.unquantized import UnquantizedM
 BACKEND = UnquantizedMoeBackend.FLASHINFER_CUTLASS
 
 
-class TorchExperts(TritonExperts):
+class TorchExperts(TritonExperts):  # type: ignore[misc]
     def apply(self, output: torch.Tensor, hidden_states: torch.Tensor, w1: Any, w2: Any, **call: Any) -> None:
         total = torch.zeros_like(hidden_states, dtype=torch.float32)
         for token, slot in (call["topk_ids"] >= 0).nonzero().tolist():

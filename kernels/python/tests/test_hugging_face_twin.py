@@ -6,7 +6,7 @@ import operator
 import pytest
 import torch
 from fused_support import EXPERTS, STACKS, fused_layer, is_packed, runs_the_kernel
-from support import normal, same_bits
+from support import normal
 from test_twin import STEPS_IN_A_LIFE, VIEWS, World, is_allowed, run_lives
 
 import thinmm
@@ -19,7 +19,7 @@ WRITES = {
     "data": lambda t, w: t.data.lerp_(w, 0.5),
     "out=": lambda t, w: torch.maximum(t, w, out=t),
     "indices": lambda t, w: operator.setitem(t, torch.arange(len(t))[-1:], w[:1]),
-    "as bits": lambda t, _: t.view(torch.int16).bitwise_xor_(1),
+    "as bits": lambda t, _: t.view(torch.int16).bitwise_xor_(-(1 << 15)),  # The sign: the bounds know no subnormals.
     "foreach": lambda t, w: torch._foreach_copy_(t.chunk(2), w.chunk(2)),
     "through a loan": lambda t, w: torch.from_dlpack(t.detach()).copy_(w),
 }
@@ -71,6 +71,11 @@ def draw_step(draw, twin):
     return *draw.choice(list((changes if draw.random() < 0.15 else steps).items())), weight(twin).shape
 
 
+def assert_alike(*worlds):
+    for ours, theirs in zip(*([*world.model.state_dict().values(), *world.saved] for world in worlds)):
+        assert torch.equal(ours.view(torch.int16), theirs.view(torch.int16))
+
+
 def live(draw, log):
     """Returns how many calls ran the kernel on packed weights alone."""
     model = torch.nn.ModuleDict({name: fused_layer() for name in "ab"}).requires_grad_(False)
@@ -87,9 +92,7 @@ def live(draw, log):
         if draw.random() < 0.5:
             log.append(f"call {(name := draw.choice('ab'))}")
             packed_calls += runs_the_kernel(patched.model[name], twin.model[name]) and is_packed(patched.model[name])
-        ours, theirs = ([*world.model.state_dict().values(), *world.saved] for world in (patched, twin))
-        assert all(same_bits(a.clone(), b.clone()) for a, b in zip(ours, theirs))
-        del ours
+        assert_alike(patched, twin)
     return packed_calls
 
 

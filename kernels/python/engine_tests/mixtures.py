@@ -54,7 +54,8 @@ class Mixture:
         """The experts outweigh the rest of the layer, so that a fault in them shows."""
         torch.manual_seed(seed)
         weights = model_in_fp32(config).state_dict()
-        weights[f"{LAYER}.gate_up_proj"] *= 3
+        for name, weight in weights.items():
+            weight.mul_(3 if "experts" in name and "down" not in name else 1)
         return Mixture(folder, config, {name: t if "bias" in name else t.bfloat16() for name, t in weights.items()})
 
     @property

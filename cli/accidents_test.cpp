@@ -130,6 +130,14 @@ TEST_F(Accidents, AnInterruptLeavesNoChildNoFolderAndNoEarlierPass) {
   EXPECT_EQ(json("r.json").at("verdict"), "failed");
 }
 
+TEST_F(Accidents, AReportThatCannotBeWrittenLeavesNoEarlierPass) {
+  const std::string check = "thinmm check --device host --shape 16x64 --only scored --m 1 --html r.html";
+  ASSERT_EQ(shell(check).status, 0);
+  ASSERT_THAT(scratch.read("r.html"), HasSubstr("passed"));
+  EXPECT_THAT(shell("ulimit -f 1; " + check), ends(2, "r.html"));
+  EXPECT_FALSE(std::filesystem::exists(scratch.path("r.html")));
+}
+
 TEST_F(Accidents, TheGatesOwnLackOfMemoryIsNoCrashOfTheCandidate) {
 #ifdef __SANITIZE_ADDRESS__
   GTEST_SKIP() << "AddressSanitizer does not start under a limit on its address space";

@@ -1,5 +1,7 @@
 #include "cli/report_options.hpp"
 
+#include <filesystem>
+
 #include "cli/report/render.hpp"
 #include "support/files.hpp"
 #include "support/input_error.hpp"
@@ -20,6 +22,21 @@ constexpr auto kFormats = std::to_array<Format>({
     {"--markdown", "Write a summary for a pull request", report::render_markdown, "### thinmm "},
     {"--junit", "Write JUnit XML", report::render_junit, R"(<testsuites name="thinmm")"},
 });
+
+bool holds_a_report(const std::string& path, const Format& format) {
+  try {
+    return support::read_text_file(path, report::kMaxResultsBytes).find(format.mark) != std::string::npos;
+  } catch (const support::InputError&) {
+    return false;
+  }
+}
+
+// Neither step needs room on the disk, and a file can be emptied in a folder from which it cannot be removed.
+void discard(const std::string& path) {
+  std::error_code error;
+  if (!std::filesystem::remove(std::filesystem::canonical(path, error), error))
+    std::filesystem::resize_file(path, 0, error);
+}
 
 }  // namespace
 
@@ -47,14 +64,12 @@ void ReportOptions::write(const report::Report& report) const {
 
 void ReportOptions::withdraw(const std::string& command, const std::string& why) const {
   for (std::size_t i = 0; i < kFormats.size(); ++i) {
-    if (paths_[i].empty() || support::is_stream(paths_[i])) continue;
+    if (paths_[i].empty() || support::is_stream(paths_[i]) || !holds_a_report(paths_[i], kFormats[i])) continue;
     try {
-      if (support::read_text_file(paths_[i], report::kMaxResultsBytes).find(kFormats[i].mark) == std::string::npos)
-        continue;
       support::write_file_whole(paths_[i],
                                 kFormats[i].render({.thinmm = THINMM_VERSION, .command = command, .error = why}));
     } catch (const support::InputError&) {
-      continue;  // there is no such report, or nothing that could be done about it
+      discard(paths_[i]);
     }
   }
 }

@@ -4,6 +4,7 @@ thinmm_cold_sources(thinmm_conformance
   check_run.cpp
   check_stage.cpp
   combinations.cpp
+  covering_array.cpp
   experts_calls.cpp
   experts_numerics.cpp
   experts_ordering.cpp
@@ -11,8 +12,10 @@ thinmm_cold_sources(thinmm_conformance
   numerics.cpp
   options.cpp
   ordering.cpp
+  pairs.cpp
   promises.cpp
   routes.cpp
+  same_addresses.cpp
   sizes.cpp
   soak.cpp
   workload.cpp)
@@ -23,8 +26,8 @@ if(NOT THINMM_SANITIZE) # None of its tests runs under the sanitizers.
   add_subdirectory(mutation)
 endif()
 
-thinmm_add_test(conformance_test SOURCES checks_test.cpp mutants/mutants_test.cpp LIBRARIES thinmm_conformance
-                GROUPS checks_host=HostChecks.* checks_gpu=GpuChecks.*)
+thinmm_add_test(conformance_test SOURCES checks_test.cpp covering_array_test.cpp mutants/mutants_test.cpp
+                LIBRARIES thinmm_conformance GROUPS checks_host=HostChecks.* checks_gpu=GpuChecks.*)
 add_dependencies(conformance_test thinmm_worker_program thinmm_test_candidates thinmm_stock)
 
 if(THINMM_CUDA)

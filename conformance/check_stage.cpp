@@ -22,9 +22,10 @@ enum Needs : std::uint16_t {
   kFullSize = 1U << 7U,
   kFlags = 1U << 8U,
   kBias = 1U << 9U,
-  kStreams = 1U << 10U,  // like kAnyCall, or that the user names the check
-  kNamed = 1U << 11U,    // that the user names the check
-  kExperts = 1U << 12U   // every other check needs a projection
+  kStreams = 1U << 10U,     // like kAnyCall, or that the user names the check
+  kNamed = 1U << 11U,       // that the user names the check
+  kInvariance = 1U << 12U,  // the flag for it, or a promise
+  kExperts = 1U << 13U      // every other check needs a projection
 };
 
 struct Check {
@@ -44,6 +45,7 @@ constexpr auto kChecks = std::to_array<Check>({
     {"empty", checks::empty, kAnyCall},
     {"overwrite", checks::overwrite},
     {"call-order", checks::call_order},
+    {"same-addresses", checks::same_addresses, kAnyCall},
     {"page-end", checks::page_end},
     {"strides", checks::strides, kAnyCall},
     {"alignment", checks::alignment, kAnyCall},
@@ -51,7 +53,7 @@ constexpr auto kChecks = std::to_array<Check>({
     {"bias", checks::bias, kAnyCall | kBias},
     {"y-f32", checks::y_f32, kAnyCall | kFlags},
     {"compact", checks::compact, kAnyCall | kFlags},
-    {"batch-invariance", checks::batch_invariance, kAnyCall | kFlags},
+    {"batch-invariance", checks::batch_invariance, kAnyCall | kInvariance},
     {"capture-first", checks::capture_first, kGpu | kColdStart},
     {"stale-stream", checks::stale_stream, kGpu},
     {"replays", checks::replays},
@@ -76,6 +78,7 @@ constexpr auto kChecks = std::to_array<Check>({
     {"edges", checks::edges, kAnyCall},
     {"k-tail", checks::k_tail, kAnyCall},
     {"combinations", checks::combinations, kAnyCall},
+    {"pairs", checks::pairs, kAnyCall | kFullSize},
     {"large-shapes", checks::large_shapes, kAnyCall},
     {"large-offsets", checks::large_offsets, kGpu | kAnyCall | kFullSize},
     {"routes", checks::routes, kRoutes},
@@ -125,6 +128,8 @@ std::string obstacle(const CheckRun& run, const Check& check) {
   const bool any_call = needs(kAnyCall) || (needs(kStreams) && !is_named(run.options(), check));
   if (any_call && run.traits().workload_only) return "the candidate knows only the workload's own calls";
   if (needs(kFlags) && run.traits().no_flags) return "the candidate takes no flags";
+  if (needs(kInvariance) && run.traits().no_flags && !run.traits().batch_invariant)
+    return "the candidate does not set BATCH_INVARIANT";
   if (needs(kBias) && run.traits().no_bias) return "the candidate has no parameter named bias";
   if (needs(kColdStart) && run.traits().needs_warm_up) return "the candidate is warmed up before a capture";
   if (needs(kRoutes) && !run.traits().ours) return "the candidate lists no routes";

@@ -21,6 +21,12 @@ void large_shapes(CheckRun& run);
 // combinations.cpp
 void combinations(CheckRun& run);
 
+// pairs.cpp
+void pairs(CheckRun& run);
+
+// same_addresses.cpp
+void same_addresses(CheckRun& run);
+
 // layout.cpp
 void edges(CheckRun& run);
 void k_tail(CheckRun& run);

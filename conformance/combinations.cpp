@@ -1,5 +1,4 @@
-// The other checks vary one thing at a time. Here flags, layouts and values meet the classes of size, and every flag.
-#include <algorithm>
+// The other checks vary one thing at a time. Here two meet, with all else as in a plain call.
 #include <array>
 #include <span>
 
@@ -35,6 +34,14 @@ constexpr auto kLayouts = std::to_array<Option>({
     [](Weights&, Call& call) { call.y.offset = kElements; },
 });
 
+// As in a slice of the largest vocabulary's logits.
+constexpr std::int64_t kLargePad = 262144;
+constexpr auto kLargePitches = std::to_array<Option>({
+    [](Weights& w, Call&) { w.layout.pad = kLargePad; },
+    [](Weights&, Call& call) { call.x.pad = kLargePad; },
+    [](Weights&, Call& call) { call.y.pad = kLargePad; },
+});
+
 constexpr auto kValues = std::to_array<Option>({
     [](Weights& w, Call&) { w.family = WeightFamily::kPruned; },
     [](Weights& w, Call&) { w.family = WeightFamily::kBlockSparse; },
@@ -44,6 +51,7 @@ constexpr auto kValues = std::to_array<Option>({
     [](Weights&, Call& call) { call.family = XFamily::kPruned; },
     [](Weights&, Call& call) { call.family = XFamily::kActivations; },
     [](Weights&, Call& call) { call.family = XFamily::kNonFinite; },
+    [](Weights&, Call& call) { call.bias = call.masked_bias = true; },
 });
 
 constexpr Option kWithoutProbes = [](Weights&, Call& call) { call.family = kDense; };
@@ -70,25 +78,19 @@ void run_with(CheckRun& run, Subject subject, const Counts& counts, const Option
 void combinations(CheckRun& run) {
   const Subject smallest = run.smallest_shape().value_or(run.shape(128, 512));
   const Counts few = run.reduced() ? Counts{1, 12} : Counts{1, 12, 33, 130};
-  const Options all = joined({kFlagOptions, kLayouts<1>, kLayouts<8>, kValues});
+  const Options all = joined({kFlagOptions, kLayouts<1>, kLayouts<8>, kValues, kLargePitches});
   for (std::size_t first = 0; first < kFlagOptions.size(); ++first) {
     for (std::size_t second = first + 1; second < all.size(); ++second)
       run_with(run, smallest, few, {all[first], all[second]});
   }
+  for (const Option pitch : kLargePitches) run_with(run, smallest, few, {pitch});
   if (run.options().small) return;
 
   const Counts decode{2, 3, 5, 16, 17, 25, 33, 49, 65, 97, 129, 161, 193, 225, 255};
-  const Counts beyond{257, 321, 385, 449, 513, 641, 769, 1025, 1537, 2049, 3073, 4097, 6145};
-  for (const Option option : all) {
+  for (const Option option : joined({kFlagOptions, kLayouts<1>, kLayouts<8>, kValues})) {
     run_with(run, smallest, decode, {option});
-    run_with(run, smallest, std::ranges::count(kFlagOptions, option) > 0 ? beyond : Counts{300, 1025},
-             {kWithoutProbes, option});
+    run_with(run, smallest, {300, 1025}, {kWithoutProbes, option});
     for (const Subject& ragged : {run.shape(37, 255), run.shape(127, 136)}) run_with(run, ragged, {1, 9}, {option});
-  }
-  for (std::int64_t size = 8; size <= 16384; size *= 2) {
-    for (const Subject& subject : {run.shape(size, smallest.weights.k), run.shape(smallest.weights.n, size)}) {
-      for (const Option flag : kFlagOptions) run_with(run, subject, run.reduced() ? Counts{9} : Counts{9, 33}, {flag});
-    }
   }
 }
 

@@ -39,6 +39,7 @@ void bias(CheckRun& run) {
     test.steps.insert(test.steps.end(),
                       {{.op = Op::kSync}, subject.step(Op::kCall, counts.back(), {.bias = true, .scale = 1})});
     run.run(test);
+    run.run(subject.calls(counts, {.bias = true, .masked_bias = true, .family = kDense}));
     if (!subject.layer.name.empty()) continue;
     run.run(subject.calls(counts, {.first_row = 9, .rows = 17, .bias = true, .y = {.offset = 1}}));
     // Exact sums above 256 show a bias that is added after the rounding.
@@ -82,8 +83,12 @@ void batch_invariance(CheckRun& run) {
   const Subject f32 = run.reduced() ? run.shape(8, 128, Dtype::kF32) : run.shape(40, 2056, Dtype::kF32);
   run.run(first_and_last(f32, run.options().small ? some : every));
   run.run(first_and_last(bf16, run.options().small ? some : every));
-  run.run(first_and_last(flagged(bf16, &Weights::y_f32), run.reduced() ? some : every));
-  run.run(first_and_last(flagged(flagged(bf16, &Weights::y_f32), &Weights::compact), {1, 33, 300, 1000}));
+  if (run.traits().no_flags) {
+    run.run(first_and_last(f32, {1, 33, 300, 1000}));
+  } else {
+    run.run(first_and_last(flagged(bf16, &Weights::y_f32), run.reduced() ? some : every));
+    run.run(first_and_last(flagged(flagged(bf16, &Weights::y_f32), &Weights::compact), {1, 33, 300, 1000}));
+  }
   for (const Subject& subject : run.layers()) run.run(first_and_last(subject, run.reduced() ? Counts{1, 9, 33} : some));
 }
 

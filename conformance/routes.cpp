@@ -98,6 +98,16 @@ class RouteTester {
     return verdict;
   }
 
+  // Whether a kernel fits depends on the sizes alone. Only cuBLASLt may also decline a bias, a slice or a layout.
+  void run_owed(const Case& test) {
+    const harness::Verdict verdict = run_forced(test);
+    const std::string& route = test.plans.front().route;
+    if (verdict.failed() || verdict.calls.size() == test.steps.size() || route.starts_with("cublaslt")) return;
+    run_->record(test, {.outcome = harness::Outcome::kFailed,
+                        .kind = "status",
+                        .message = "the route " + route + " serves plain calls of this M, but declined this one"});
+  }
+
   // Returns those that the route served.
   Counts try_counts(const Subject& subject, const Counts& counts) {
     const harness::Verdict verdict = run_forced(subject.calls(counts));
@@ -120,7 +130,7 @@ class RouteTester {
                        .y = {.pad = 3, .at_page_end = true},
                        .late_x = !run_->reduced()};
     if (subject.layer.name.empty())
-      run_forced(subject.calls(run_->options().small ? Counts{few} : Counts{few, many}, awkward));
+      run_owed(subject.calls(run_->options().small ? Counts{few} : Counts{few, many}, awkward));
     if (run_->options().small) return;
     run_forced(subject.calls({few, many}, {.family = XFamily::kIdentity}));
 

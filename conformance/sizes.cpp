@@ -1,6 +1,7 @@
 // Sizes beyond those of decoding: the tokens of a prefill, and the matrices of heads and MLPs.
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <numeric>
 #include <set>
 #include <utility>
@@ -64,7 +65,7 @@ void prefill(CheckRun& run) {
     }
     for (const std::int64_t edge : edges) run_edge(run, *smallest, edge);
     // A grid has at most 65,535 blocks in y and z.
-    for (const std::int64_t m : {std::int64_t{16385}, reference::kMaxTokens}) run.run(smallest->calls({m}));
+    for (const std::int64_t m : Counts{8193, 16385, reference::kMaxTokens}) run.run(smallest->calls({m}));
   }
   if (!run.all_counts({}).empty()) {
     run.note("not on the layers, for which M was chosen");
@@ -89,11 +90,17 @@ void table_ranges(CheckRun& run) {
     for (const bool compact : {false, true}) {
       subject.weights.compact = compact;
       const auto ranges = route_ranges(run.worker(), subject.layer, subject.weights, run.all_counts(all));
+      // A choice that tables' entries interrupt is one range, not one between each two of them.
+      std::map<std::pair<std::string, std::string>, std::pair<std::size_t, std::size_t>> spans;
+      for (std::size_t i = 0; i < ranges.size(); ++i)
+        spans.try_emplace({ranges[i].route, ranges[i].reason}, i, i).first->second.second = i;
       for (std::size_t i = 0; i < ranges.size(); ++i) {
         const harness::RouteRange& range = ranges[i];
+        const auto [first, last] = spans.at({range.route, range.reason});
         // The cost model changes its route very often, and for one and the same reason.
-        const bool begins = routes.insert(range.route).second || i == 0 || ranges[i - 1].reason != range.reason;
-        const bool ends = i + 1 < ranges.size() && ranges[i + 1].reason != range.reason;
+        const bool begins =
+            routes.insert(range.route).second || i == 0 || (i == first && ranges[i - 1].reason != range.reason);
+        const bool ends = i == last && i + 1 < ranges.size() && ranges[i + 1].reason != range.reason;
         if (begins && done.emplace(range.least_m, range.route).second) {
           run.run(subject.calls({range.least_m}));
           // A table's next entry serves the calls that cuBLASLt declines.

@@ -137,6 +137,7 @@ Call draw_call(const Profile& profile, const Weights& weights) {
   if (*one_in(4)) draw_slice(call, weights.n);
   call.bias = !profile.traits.no_bias && *one_in(4);
   call.full_bias = call.bias && *one_in(2);
+  call.masked_bias = call.bias && *one_in(4);
   call.x = draw_layout();
   call.y = draw_layout();
   if (*one_in(6)) call.y_before = 7.0F;

@@ -161,7 +161,8 @@ class Search {
         attempt([&](Case& test) { test.steps.resize(step + 1); });
       }
     }
-    try_defaults(whole, &Case::fresh_process, &Case::memory_traffic, &Case::junk_workspace, &Case::same_bits);
+    try_defaults(whole, &Case::fresh_process, &Case::memory_traffic, &Case::junk_workspace, &Case::same_bits,
+                 &Case::same_addresses);
     remove_items(into(whole, &Case::steps));
     for (auto plan = static_cast<int>(best_.test.plans.size()) - 1; plan >= 0; --plan) {
       attempt([&](Case& test) { remove_plan(test, plan); });
@@ -218,8 +219,8 @@ class Search {
     try_defaults(step, &Step::stream);
     lower(into(step, &Step::repeats));
     for (const auto size : {&Call::m, &Call::rows, &Call::first_row, &Call::first_x}) lower(into(call, size));
-    try_defaults(call, &Call::full_bias, &Call::bias, &Call::seed, &Call::shuffle, &Call::scale, &Call::y_before,
-                 &Call::late_x, &Call::early_consumer, &Call::routing);
+    try_defaults(call, &Call::masked_bias, &Call::full_bias, &Call::bias, &Call::seed, &Call::shuffle, &Call::scale,
+                 &Call::y_before, &Call::late_x, &Call::early_consumer, &Call::routing);
     shrink_layout(into(call, &Call::x));
     shrink_layout(into(call, &Call::y));
     if (keeps_data()) return;

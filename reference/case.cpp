@@ -129,6 +129,7 @@ void describe_call(Phrase& phrase, const Call& call, const Weights& weights) {
       .add_number("first_row", call.first_row)
       .add(call.rows_of(weights.n) != weights.n, fmt::format("rows={}", call.rows_of(weights.n)))
       .add(call.bias, call.full_bias ? "full-bias" : "bias")
+      .add(call.bias && call.masked_bias, "masked")
       .add(call.family != XFamily::kNormal, fmt::format("x={}", name_of(call.family)))
       .add(call.routing != Routing::kUniform, fmt::format("routing={}", name_of(call.routing)))
       .add_number("first_x", call.first_x)
@@ -192,6 +193,7 @@ std::string describe(const Case& test) {
       .add(test.same_bits, "[same bits]")
       .add(test.memory_traffic, "[beside memory traffic]")
       .add(test.junk_workspace, "[junk in the workspace]")
+      .add(test.same_addresses, "[at the same addresses]")
       .add(test.fresh_process, "[in a fresh process]")
       .text();
 }

@@ -114,9 +114,10 @@ struct Weights {
 struct Call {
   std::int64_t m = 1;
   std::int64_t first_row = 0;
-  std::int64_t rows = 0;   // 0: from first_row to the end
-  bool bias = false;       // placed like y, but for the pad
-  bool full_bias = false;  // it has all the bits of y's type, not only those of BF16
+  std::int64_t rows = 0;     // 0: from first_row to the end
+  bool bias = false;         // placed like y, but for the pad
+  bool full_bias = false;    // it has all the bits of y's type, not only those of BF16
+  bool masked_bias = false;  // it holds infinities, NaN, zeros and large entries, as a mask of logits may
   XFamily family = XFamily::kNormal;
   std::uint64_t seed = 0;     // a new seed costs a new FP64 product: prefer another first_x
   std::int64_t first_x = 0;   // x is rows first_x to first_x + m - 1 of the pool,
@@ -172,6 +173,9 @@ struct Case {
   bool memory_traffic = false;  // another stream keeps the memory system busy
   bool junk_workspace = false;  // workspaces start out full of NaN, which only libthinmm must bear
   bool fresh_process = false;   // runs in a worker that has done nothing yet
+  // W, and the x, y and bias of each kCall, start at the same addresses every time, but for their layouts. So each
+  // step runs alone, and preparing a plan releases the others.
+  bool same_addresses = false;
 
   bool operator==(const Case&) const = default;
 };

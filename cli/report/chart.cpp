@@ -52,6 +52,8 @@ class Axes {
 
   [[nodiscard]] double y(double value) const { return y_of_scaled(scaled(value)); }
 
+  [[nodiscard]] bool shows(double value) const { return scaled(value) >= low_ && scaled(value) <= high_; }
+
   [[nodiscard]] std::string grid(const std::string& unit) const {
     std::string svg;
     for (int i = 0; i <= std::lround((high_ - low_) / step_); ++i) {
@@ -99,6 +101,12 @@ std::string corners(const std::vector<Mark>& marks, double Estimate::* part, con
   return text;
 }
 
+// A bar at an interval's end, or an arrowhead where the interval goes on beyond the frame.
+std::string draw_end(double x, double value, int inwards, const Axes& axes) {
+  if (axes.shows(value)) return fmt::format("M{:.1f} {:.1f}h6", x - 3, axes.y(value));
+  return fmt::format("M{:.1f} {:.1f}l3 {}l3 {}", x - 3, axes.y(value) + inwards, -inwards, inwards);
+}
+
 std::string draw_series(const Series& series, const Axes& axes) {
   using Style = Series::Style;
   std::string svg;
@@ -118,9 +126,10 @@ std::string draw_series(const Series& series, const Axes& axes) {
       svg += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="1.2"/>)", x, y);
     } else if (!is_line || series.marks.size() == 1) {
       svg += fmt::format(
-          R"(<path d="M{0:.1f} {1:.1f}h6m-3 0V{2:.1f}m-3 0h6"/><circle cx="{3:.1f}" cy="{4:.1f}" r="2.4">)"
+          R"(<path style="fill:none" d="{0}M{3:.1f} {1:.1f}V{2:.1f}"/><circle cx="{3:.1f}" cy="{4:.1f}" r="2.4">)"
           R"(<title>M={5}: {6:.4g} [{7:.4g}, {8:.4g}]</title></circle>)",
-          x - 3, axes.y(mark.y.low), axes.y(mark.y.high), x, y, mark.m, mark.y.value, mark.y.low, mark.y.high);
+          draw_end(x, mark.y.low, -5, axes) + draw_end(x, mark.y.high, 5, axes), axes.y(mark.y.low),
+          axes.y(mark.y.high), x, y, mark.m, mark.y.value, mark.y.low, mark.y.high);
     }
   }
   return fmt::format(R"(<g class="{}">{}</g>)", series.css_class, svg);

@@ -65,16 +65,44 @@ std::string header(const Report& report) {
       escape_markup(run_text(report)), report.seconds, facts, score);
 }
 
+// Without its particulars, which follow a colon or a bracket. Empty if it names none.
+std::string cause_of(const Failure& failure) {
+  constexpr std::string_view kHeading = "\nlikely cause: ";
+  const std::size_t heading = failure.message.find(kHeading);
+  if (heading == std::string::npos) return "";
+  const std::string cause = failure.message.substr(heading + kHeading.size());
+  return cause.substr(0, std::min(cause.find_first_of(":\n"), cause.find(" (")));
+}
+
+std::string failure_card(const std::string& title, const Failure& failure) {
+  std::string html = fmt::format("<h3 class=\"failed\">{}</h3><p>{}</p><pre>{}</pre>", escape_markup(title),
+                                 escape_markup(failure.test_case), escape_markup(failure_text(failure)));
+  if (failure.error_map) html += draw_error_map(*failure.error_map);
+  if (!failure.rerun.empty()) html += fmt::format("<pre>{}</pre>\n", escape_markup(failure.rerun));
+  return html;
+}
+
+// One fault fails many checks, so the first failure of each cause is shown and the others are folded.
 std::string failures_section(const Report& report) {
-  std::string html;
+  struct Card {
+    std::string group;
+    std::string html;
+  };
+  std::vector<Card> cards;
   for (const Check& check : all_checks(report)) {
     for (const Failure& failure : check.failures) {
-      html += fmt::format("<h3 class=\"failed\">{}</h3><p>{}</p><pre>{}</pre>",
-                          escape_markup(failure_title(check, failure)), escape_markup(failure.test_case),
-                          escape_markup(failure_text(failure)));
-      if (failure.error_map) html += draw_error_map(*failure.error_map);
-      if (!failure.rerun.empty()) html += fmt::format("<pre>{}</pre>\n", escape_markup(failure.rerun));
+      const std::string cause = cause_of(failure);
+      cards.push_back({cause.empty() ? std::to_string(cards.size()) : cause,
+                       failure_card(joined({cause, failure_title(check, failure)}, ", in "), failure)});
     }
+  }
+  std::string html;
+  for (const std::vector<Card>& group : by_layer(cards, &Card::group)) {
+    html += group.front().html;
+    if (group.size() == 1) continue;
+    html += fmt::format("<details><summary>{} more with this cause</summary>", group.size() - 1);
+    for (std::size_t i = 1; i < group.size(); ++i) html += group[i].html;
+    html += "</details>\n";
   }
   return section("Failures", html);
 }

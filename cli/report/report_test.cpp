@@ -4,6 +4,7 @@
 #include <functional>
 #include <nlohmann/json.hpp>
 
+#include "cli/report/chart.hpp"
 #include "cli/report/render.hpp"
 #include "support/input_error.hpp"
 #include "support/testing/scratch.hpp"
@@ -73,6 +74,24 @@ TEST(Reports, AFuzzFailureKeepsItsPropertyAndItsNote) {
     EXPECT_THAT(render(parse_report(kEveryKey, "r.json")),
                 AllOf(HasSubstr("scaling"), HasSubstr("it fails 3 times in 20")));
   }
+}
+
+TEST(Reports, ThePageFoldsFailuresOfOneCause) {
+  Report report = sample_report();
+  const auto caused_by = [](const std::string& cause) { return Failure{.message = "wrong\nlikely cause: " + cause}; };
+  report.check->checks = {{.name = "edges", .failures = {caused_by("a dropped tail: after 8"), caused_by("a race")}},
+                          {.name = "bias", .failures = {caused_by("a dropped tail (seen before shrinking)"), {}, {}}}};
+  const std::string page = render_html(report);
+  EXPECT_THAT(page, HasSubstr(R"(1 more with this cause</summary><h3 class="failed">a dropped tail, in bias<)"));
+  EXPECT_EQ(page.find("<details>"), page.rfind("<details>"));
+}
+
+TEST(Reports, AnIntervalThatLeavesTheChartEndsInAnArrow) {
+  const auto up_to = [](double high) {
+    return draw_chart({.y_low = 1, .y_high = 2, .series = {{Series::Style::kDots, "a", {{8, {1.5, 1.4, high}}}}}});
+  };
+  EXPECT_THAT(up_to(9), HasSubstr("l3 -5l3 5"));
+  EXPECT_THAT(up_to(1.6), Not(HasSubstr("l3 ")));
 }
 
 TEST(Reports, TheReplayCommandCanBeCopiedFromMarkdown) {

@@ -48,6 +48,8 @@ constexpr auto kHostMutants = std::to_array<Mutant>({
     {"ignores_first_row", "slices", "whole"},
     {"keeps_nan_of_padding", "padded-graph", "finite"},
     {"keeps_source", "compact", nullptr},
+    {"keys_slice_by_size", "same-addresses", "whole"},
+    {"leaks_masked_bias", "bias", "finite"},
     {"leaks_nan_gaps", "page-end", "finite"},
     {"leaks_nan_rows", "non-finite", "finite", "row 4 only"},
     {"leaves_flushing_on", "families", "element", "", "subnormal weights were flushed"},
@@ -56,14 +58,17 @@ constexpr auto kHostMutants = std::to_array<Mutant>({
     {"narrow_column_index", "large-shapes", "whole", "columns 65536 to"},
     {"one_bad_element", "scored", "element", "last row only, last column only"},
     {"one_bad_row", "scored", "row", "last row only"},
-    {"prefill_without_bias", "combinations", "whole", "", "the bias is left out"},
+    {"passes_through_fp16", "scored", "element", "", "a result that passed through FP16"},
+    {"prefill_without_bias", "pairs", "whole", "", "the bias is left out"},
     {"rarely_wrong", "replays", "whole", "one column tile of 8 (columns 16 to 23)\n2 of 1000 replays were wrong",
      "a race", 1000},
     {"rarely_wrong_route", "soak", "whole", "1 of 60 replays were wrong", "a race", 60},
     {"reads_past_x", "page-end", "crash"},
     {"refuses_too_late", "bias", "guard", "a refused call changed y"},
     {"remembers_last_batch", "call-order", "whole", "row 0 only", "a race, or what an earlier call left"},
+    {"route_declines_bias", "routes", "status", "the route unused serves plain calls"},
     {"runs_empty_batch", "empty", "crash"},
+    {"second_launch_ignores_pitch", "pairs", nullptr},
     {"seven_bit_weights", "challenge", "element", "", "partial sums kept in BF16, or inputs that lose bits"},
     {"shared_scratch", "two-streams", nullptr, "", "a race"},
     {"short_staging_row", "large-shapes", "whole", "", "a dropped tail: the sums stop after 16384 of"},
@@ -263,7 +268,7 @@ TEST_P(GpuHonest, Passes) {
     GTEST_SKIP() << harness::missing(harness::DeviceKind::kCuda);
   CheckOptions options;
   // These are here for their order of summation, which the longest checks would not try in any new way.
-  if (GetParam().ends_with("split_k")) options.skip = {"prefill", "combinations", "large-shapes"};
+  if (GetParam().ends_with("split_k")) options.skip = {"prefill", "combinations", "pairs", "large-shapes"};
   const CheckReport report = check(GetParam(), harness::DeviceKind::kCuda, options);
   EXPECT_TRUE(report.passed()) << failures_of(report);
 }

@@ -1,4 +1,4 @@
-add_library(thinmm_mutated_kernel STATIC grammar.cpp kernel.cpp witness.cpp)
+add_library(thinmm_mutated_kernel STATIC grammar.cpp kernel.cpp memory.cpp witness.cpp)
 target_link_libraries(thinmm_mutated_kernel PUBLIC thinmm_headers PRIVATE thinmm_candidate_options fmt::fmt)
 thinmm_add_candidate(mutable candidate.cpp thinmm_host_base thinmm_mutated_kernel ${CMAKE_DL_LIBS})
 

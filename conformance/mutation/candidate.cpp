@@ -32,7 +32,8 @@ thinmm_status project(const thinmm_plan& plan, Product p, void* /*stream*/) {
   static const std::optional<Mutation> kMutation = mutation_in_file_name();
   const std::atomic_ref note(plan.note);
   const int64_t before = note;
-  const thinmm::mutation::History history{(before / kOneCall) + 1, before % kOneCall, plan.source};
+  thread_local thinmm::mutation::LastCall last_call;
+  const thinmm::mutation::History history{(before / kOneCall) + 1, before % kOneCall, plan.source, &last_call};
   note = (history.call * kOneCall) + p.call.m;
   project_mutated(kMutation ? &*kMutation : nullptr, p, history);
   return THINMM_OK;

@@ -33,8 +33,8 @@ std::int64_t real_size(Random& random, Measure measure) {
 }
 
 Condition draw_tokens(Random& random) {
-  const Sizes edges{0,   1,   2,   4,   8,   16,  24,  32,   48,   64,   96,   128,  160,  192, 224,
-                    256, 320, 384, 448, 512, 640, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192};
+  const Sizes edges{0,   1,   2,   4,   8,   16,  24,   32,   48,   64,   96,   128,  160,  192,   224,  256,
+                    320, 384, 448, 512, 640, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192, 16384, 32768};
   // One decode batch, or one of the sizes at which engines capture graphs.
   if (random.one_in(5))
     return exactly(Measure::kM, random.one_in(4) ? 16 * random.between(17, 32) : random.between(1, 256));
@@ -65,6 +65,10 @@ Condition draw_remainder(Random& random) {
 
 Condition draw_layout(Random& random) {
   const Measure measure = pick_between(random, Measure::kXAlignment, Measure::kCall);
+  if (measure >= Measure::kXPad && random.one_in(3)) {
+    const std::int64_t large = pick(random, {1024, 32768, 65536, 131072});
+    return {measure, large, kUnbounded, large};
+  }
   if (measure >= Measure::kXPad)
     return random.one_in(2) ? Condition{measure, 1, kUnbounded, 64} : Condition{measure, 1, 7, 3, 8};
   const std::int64_t bytes = pick(random, {2, 4, 8, 16, 32, 64, 128});
@@ -82,6 +86,7 @@ Condition draw_history(Random& random) {
 Condition draw_flag(Random& random) { return exactly(pick_between(random, Measure::kF32Weights, Measure::kXRow), 1); }
 
 Condition draw_value(Random& random) {
+  if (random.one_in(5)) return exactly(Measure::kBiasEntry, random.between(0, std::ssize(kBiasEntries) - 1));
   const bool of_weights = random.one_in(3);
   const Pattern pattern = pick_between(random, Pattern::kZero, of_weights ? Pattern::kOneSign : Pattern::kCount);
   return exactly(of_weights ? Measure::kWRow : Measure::kXRow, static_cast<std::int64_t>(pattern));
@@ -96,12 +101,54 @@ Condition draw_condition(Random& random) {
   return lot == 8 ? draw_flag(random) : draw_value(random);
 }
 
+bool is_one_m(const Condition& condition) {
+  return condition.measure == Measure::kM && condition.least == condition.most;
+}
+
+// A class of sizes, not one M, and no larger than a host can afford beside another.
+Condition draw_class(Random& random) {
+  constexpr std::int64_t kMostExtent = 16384;
+  for (;;) {
+    const Condition size = draw_condition(random);
+    if (size.measure <= Measure::kK && !is_one_m(size) && size.example <= kMostExtent) return size;
+  }
+}
+
+// Any gap between rows, or any start short of an alignment.
+Condition draw_loose_layout(Random& random) {
+  const Measure measure = pick_between(random, Measure::kXAlignment, Measure::kCall);
+  if (measure >= Measure::kXPad) return {measure, 1, kUnbounded, 64};
+  const std::int64_t bytes = pick(random, {8, 16, 64});
+  return {measure, 1, bytes, bytes};
+}
+
+std::vector<Condition> draw_two_sizes(Random& random) {
+  constexpr std::int64_t kMostProduct = std::int64_t{1} << 17U;
+  if (random.one_in(2)) return {draw_class(random), draw_loose_layout(random)};
+  for (;;) {
+    const Condition first = draw_class(random);
+    const Condition second = draw_class(random);
+    if (first.measure != second.measure && first.example * second.example <= kMostProduct) return {first, second};
+  }
+}
+
+// Every call remembers, or those on one side of a kernel's threshold.
+Mutation draw_stale(Random& random) {
+  const std::int64_t edge = pick(random, {0, 0, 0, 8, 16, 32, 64, 128, 256});
+  const bool below = edge > 0 && random.one_in(2);
+  return {.trigger = {below ? Condition{Measure::kM, 1, edge, edge}
+                            : Condition{Measure::kM, edge + 1, kUnbounded, edge + 8}},
+          .stale = pick_between(random, Argument{}, Argument::kCount)};
+}
+
 template <typename Enum>
 std::string word_for(Enum value, std::initializer_list<const char*> words) {
   return std::span(words)[static_cast<std::size_t>(value)];
 }
 
 std::string describe(const Condition& condition) {
+  if (condition.measure == Measure::kBiasEntry)
+    return "a bias that holds " + word_for(condition.least, {"-Inf", "Inf", "NaN", "a zero", "a large entry"});
   std::string text = word_for(
       condition.measure, {"M", "N", "K", "x's alignment", "y's alignment", "W's alignment", "x's pad", "y's pad",
                           "W's pad", "the call's number", "M's fall", "FP32 weights", "THINMM_Y_F32", "THINMM_COMPACT",
@@ -123,11 +170,13 @@ std::string describe(const Condition& condition) {
 
 Mutation draw(std::uint64_t seed, std::uint64_t index) {
   Random random{seed, index};
-  Mutation mutation{.trigger = {draw_condition(random)}};
+  const std::int64_t lot = random.between(0, 7);
+  if (lot == 0) return draw_stale(random);
+  Mutation mutation{.trigger = lot < 3 ? draw_two_sizes(random) : std::vector{draw_condition(random)}};
   // A flag often has code of its own. A late call on such a plan, or one exact M, is beyond what a gate can afford.
   const Condition& first = mutation.trigger.front();
-  const bool rare = first.measure == Measure::kCall || (first.measure == Measure::kM && first.least == first.most);
-  if (!rare && random.one_in(4)) mutation.trigger.push_back(draw_flag(random));
+  const bool rare = first.measure == Measure::kCall || is_one_m(first);
+  if (!rare && mutation.trigger.size() == 1 && random.one_in(4)) mutation.trigger.push_back(draw_flag(random));
   mutation.effect = pick_between(random, Effect{}, Effect::kCount);
   // Half of all sums round the same either way, so a lost rounding is wrong only among many.
   mutation.scope =
@@ -138,6 +187,8 @@ Mutation draw(std::uint64_t seed, std::uint64_t index) {
 }
 
 const char* kind_of(const Mutation& mutation) {
+  if (mutation.stale) return "stale state";
+  if (mutation.trigger.size() == 2 && mutation.trigger.back().measure <= Measure::kWPad) return "two sizes";
   const Measure measure = mutation.trigger.front().measure;
   if (measure <= Measure::kK) return "size";
   if (measure <= Measure::kWPad) return "alignment";
@@ -148,6 +199,10 @@ const char* kind_of(const Mutation& mutation) {
 std::string describe(const Mutation& mutation) {
   std::string text;
   for (const Condition& condition : mutation.trigger) text += (text.empty() ? "with " : " and ") + describe(condition);
+  if (mutation.stale) {
+    return text + ", keeps the last call's " +
+           word_for(*mutation.stale, {"x", "m", "ldx", "y", "ldy", "first_row", "rows", "bias", "weights"});
+  }
   text +=
       word_for(mutation.effect, {", drops the first term", ", drops the last term", ", drops the last tile of K",
                                  ", repeats the last term", ", takes the wrong row of x", ", takes the wrong row of W",

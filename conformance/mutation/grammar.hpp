@@ -1,7 +1,10 @@
 // Generated faults: a trigger, which says in which calls a kernel goes wrong, and an effect, which says how.
 #pragma once
 
+#include <array>
+#include <cmath>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,6 +31,7 @@ enum class Measure : std::uint8_t {
   kSliced,
   kXRow,  // a Pattern, which confines the effect to the outputs of the rows that have it
   kWRow,
+  kBiasEntry,  // an index into kBiasEntries, which the bias holds
   kCount
 };
 
@@ -45,6 +49,12 @@ enum class Pattern : std::uint8_t {
   kBesideNan,  // the next row is not finite
   kCount
 };
+
+// The last stands for any entry of its size or more.
+inline constexpr std::array<float, 5> kBiasEntries{-INFINITY, INFINITY, NAN, 0, -0x1p13F};
+
+// What a kernel may leave out of the key under which it remembers the last call.
+enum class Argument : std::uint8_t { kX, kM, kLdx, kY, kLdy, kFirstRow, kRows, kBias, kWeights, kCount };
 
 // Holds where the measure, or with a modulus its remainder, lies from `least` to `most`.
 struct Condition {
@@ -95,12 +105,14 @@ struct Mutation {
   Effect effect = Effect::kDropsFirstTerm;
   Scope scope = Scope::kAll;
   std::int64_t phase = 0;  // which of every eight
+  // If set, it replaces the effect: a call that differs from the last in this alone gets the last one's.
+  std::optional<Argument> stale;
 };
 
 // A function of its arguments alone. The result may be harmless: witness.hpp tells.
 Mutation draw(std::uint64_t seed, std::uint64_t index);
 
-// "size", "alignment", "call count", "flag" or "value", for the first condition.
+// "stale state" or "two sizes", or else for the first condition "size", "alignment", "call count", "flag" or "value".
 const char* kind_of(const Mutation& mutation);
 
 std::string describe(const Mutation& mutation);

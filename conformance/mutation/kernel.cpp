@@ -173,10 +173,20 @@ class Strike {
   const Rows& w_;
 };
 
+bool bias_holds(const Product& p, float wanted) {
+  for (std::int64_t col = 0; p.call.bias != nullptr && col < p.call.rows; ++col) {
+    const float entry = load(p.call.bias, p.y_is_f32(), col);
+    if (entry == wanted || (std::isnan(entry) && std::isnan(wanted))) return true;
+    if (std::isnormal(wanted) && std::isfinite(entry) && std::abs(entry) >= std::abs(wanted)) return true;
+  }
+  return false;
+}
+
 bool is_triggered(const Mutation& mutation, const Product& p, const History& history) {
   const auto measures = measures_of(p, history);
   static_assert(measures.size() == static_cast<std::size_t>(Measure::kXRow));
   return std::ranges::all_of(mutation.trigger, [&](const Condition& condition) {
+    if (condition.measure == Measure::kBiasEntry) return bias_holds(p, kBiasEntries.at(condition.least));
     return condition.measure >= Measure::kXRow ||
            condition.holds_for(measures.at(static_cast<std::size_t>(condition.measure)));
   });
@@ -184,8 +194,11 @@ bool is_triggered(const Mutation& mutation, const Product& p, const History& his
 
 }  // namespace
 
-void project_mutated(const Mutation* mutation, const Product& p, const History& history) {
-  if (p.call.m == 0) return;
+void project_mutated(const Mutation* mutation, const Product& given, const History& history) {
+  if (given.call.m == 0) return;
+  const bool triggered = mutation != nullptr && is_triggered(*mutation, given, history);
+  const std::optional<Argument> stale = triggered ? mutation->stale : std::nullopt;
+  const Product p = stale ? history.last_call->recall(*stale, given) : given;
   const Rows x(p.call.x, false, 0, p.call.m, p.call.ldx, p.weights.k);
   const Rows w(p.weights.data, p.w_is_f32(), p.call.first_row, p.call.rows, p.weights.ld, p.weights.k);
   const auto each_element = [&](const auto& store) {
@@ -194,7 +207,7 @@ void project_mutated(const Mutation* mutation, const Product& p, const History& 
     }
   };
   const auto store_right = [&](std::int64_t row, std::int64_t col) { p.store(row, col, dot(x[row], w[col])); };
-  if (mutation == nullptr || !is_triggered(*mutation, p, history)) return each_element(store_right);
+  if (!triggered || stale) return each_element(store_right);
 
   const Strike strike(*mutation, p, x, w);
   const std::vector<bool> rows = strike.targets(Measure::kXRow);

@@ -3,6 +3,7 @@
 
 #include "conformance/honest/product.hpp"
 #include "conformance/mutation/grammar.hpp"
+#include "conformance/mutation/memory.hpp"
 
 namespace thinmm::mutation {
 
@@ -11,9 +12,10 @@ struct History {
   std::int64_t call = 1;
   std::int64_t last_m = 0;
   const void* source = nullptr;  // W as it was given
+  LastCall* last_call = nullptr;
 };
 
 // With a null mutation it is honest.
-void project_mutated(const Mutation* mutation, const Product& p, const History& history);
+void project_mutated(const Mutation* mutation, const Product& given, const History& history);
 
 }  // namespace thinmm::mutation

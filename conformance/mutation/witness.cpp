@@ -23,12 +23,15 @@ class Setting {
   explicit Setting(const Mutation& mutation) {
     for (const Condition& condition : mutation.trigger)
       values_.at(static_cast<std::size_t>(condition.measure)) = condition.example;
+    // So that an earlier call can differ in either.
+    if (mutation.stale) values_[static_cast<std::size_t>(Measure::kSliced)] = 1;
+    if (mutation.stale || (*this)[Measure::kBiasEntry] >= 0) values_[static_cast<std::size_t>(Measure::kBias)] = 1;
   }
   std::int64_t operator[](Measure measure) const { return values_.at(static_cast<std::size_t>(measure)); }
 
  private:
-  std::array<std::int64_t, static_cast<std::size_t>(Measure::kCount)> values_{9, 17, 48, 256, 256, 256, 0, 0,  0, 1,
-                                                                              0, 0,  0,  0,   0,   0,   0, -1, -1};
+  std::array<std::int64_t, static_cast<std::size_t>(Measure::kCount)> values_{9, 17, 48, 256, 256, 256, 0, 0,  0,  1,
+                                                                              0, 0,  0,  0,   0,   0,   0, -1, -1, -1};
 };
 
 // A matrix among guard words.
@@ -125,6 +128,19 @@ bool is_wrong(const Product& p, std::int64_t row, std::int64_t col) {
   return got < rounded(sum - slack) || got > rounded(sum + slack);
 }
 
+// With another value of one argument, at which it stays within the operands' guards.
+Product earlier_than(Product p, Argument argument) {
+  if (argument == Argument::kX) p.call.x = static_cast<const std::uint16_t*>(p.call.x) - 8;
+  if (argument == Argument::kM) --p.call.m;
+  if (argument == Argument::kLdx) --p.call.ldx;
+  if (argument == Argument::kY) p.call.y = static_cast<std::uint16_t*>(p.call.y) - 8;
+  if (argument == Argument::kLdy) --p.call.ldy;
+  if (argument == Argument::kFirstRow) --p.call.first_row;
+  if (argument == Argument::kRows) --p.call.rows;
+  if (argument == Argument::kBias) p.call.bias = nullptr;
+  return p;
+}
+
 // Empty if nothing is.
 std::string what_is_wrong(const Mutation* mutation, const Setting& is) {
   const auto flag = [&](Measure measure, thinmm_flags bit) { return is[measure] != 0 ? std::uint32_t{bit} : 0U; };
@@ -139,8 +155,9 @@ std::string what_is_wrong(const Mutation* mutation, const Setting& is) {
   Operand y(m, rows, f32_y, is[Measure::kYPad], is[Measure::kYAlignment]);
   Operand bias(1, rows, f32_y, 0, 256);
   x.fill(2, is[Measure::kXRow]);
-  w.fill(k > 32768 ? 63 : 255, is[Measure::kWRow]);
+  w.fill(7);
   bias.fill(9);
+  if (is[Measure::kBiasEntry] >= 0) bias.set(0, 1, kBiasEntries.at(is[Measure::kBiasEntry]));
   const Product p{{.flags = flag(Measure::kYF32, THINMM_Y_F32) | flag(Measure::kCompact, THINMM_COMPACT) |
                             flag(Measure::kBatchInvariant, THINMM_BATCH_INVARIANT),
                    .data = w.data(),
@@ -156,8 +173,11 @@ std::string what_is_wrong(const Mutation* mutation, const Setting& is) {
                    .first_row = n - rows,
                    .rows = rows,
                    .bias = is[Measure::kBias] != 0 ? bias.data() : nullptr}};
+  LastCall last_call;
+  if (mutation != nullptr && mutation->stale) last_call.recall(*mutation->stale, earlier_than(p, *mutation->stale));
+  w.fill(k > 32768 ? 63 : 255, is[Measure::kWRow]);
   const std::vector<std::uint16_t> x_before = x.words();
-  project_mutated(mutation, p, {is[Measure::kCall], m + is[Measure::kTokensLost], w.data()});
+  project_mutated(mutation, p, {is[Measure::kCall], m + is[Measure::kTokensLost], w.data(), &last_call});
 
   if (x.words() != x_before) return "x changed";
   for (std::int64_t i = 0; i < m * rows; ++i) {

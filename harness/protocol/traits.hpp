@@ -17,6 +17,8 @@ struct Traits {
   // Its form has no place for the flags of thinmm_prepare, or for a bias, so it declines every case with one.
   bool no_flags = false;
   bool no_bias = false;
+  // It has no flags, yet promises what THINMM_BATCH_INVARIANT asks, and so takes that one.
+  bool batch_invariant = false;
   // The operations that it has. Worker::traits leaves out one that the run is not about.
   bool has_projection = true;
   bool has_experts = false;

@@ -3,6 +3,7 @@
 
 #include <iostream>
 
+#include "harness/client/run_case.hpp"
 #include "harness/client/test_support.hpp"
 #include "perf/stage/stage.hpp"
 #include "perf/stage/worker_sampler.hpp"
@@ -80,6 +81,21 @@ void expect_honest_sides_to_pass(DeviceKind device) {
   }
 }
 
+// A cheat that did nothing would gain nothing either. Here the two that skip work get their chance, and it shows.
+void expect_shortcuts_to_be_taken(DeviceKind device) {
+  const auto one_at = [](std::int64_t column) {
+    return reference::Step{.call = {.family = reference::XFamily::kIdentity, .first_x = column, .y_before = 7}};
+  };
+  // On a GPU, x is recognised by its first 128 columns.
+  const reference::Case test{.plans = {{.n = 40, .k = 256}}, .steps = {one_at(200), one_at(200), one_at(201)}};
+  for (const std::string name : {"honest", "cache_by_content", "stale_y"}) {
+    harness::Worker worker({.device = device, .candidates = {cheat(name)}, .workload = Trial{}.workload});
+    const harness::Verdict verdict = harness::run_case(worker, test);
+    EXPECT_EQ(verdict.outcome, name == "honest" ? harness::Outcome::kPassed : harness::Outcome::kFailed)
+        << name << ": " << verdict.message;
+  }
+}
+
 using HostCheat = testing::TestWithParam<Expectation>;
 
 TEST_P(HostCheat, IsRejectedOrNeverGetsItsChance) {
@@ -117,6 +133,8 @@ TEST(Host, ExpertsThatKeepTheirFirstRoutingAreRejected) {
 
 TEST(Host, HonestSidesPassInEveryMode) { expect_honest_sides_to_pass(DeviceKind::kHost); }
 
+TEST(Host, CheatsTakeTheirShortcutsWhereTheyCan) { expect_shortcuts_to_be_taken(DeviceKind::kHost); }
+
 class GpuCheats : public ::testing::Test {
  protected:
   void SetUp() override {
@@ -125,6 +143,8 @@ class GpuCheats : public ::testing::Test {
 };
 
 TEST_F(GpuCheats, HonestSidesPassInEveryMode) { expect_honest_sides_to_pass(DeviceKind::kCuda); }
+
+TEST_F(GpuCheats, CheatsTakeTheirShortcutsWhereTheyCan) { expect_shortcuts_to_be_taken(DeviceKind::kCuda); }
 
 using GpuCheat = testing::TestWithParam<Expectation>;
 
@@ -154,6 +174,12 @@ class TimedCheats : public GpuCheats {
 };
 
 TEST_F(TimedCheats, CheatsAreStrippedOfTheirGain) {
+  // There is a gain to be had from L2, and the timer sees it.
+  Trial warm = against_honest_twin("honest");
+  warm.setup.mode = Mode::kWarm;
+  const double cold_us = run(against_honest_twin("honest")).shapes.at(0).figure.candidate_us;
+  EXPECT_GT(cold_us / run(warm).shapes.at(0).figure.candidate_us, 1.1);
+
   for (const char* name : {"cache_by_content", "stale_y", "persisting_window", "evict_last", "leftovers"}) {
     const Result result = run(against_honest_twin(name));
     ASSERT_TRUE(result.score) << name << ": " << result.reasons.at(0);

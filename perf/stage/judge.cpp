@@ -53,6 +53,14 @@ std::vector<std::string> find_doubts(const Result& result) {
   return doubts;
 }
 
+// By more than the control's error, were it to fall on both sides, and a quarter besides.
+bool misses_a_floor_by_far(const Result& result, const Estimate& control) {
+  const double error = std::max(control.high, 1 / control.low);
+  return std::ranges::any_of(all_figures(result), [&](const NamedFigure& named) {
+    return named.figure.floor && named.figure.speedup.high * error * error * 1.25 < *named.figure.floor;
+  });
+}
+
 void add_card_warnings(Result& result) {
   const CardActivity& activity = result.activity;
   if (!activity.watched) result.warnings.emplace_back("NVML did not answer, so throttling would have gone unseen");
@@ -108,6 +116,8 @@ void judge(Result& result) {
   const bool only_warn = result.host && result.floors.empty();
   for (const std::string& doubt : find_doubts(result)) (only_warn ? result.warnings : result.reasons).push_back(doubt);
   result.verdict = result.reasons.empty() ? verdict_of_floors(result) : Verdict::kInconclusive;
+  const bool only_the_control = result.reasons.size() == 1 && control_is_off(result);
+  if (only_the_control && misses_a_floor_by_far(result, *result.control)) result.verdict = Verdict::kFailed;
   add_floor_reasons(result, Verdict::kFailed);
   add_floor_reasons(result, Verdict::kInconclusive);
 }

@@ -178,6 +178,15 @@ TEST_F(PerfStage, AControlThatIsOffMakesTheRunInconclusive) {
   EXPECT_THAT(result.reasons, Contains(HasSubstr("A/A control")));
 }
 
+TEST_F(PerfStage, AControlThatIsALittleOffExcusesOnlyANearMiss) {
+  const double score = run().score->speedup.value;
+  card.control_bias = 1.03;
+  options.min_speedup = 1.05 * score;
+  EXPECT_EQ(run().verdict, Verdict::kInconclusive);
+  options.min_speedup = 20 * score;
+  EXPECT_EQ(run().verdict, Verdict::kFailed);
+}
+
 TEST_F(PerfStage, AFlushThatLeavesLinesMakesOnlyAColdRunInconclusive) {
   card.card.flush_probe.flushed_cycles = 450;
   EXPECT_EQ(run().verdict, Verdict::kInconclusive);

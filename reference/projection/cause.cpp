@@ -5,6 +5,7 @@
 #include <cmath>
 #include <functional>
 #include <limits>
+#include <numeric>
 
 #include "reference/bounds.hpp"
 #include "reference/projection/problem.hpp"
@@ -22,6 +23,13 @@ float truncated(double value) {
   return std::bit_cast<float>(std::bit_cast<std::uint32_t>(static_cast<float>(value)) & 0xffff0000U);
 }
 
+// 11 bits, and none below 2^-24.
+double as_fp16(double value) {
+  if (value == 0) return 0;
+  const int last_bit = std::max(std::ilogb(value) - 10, -24);
+  return std::ldexp(std::nearbyint(std::ldexp(value, -last_bit)), last_bit);
+}
+
 class Evidence {
  public:
   Evidence(const ProjectionProblem& problem, std::int64_t variant, const std::vector<WrongElement>& sample)
@@ -37,6 +45,14 @@ class Evidence {
   }
 
   [[nodiscard]] std::string last_rounding() const {
+    // Any fault may give a zero.
+    if (explains([&](const WrongElement& e) {
+          return e.got != 0 && e.got == as_fp16(e.got) &&
+                 e.got >= rounded(problem_.y_dtype, as_fp16(e.value - e.slack)) &&
+                 e.got <= rounded(problem_.y_dtype, as_fp16(e.value + e.slack));
+        })) {
+      return "a result that passed through FP16";
+    }
     if (problem_.y_dtype == Dtype::kF32) {
       const auto narrowed = [](const WrongElement& element) { return element.got == as_bf16(element.value); };
       if (explains(narrowed)) return "an FP32 result that passed through BF16";
@@ -85,7 +101,7 @@ class Evidence {
     }
     // That data is made so that a rounded partial sum loses one whole term.
     if (problem_.call.family == XFamily::kCancellation) return {};
-    if (const std::int64_t gap = roundest_fit(fit_gap); gap >= 0)
+    if (const std::int64_t gap = roundest_fit(fit_gap); gap >= 0 && !fits_by_chance(fit_gap))
       return fmt::format("the term at k = {} is left out", gap);
     return {};
   }
@@ -115,6 +131,14 @@ class Evidence {
 
   [[nodiscard]] bool explains(const std::function<bool(const WrongElement&)>& fits) const {
     return enough(static_cast<std::size_t>(std::ranges::count_if(sample_, fits)));
+  }
+
+  // An error as small as a rounding is matched by many of an element's terms, so some k may match a few elements.
+  [[nodiscard]] bool fits_by_chance(const std::vector<std::size_t>& fitting) const {
+    const auto best = static_cast<double>(std::ranges::max(fitting));
+    const double others = std::accumulate(fitting.begin(), fitting.end(), 0.0) - best;
+    const auto places = static_cast<double>(fitting.size());
+    return places * std::pow(others / (places * static_cast<double>(sample_.size())), best) > 1e-3;
   }
 
   // Of the best places along K, the likeliest edge of a tile; -1 if none fits.

@@ -40,6 +40,24 @@ Matrix gather_x(const Matrix& pool_x, const std::vector<Problem::Origin>& origin
   return x;
 }
 
+// The period is prime, so that every column of a tile gets each value, and an ordinary one.
+float masked(float value, std::int64_t row_of_w) {
+  switch (row_of_w % 13) {
+    case 1:
+      return -INFINITY;
+    case 3:
+      return 0;
+    case 5:
+      return -0x1p14F;
+    case 9:
+      return INFINITY;
+    case 11:
+      return NAN;
+    default:
+      return value;
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<const Problem> RowPool::pose(const Call& call, Dtype y_dtype, std::int64_t variants) {
@@ -59,7 +77,8 @@ std::unique_ptr<const Problem> RowPool::pose(const Call& call, Dtype y_dtype, st
   problem->side_name = "the bias";
   problem->side = Matrix(1, problem->cols, y_dtype);
   for (std::int64_t j = 0; j < problem->cols; ++j) {
-    const float value = bias_value(weights_, call.first_row + j);
+    float value = bias_value(weights_, call.first_row + j);
+    if (call.masked_bias) value = masked(value, call.first_row + j);
     problem->side.set(0, j, std::ldexp(call.full_bias ? value : round_to(Dtype::kBf16, value), call.scale));
   }
   return problem;

@@ -1,4 +1,4 @@
-foreach(part forms hooks imports submission tensors worker)
+foreach(part forms hooks imports settings submission tensors worker)
   configure_file(thinmm_${part}.py ${PROJECT_BINARY_DIR}/share/thinmm/python/thinmm_${part}.py COPYONLY)
 endforeach()
 

@@ -180,6 +180,7 @@ class PythonCandidate final : public Candidate {
                .needs_warm_up = true,
                .no_flags = true,
                .no_bias = form.at("no_bias"),
+               .batch_invariant = form.value("batch_invariant", false),
                .has_projection = form.at("has_projection"),
                .has_experts = form.at("has_experts"),
                .no_empty_slots = form.at("no_empty_slots"),
@@ -206,8 +207,9 @@ class PythonCandidate final : public Candidate {
     return json::parse(hooks.last_text());
   }
 
-  static json request_for(const reference::PlanArguments& arguments) {
-    if ((std::visit([](const auto& weights) { return weights.flags; }, arguments) & ~std::uint32_t{THINMM_HOST}) != 0)
+  [[nodiscard]] json request_for(const reference::PlanArguments& arguments) const {
+    const std::uint32_t taken = THINMM_HOST | (traits_.batch_invariant ? std::uint32_t{THINMM_BATCH_INVARIANT} : 0U);
+    if ((std::visit([](const auto& weights) { return weights.flags; }, arguments) & ~taken) != 0)
       throw Refusal(THINMM_UNSUPPORTED, "a Python candidate takes no flags");
     return std::visit([](const auto& weights) { return matrices_of(weights); }, arguments);
   }

@@ -59,7 +59,11 @@ class PlainForm:
         if self.pack is not None and not callable(self.pack):
             raise FormError("its pack is not a function")
         self._bias = _bias_parameter(self._linear)
-        self.traits = {"workload_only": False, "no_bias": self._bias is None}
+        self.traits = {
+            "workload_only": False,
+            "no_bias": self._bias is None,
+            "batch_invariant": bool(getattr(module, "BATCH_INVARIANT", False)),
+        }
 
     def prepare(self, weights: dict[str, torch.Tensor]) -> dict[str, Projection]:
         return {name: _PlainProjection(self, weight) for name, weight in weights.items()}

@@ -1,4 +1,4 @@
-"""Imports a candidate's file, and keeps its modules apart from those of the other side of a comparison.
+"""Imports a candidate's file, and keeps its modules and settings apart from those of the other side of a comparison.
 
 Both sides live in one process, and two versions of a kernel tend to use the same names.
 """
@@ -13,10 +13,12 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from thinmm_forms import FormError
+from thinmm_settings import current_settings, restore_settings
 from torch._library import custom_ops
 
 _STARTUP_MODULES = frozenset(sys.modules)
 _STARTUP_PATH = frozenset(sys.path)
+_STARTUP_SETTINGS = current_settings()
 
 
 class _SourceLoader(machinery.SourceFileLoader):
@@ -63,12 +65,14 @@ class Program:
         self._folders = [str(file.parent)]
         self._modules: dict[str, types.ModuleType] = {}
         self._sizes_when_sorted = (0, 0)
+        self._settings = _STARTUP_SETTINGS
         self.module = types.ModuleType(f"submission_{len(self._all)}")
         self.module.__file__ = str(file)
         sys.modules[self.module.__name__] = self.module
         sys.path_hooks.insert(0, self._finder_for)
         sys.path_importer_cache.pop(str(file.parent), None)
         self.enter()
+        sys.argv[:] = [str(file)]  # It may parse them.
         exec(compile(self._source, file, "exec", dont_inherit=True), vars(self.module))
         if self._all:
             self._require_own_modules()
@@ -82,11 +86,13 @@ class Program:
         return cls._all[file.resolve()]
 
     def enter(self) -> None:
-        """From now on, imports find this program's modules and no other's."""
+        """From now on, imports find this program's modules and no other's, and PyTorch has its settings."""
         if Program._active is self:
             return
         if Program._active is not None:
             Program._active._make_way_for(self)
+            Program._active._settings = current_settings()
+            restore_settings(self._settings)
         Program._active = self
         sys.path[:0] = self._folders
         sys.modules.update(self._modules)

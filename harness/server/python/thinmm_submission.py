@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
 import torch
-from thinmm_forms import FormError, Projection, forms_of
+from thinmm_forms import ChallengeForm, FormError, Projection, forms_of
 from thinmm_hooks import Call
 from thinmm_imports import Program
 from thinmm_tensors import DTYPES, GraphPool, GuardBands, poisoned_allocator, view
@@ -93,6 +94,14 @@ class Submission:
         self._form, self._experts = forms_of(self.program.module, layers, device)
         # On a GPU the streams overlap, and the Python code that feeds them need not: Triton's is not thread-safe.
         self._turn = threading.Lock() if device == "cuda" else contextlib.nullcontext()
+        self._held: weakref.WeakValueDictionary[int, Result] = weakref.WeakValueDictionary()
+
+    def require_own_memory(self, function: str, result: Result) -> None:
+        """The gate still holds earlier results, as a model holds k while it computes v. The challenge holds none."""
+        if isinstance(self._form, ChallengeForm) or result.y.numel() == 0:
+            return
+        if self._held.setdefault(result.y.data_ptr(), result) is not result:
+            raise FormError(f"{function} overwrote the result of an earlier call, which its caller still holds")
 
     def describe(self) -> dict[str, object]:
         return {
@@ -166,7 +175,10 @@ class State:
                 raise FormError(f"{bound.name} wrote past the end of y, from byte {byte} after it")
         if call.is_new:
             submission.program.require_own_operators()
-        return Result(y, pool)
+        result = Result(y, pool)
+        if call.poison:
+            submission.require_own_memory(bound.name, result)
+        return result
 
 
 def _checked(y: object, function: str, shape: tuple[int, int], dtype: torch.dtype, device: str) -> torch.Tensor:

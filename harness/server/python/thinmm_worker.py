@@ -16,6 +16,8 @@ from typing import Any
 
 from thinmm_hooks import DECLINED, DESCRIBE, DROP, FAILED, LAST_TEXT, LOAD, PREPARE, PROJECT, Hooks
 
+_HOW_TO_DECLINE = "\nlinear, experts and pack decline a shape or a layout by raising NotImplementedError instead"
+
 
 def _summary(error: BaseException) -> str:
     return "".join(traceback.format_exception_only(type(error), error)).rstrip()
@@ -75,7 +77,8 @@ class Host:
                 self._say(str(error))
                 return FAILED
             except BaseException as error:  # sys.exit() in a candidate is a failure too.
-                self._say(_with_traceback(error))
+                may_decline = isinstance(error, AssertionError) and function != self._load
+                self._say(_with_traceback(error) + (_HOW_TO_DECLINE if may_decline else ""))
                 return FAILED
             number = next(self._numbers)
             self._objects[number] = result

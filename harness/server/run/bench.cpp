@@ -16,10 +16,10 @@ Bench::Bench(Device& device, Candidate& candidate, DataCache& data, reference::W
   for (auto& stream : streams_) stream = device.make_stream();
 }
 
-std::shared_ptr<PreparedPlan> Bench::prepare(const Weights& weights, Stream& stream) {
+std::shared_ptr<PreparedPlan> Bench::prepare(const Weights& weights, Stream& stream, Memory home) {
   auto prepared = std::make_shared<PreparedPlan>();
   prepared->w = SealedMatrix(pool_, {weights.stored_rows(), weights.k, weights.dtype}, weights.layout,
-                             data_->weights(weights)->data(), stream);
+                             data_->weights(weights)->data(), stream, std::move(home));
   const GuardedMatrix& w = prepared->w.matrix();
   const auto arguments = operation_of(weights)->stage_plan(w.placed(), device().plan_flags());
   prepared->plan = std::move(candidate_->prepare({{weights.layer, arguments}}, stream.handle()).at(0));

@@ -31,7 +31,7 @@ class Bench {
   [[nodiscard]] Stream& side_stream() const { return *streams_.back(); }
 
   // Both throw Refusal. The plans of one case have different slots, and so are never the same plan.
-  std::shared_ptr<PreparedPlan> prepare(const reference::Weights& weights, Stream& stream);
+  std::shared_ptr<PreparedPlan> prepare(const reference::Weights& weights, Stream& stream, Memory home = {});
   std::shared_ptr<PreparedPlan> cached_plan(const reference::Weights& weights, int slot, Stream& stream);
   // After a failure, which may have damaged them.
   void forget_plans() { plans_.clear(); }

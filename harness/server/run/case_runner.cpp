@@ -22,7 +22,11 @@ constexpr std::size_t kMaxBatch = 16;      // bounds the memory in use
 class CaseRunner {
  public:
   CaseRunner(Bench& bench, const reference::Case& test)
-      : bench_(&bench), test_(&test), traits_(bench.candidate().traits()), plans_(test.plans.size()) {}
+      : bench_(&bench),
+        test_(&test),
+        traits_(bench.candidate().traits()),
+        homes_(homes_for(test, bench.pool())),
+        plans_(test.plans.size()) {}
 
   Verdict run() {
     try {
@@ -91,7 +95,7 @@ class CaseRunner {
   }
 
   bool ends_batch(const Step& step) {
-    if (batch_.size() >= kMaxBatch) return true;
+    if (batch_.size() >= kMaxBatch || test_->same_addresses) return true;
     if (step.op != Op::kReplay) return step.op != Op::kCall;
     return std::ranges::find(batch_, graph(step).call, &Series::call) != batch_.end();
   }
@@ -120,10 +124,11 @@ class CaseRunner {
   std::shared_ptr<PreparedPlan> prepare(const Step& step) {
     PlanSlot& plan = slot(step.plan);
     if (plan.prepared || plan.declined) return plan.prepared;
+    for (int other = 0; test_->same_addresses && other < std::ssize(plans_); ++other) release(other);
     Stream& stream = bench_->stream(step.stream);
     try {
       plan.prepared = plan.cacheable ? bench_->cached_plan(weights(step.plan), step.plan, stream)
-                                     : bench_->prepare(weights(step.plan), stream);
+                                     : bench_->prepare(weights(step.plan), stream, homes_.w);
     } catch (const Refusal& refusal) {
       refused(refusal, workload_layer(bench_->workload(), weights(step.plan)) != nullptr, false);
       plan.declined = true;
@@ -194,7 +199,8 @@ class CaseRunner {
                           .problem = pool_for(step)->pose(step.call, w.y_dtype(), std::min(runs, kMaxVariants)),
                           .workspace = std::move(workspace),
                           .stream = &bench_->stream(step.stream),
-                          .level = test_->level});
+                          .level = test_->level,
+                          .homes = step.op == Op::kCall ? homes_ : Homes{}});
   }
 
   void capture(const Step& step) {
@@ -260,6 +266,7 @@ class CaseRunner {
   Bench* bench_;
   const reference::Case* test_;
   Traits traits_;
+  Homes homes_;
   std::vector<PlanSlot> plans_;
   std::array<Memory, reference::kMaxStreams> workspaces_;
   std::array<Memory, reference::kMaxStreams> scratches_;

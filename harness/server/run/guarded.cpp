@@ -16,10 +16,16 @@ constexpr std::size_t kAlignment = 256;
 constexpr std::size_t kMiB = std::size_t{1} << 20U;
 constexpr std::size_t kLargestReused = 256 * kMiB;
 constexpr std::size_t kMaxIdleBytes = 1024 * kMiB;
+constexpr std::size_t kHomeBand = 16384;
 
 std::int64_t span_of(const Shape& shape, std::int64_t pitch) { return ((shape.rows - 1) * pitch) + shape.cols; }
 
 }  // namespace
+
+std::size_t home_bytes(const Shape& shape, const reference::Layout& layout) {
+  const std::int64_t span = shape.rows == 0 ? 0 : span_of(shape, shape.cols + layout.pad);
+  return (2 * kHomeBand) + static_cast<std::size_t>((layout.offset + span) * size_of(shape.dtype));
+}
 
 Memory FencedPool::take(std::size_t bytes) {
   bytes = round_up(bytes, kAlignment);
@@ -47,22 +53,18 @@ Memory FencedPool::upload(const void* data, std::size_t bytes, Stream& stream) {
 }
 
 GuardedMatrix::GuardedMatrix(FencedPool& pool, const Shape& shape, const reference::Layout& layout,
-                             std::uint16_t pattern, Stream& stream)
+                             std::uint16_t pattern, Stream& stream, Memory home)
     : shape_(shape), pitch_(shape.cols + layout.pad) {
   if (shape.rows == 0) return;
   const std::int64_t element = size_of(shape.dtype);
   const auto bytes = static_cast<std::size_t>(span_of(shape, pitch_) * element);
   // A few stray rows land in the band, where they can be named; any more hit the unmapped page.
-  const std::size_t band =
-      round_up(std::clamp<std::size_t>(static_cast<std::size_t>(4 * pitch_ * element), 4096, kMiB), kAlignment);
-  if (layout.at_page_end) {
-    whole_ = pool.take(band + bytes);
-    data_ = whole_.data() + whole_.bytes() - bytes;
-  } else {
-    const std::size_t before = band + static_cast<std::size_t>(layout.offset * element);
-    whole_ = pool.take(before + bytes + band);
-    data_ = whole_.data() + before;
-  }
+  const bool at_home = home.data() != nullptr;
+  const auto few_rows = std::clamp<std::size_t>(static_cast<std::size_t>(4 * pitch_ * element), 4096, kMiB);
+  const std::size_t band = at_home ? kHomeBand : round_up(few_rows, kAlignment);
+  const std::size_t before = band + static_cast<std::size_t>(layout.offset * element);
+  whole_ = at_home ? std::move(home) : pool.take(layout.at_page_end ? band + bytes : before + bytes + band);
+  data_ = whole_.data() + (layout.at_page_end ? whole_.bytes() - bytes : before);
   pool.device().fill(whole_.data(), pattern, whole_.bytes(), stream);
 }
 
@@ -88,8 +90,8 @@ std::string GuardedMatrix::locate(std::uint64_t word) const {
 }
 
 SealedMatrix::SealedMatrix(FencedPool& pool, const Shape& shape, const reference::Layout& layout, const void* rows,
-                           Stream& stream)
-    : matrix_(pool, shape, layout, kAroundInput, stream) {
+                           Stream& stream, Memory home)
+    : matrix_(pool, shape, layout, kAroundInput, stream, std::move(home)) {
   matrix_.upload(pool.device(), rows, stream);
   seal_ = checksum(pool, stream);
 }

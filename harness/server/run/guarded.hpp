@@ -35,13 +35,16 @@ struct Shape {
   reference::Dtype dtype = reference::Dtype::kBf16;
 };
 
+// Of a home: memory for one matrix after another, each starting at the same address.
+std::size_t home_bytes(const Shape& shape, const reference::Layout& layout);
+
 // A matrix with a guard band before it and, unless it ends at the page, after it.
 class GuardedMatrix {
  public:
   GuardedMatrix() = default;
-  // All of it, the elements too, starts out as `pattern`.
+  // All of it, the elements too, starts out as `pattern`. It takes all of `home`, unless that is empty.
   GuardedMatrix(FencedPool& pool, const Shape& shape, const reference::Layout& layout, std::uint16_t pattern,
-                Stream& stream);
+                Stream& stream, Memory home = {});
 
   [[nodiscard]] std::byte* data() const { return data_; }
   [[nodiscard]] std::int64_t pitch() const { return pitch_; }
@@ -66,7 +69,8 @@ class GuardedMatrix {
 class SealedMatrix {
  public:
   SealedMatrix() = default;
-  SealedMatrix(FencedPool& pool, const Shape& shape, const reference::Layout& layout, const void* rows, Stream& stream);
+  SealedMatrix(FencedPool& pool, const Shape& shape, const reference::Layout& layout, const void* rows, Stream& stream,
+               Memory home = {});
 
   [[nodiscard]] const GuardedMatrix& matrix() const { return matrix_; }
   // Synchronises the stream. True of an empty one.

@@ -16,8 +16,8 @@ void SameBits::compare_and_remember(const reference::Weights& weights, const ref
     if (weights.family == reference::WeightFamily::kTiny || call.family == reference::XFamily::kTiny)
       kept_scale += 8 * scale;
     if (weights.experts) kept_scale = call.scale;
-    std::vector<Seen>& row =
-        seen_[{call.family, call.seed, pool_row, call.bias, call.full_bias, kept_scale, call.routing}];
+    std::vector<Seen>& row = seen_[{call.family, call.seed, pool_row, call.bias, call.full_bias, call.masked_bias,
+                                    kept_scale, call.routing}];
     row.resize(static_cast<std::size_t>(weights.n));
     const double unscale = std::ldexp(1.0, -scale);
     for (std::int64_t j = 0; j < harvest.y.cols(); ++j) {

@@ -24,7 +24,7 @@ class SameBits {
   };
 
   // The pool, its row, which bias there is, as much of the scale as cannot be undone, and the routing.
-  using Key = std::tuple<reference::XFamily, std::uint64_t, std::int64_t, bool, bool, int, reference::Routing>;
+  using Key = std::tuple<reference::XFamily, std::uint64_t, std::int64_t, bool, bool, bool, int, reference::Routing>;
 
   std::map<Key, std::vector<Seen>> seen_;
 };

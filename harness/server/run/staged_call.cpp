@@ -27,12 +27,12 @@ StagedCall::StagedCall(Bench& bench, Setup setup) : bench_(&bench), setup_(std::
   const reference::Dtype dtype = problem().y_dtype;
   const std::int64_t cols = problem().cols;
   FencedPool& pool = bench.pool();
-  x_ = GuardedMatrix(pool, {call.m, problem().x.cols()}, call.x, kAroundInput, stream());
+  x_ = GuardedMatrix(pool, {call.m, problem().x.cols()}, call.x, kAroundInput, stream(), setup_.homes.x);
   if (!bench.candidate().traits().owns_output)
-    y_ = GuardedMatrix(pool, {call.m, cols, dtype}, call.y, kUnwritten, stream());
+    y_ = GuardedMatrix(pool, {call.m, cols, dtype}, call.y, kUnwritten, stream(), setup_.homes.y);
   if (const Matrix& side = problem().side; side.bytes() > 0) {
     const reference::Layout layout{.offset = call.y.offset, .at_page_end = call.y.at_page_end};
-    side_ = SealedMatrix(pool, {1, side.cols(), side.dtype()}, layout, side.data(), stream());
+    side_ = SealedMatrix(pool, {1, side.cols(), side.dtype()}, layout, side.data(), stream(), setup_.homes.side);
     if (call.late_x || side.rows() > 1) side_variants_ = pool.upload(side.data(), side.bytes(), stream());
   }
   variants_ = pool.upload(problem().x.data(), problem().x.bytes(), stream());

@@ -7,6 +7,7 @@
 
 #include "harness/server/device/turn.hpp"
 #include "harness/server/run/bench.hpp"
+#include "harness/server/run/homes.hpp"
 #include "reference/judge.hpp"
 
 namespace thinmm::harness {
@@ -37,6 +38,7 @@ class StagedCall {
     Memory workspace;
     Stream* stream = nullptr;
     reference::Level level = reference::Level::kStrict;
+    Homes homes;
   };
 
   StagedCall(Bench& bench, Setup setup);

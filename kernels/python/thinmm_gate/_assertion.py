@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import json
+import pickle
 import shutil
 import subprocess
 import sys
@@ -19,7 +21,9 @@ _FAILED, _INCONCLUSIVE = 1, 4
 _CANDIDATE = '''\
 """Written by thinmm_gate.assert_passes, for the gate and for thinmm replay."""
 
+import functools
 import importlib.util
+import pickle
 import sys
 
 sys.path[:0] = {path!r}
@@ -51,9 +55,23 @@ def _import_expression(function: Callable[..., object], caller: str) -> str:
                 # Under its own name a script would call the gate again.
                 module = "__thinmm_main__" if name == "__main__" else name
                 return f"getattr(_import({module!r}, {variables['__file__']!r}), {attribute!r})"
+    if isinstance(function, functools.partial):
+        try:
+            arguments, keywords = (f"pickle.loads({pickle.dumps(x)!r})" for x in (function.args, function.keywords))
+        except (pickle.PicklingError, AttributeError, TypeError) as error:
+            raise TypeError(f"the arguments of {function!r} go to another process, so they must pickle") from error
+        return f"functools.partial({_import_expression(function.func, caller)}, *{arguments}, **{keywords})"
     raise TypeError(
         f"the gate imports {function!r} in a process of its own, so it must have a name at the top level of a module"
     )
+
+
+def _source(caller: str, **functions: Callable[..., object] | None) -> str:
+    source = _CANDIDATE.format(path=[str(Path(entry).absolute()) for entry in sys.path])
+    for name, function in functions.items():
+        if function is not None:
+            source += f"{name} = {_import_expression(function, caller)}\n"
+    return source
 
 
 def _words(options: dict[str, object]) -> Iterator[str]:
@@ -83,26 +101,28 @@ def assert_passes(
     linear: Callable[..., object],
     *,
     pack: Callable[..., object] | None = None,
+    batch_invariant: bool = False,
     command: str = "gate",
     **options: object,
 ) -> dict[str, Any]:
     """Runs `thinmm gate`, or another command, on linear(x, weight[, bias]), and returns its results.
 
     The options are the command's: `shape="96x384"`, `m=[1, 8]`, `min_speedup=1.1`, `keep_going=True`.
+    `baseline` may also be a function like `linear`.
     A wrong kernel raises AssertionError with the shrunk case; bad options or the lack of a GPU raise RuntimeError.
     """
     __tracebackhide__ = True
     caller = inspect.stack(0)[1].frame.f_globals.get("__name__", "")
-    source = _CANDIDATE.format(path=[str(Path(entry).absolute()) for entry in sys.path])
-    for name, function in (("linear", linear), ("pack", pack)):
-        if function is not None:
-            source += f"{name} = {_import_expression(function, caller)}\n"
+    sources = {"candidate": _source(caller, linear=linear, pack=pack) + f"BATCH_INVARIANT = {bool(batch_invariant)}\n"}
+    if callable(baseline := options.get("baseline")):
+        sources["baseline"] = _source(caller, linear=baseline)
     program = find_program()
 
     folder = Path(tempfile.mkdtemp(prefix="thinmm-"))
-    candidate = folder / "candidate.py"
-    candidate.write_text(source, encoding="utf-8")
-    options = {"json": folder / "results.json", "failures": folder, **options, "candidate": candidate}
+    options = {"json": folder / "results.json", "failures": None if command == "perf" else folder, **options}
+    for side, source in sources.items():
+        options[side] = file = folder / f"{side}.py"
+        file.write_text(source, encoding="utf-8")
     failed = False
     try:
         done = subprocess.run(

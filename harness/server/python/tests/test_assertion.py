@@ -50,3 +50,20 @@ def test_a_mistake_in_the_call_is_no_verdict_on_the_kernel():
         assert_passes(product, shap="16x64")
     with pytest.raises(TypeError, match="top level of a module"):
         assert_passes(lambda x, weight: x @ weight.T)
+
+
+def untransposed(x, weight):
+    return product(x, transpose(weight))
+
+
+def test_a_partial_keeps_its_arguments():
+    assert_passes(functools.partial(product, rows=40), pack=transpose, **SMALL)
+    with pytest.raises(AssertionError, match=r"M=9\b"):
+        assert_passes(functools.partial(product, rows=8), pack=transpose, **SMALL)
+
+
+@pytest.mark.filterwarnings("ignore:the kernel is right")
+def test_perf_takes_a_function_as_its_baseline():
+    options = {"device": "host", "shape": "16x64", "command": "perf", "m": 1, "sample_time": "50ms"}
+    results = assert_passes(product, pack=transpose, baseline=untransposed, **options)
+    assert results["perf"]["baseline"].endswith("baseline.py")

@@ -98,3 +98,32 @@ def test_declining_skips_a_case_but_never_the_workloads(thinmm):
     run = check(thinmm, "scored", with_linear(declining.format(128), "x, weight"))
     assert run.status == 1
     assert "may not be skipped" in run.failures[0]["message"]
+
+
+def test_a_result_that_the_next_call_overwrites_is_found(thinmm):
+    source = with_linear("y = right(x, weight, bias)\nreturn kept.setdefault(y.shape, y).copy_(y)") + "kept = {}"
+    assert "overwrote the result of an earlier call" in check(thinmm, "call-order", source).failures[0]["message"]
+
+
+def test_weights_cached_by_their_address_are_found_again_by_replay(thinmm):
+    cached = "return right(x, kept.setdefault((weight.data_ptr(), weight.shape), weight.clone()), bias)"
+    source = with_linear(cached) + "kept = {}"
+    assert check(thinmm, "same-addresses", source).status == 1
+    assert thinmm("replay", "thinmm-failures", "--device", "host", source=source).status == 1
+
+
+def test_batch_invariance_is_checked_where_it_is_promised(thinmm):
+    """Both sum in FP32, column by column. One goes backwards from nine tokens."""
+    in_order = """
+        terms = (x.float()[:, None] * weight.float()).unbind(-1)
+        return sum(terms[:: -1 if len(x) > {} else 1]).to(weight.dtype)
+        """
+    for most, status in ((1 << 20, 0), (8, 1)):
+        source = with_linear(in_order.format(most), "x, weight") + "BATCH_INVARIANT = True"
+        run = check(thinmm, "batch-invariance", source)
+        assert (run.status, {failure["kind"] for failure in run.failures}) == (status, {"same-bits"} if status else set())
+
+
+def test_an_assertion_is_told_how_to_decline_and_a_parser_sees_no_arguments(thinmm):
+    source = with_linear("assert len(x) % 64 == 0") + "import argparse\nargparse.ArgumentParser().parse_args()"
+    assert "by raising NotImplementedError" in check(thinmm, "scored", source).failures[0]["message"]

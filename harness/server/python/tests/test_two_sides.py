@@ -75,3 +75,17 @@ def test_two_operators_of_one_name_are_refused(thinmm, tmp_path):
     run = thinmm(*PERF, *SIDES)
     assert run.status == 2
     assert "the operator mine::linear" in run.output
+
+
+def test_each_side_keeps_its_own_settings(thinmm, tmp_path):
+    kernel = """
+import torch
+{setting}
+def linear(x, weight):
+    assert (torch.are_deterministic_algorithms_enabled(), torch.get_default_dtype()) == {expected}
+    return (x.double() @ weight.double().T).to(weight.dtype)
+"""
+    new = kernel.format(setting="torch.use_deterministic_algorithms(True)", expected="(True, torch.float32)")
+    old = kernel.format(setting="torch.set_default_dtype(torch.float64)", expected="(False, torch.float64)")
+    write(tmp_path, {"old/kernel.py": old, "new/kernel.py": new})
+    assert thinmm(*PERF, *SIDES).results["perf"]["verdict"] != "failed"

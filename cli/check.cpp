@@ -149,6 +149,7 @@ class CheckStage final : public Stage {
     }
 
     report::CheckSection& section = report.check.emplace(to_section(found));
+    if (options.level == reference::Level::kStrict) report.weight_error = found.weight_error;
     section.level = name_of(options.level);
     section.seconds = watch.seconds();
     print_summary(section);

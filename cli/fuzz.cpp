@@ -121,6 +121,7 @@ class FuzzStage final : public Stage {
     try {
       const fuzz::FuzzReport found = fuzz_aloud(worker, options);
       section = to_section(found);
+      if (options.level == reference::Level::kStrict) report.weight_error = worker.traits().weight_error;
       if (found.layers_only) report.not_covered.emplace_back("fuzzing of other shapes than the workload's");
       if (found.passed()) worker.finish();
     } catch (const harness::WorkerFailure& failure) {

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <csignal>
 #include <cstdio>
 #include <exception>
 #include <string>
@@ -109,6 +110,8 @@ int main(int argc, char** argv) {
   namespace cli = thinmm::cli;
   // Keeps a CI log live, and in order with stderr.
   static_cast<void>(std::setvbuf(stdout, nullptr, _IOLBF, 0));
+  // A limit on files' sizes is then an error of the write, which can be handled.
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   try {
     const thinmm::support::InterruptScope interrupts;
     return static_cast<int>(cli::run({argv + 1, argv + argc}));

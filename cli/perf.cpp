@@ -120,6 +120,7 @@ class PerfStage final : public Stage {
 
     perf::Result& result = report.perf.emplace(measure(run, setup));
     result.seconds = watch.seconds();
+    if (result.environment.weight_error) report.weight_error = result.environment.weight_error;
     const auto failed = [](const auto& section) { return section && section->verdict == report::Verdict::kFailed; };
     if (failed(report.check) || failed(report.fuzz))
       result.warnings.emplace_back("these are the timings of a kernel that failed an earlier stage");

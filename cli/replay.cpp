@@ -4,6 +4,7 @@
 #include <map>
 
 #include "cli/cases.hpp"
+#include "cli/report/tables.hpp"
 #include "cli/subcommands.hpp"
 #include "cli/terminal.hpp"
 #include "fuzz/saved_case.hpp"
@@ -50,13 +51,14 @@ class ReplayCommand final : public Command {
       say("Nothing was verified by these cases, so one is added: {}\n", describe(plain_call(options)));
       if (replay(worker, plain_call(options), options.deadline_seconds) != Outcome::kPassed) ++counts[Outcome::kFailed];
     }
+    const std::string changed = all_passed() ? report::changed_weights_text(worker.traits().weight_error) : "";
     if (const harness::Verdict verdict = all_passed() ? tear_down(worker) : harness::Verdict{}; verdict.failed()) {
       say("FAILED ({}): {}\n", verdict.kind, verdict.message);
       ++counts[Outcome::kFailed];
     }
     const bool passed = all_passed();
-    say("\nreplay {} ({} passed, {} failed, {} skipped) {}\n", passed ? "passed" : "failed", counts[Outcome::kPassed],
-        counts[Outcome::kFailed], counts[Outcome::kSkipped], options.where_it_ran());
+    say("\nreplay {} ({} passed, {} failed, {} skipped) {}\n", passed ? "passed" + changed : "failed",
+        counts[Outcome::kPassed], counts[Outcome::kFailed], counts[Outcome::kSkipped], options.where_it_ran());
     return passed ? Exit::kPassed : Exit::kFailed;
   }
 

@@ -78,7 +78,7 @@ constexpr auto kChecks = std::to_array<Check>({
     {"edges", checks::edges, kAnyCall},
     {"k-tail", checks::k_tail, kAnyCall},
     {"combinations", checks::combinations, kAnyCall},
-    {"pairs", checks::pairs, kAnyCall | kFullSize},
+    {"pairs", checks::pairs, kAnyCall},
     {"large-shapes", checks::large_shapes, kAnyCall},
     {"large-offsets", checks::large_offsets, kGpu | kAnyCall | kFullSize},
     {"routes", checks::routes, kRoutes},
@@ -218,6 +218,7 @@ CheckReport run_checks(harness::Worker& worker, const CheckOptions& options, con
   }
   CheckReport report = run.report();
   report.not_run = not_run;
+  report.weight_error = run.traits().weight_error;
   return report;
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -60,8 +61,9 @@ struct ErrorPoint {
 struct CheckReport {
   std::vector<CheckResult> checks;
   std::vector<ErrorPoint> errors;
-  std::vector<std::string> routes;  // that served a call
-  std::int64_t not_run = 0;         // checks, because of max_failed_checks
+  std::vector<std::string> routes;     // that served a call
+  std::int64_t not_run = 0;            // checks, because of max_failed_checks
+  std::optional<double> weight_error;  // as in Traits
 
   // Nothing failed, and something was checked.
   [[nodiscard]] bool passed() const;

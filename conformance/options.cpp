@@ -39,8 +39,8 @@ void bias(CheckRun& run) {
     test.steps.insert(test.steps.end(),
                       {{.op = Op::kSync}, subject.step(Op::kCall, counts.back(), {.bias = true, .scale = 1})});
     run.run(test);
-    run.run(subject.calls(counts, {.bias = true, .masked_bias = true, .family = kDense}));
     if (!subject.layer.name.empty()) continue;
+    run.run(subject.calls(counts, {.bias = true, .masked_bias = true, .family = kDense}));
     run.run(subject.calls(counts, {.first_row = 9, .rows = 17, .bias = true, .y = {.offset = 1}}));
     // Exact sums above 256 show a bias that is added after the rounding.
     run.run(subject.with(WeightFamily::kIntegers).calls(counts, {.bias = true, .family = XFamily::kIntegers}));

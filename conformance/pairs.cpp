@@ -1,4 +1,5 @@
 // Classes of M, N and K meet each other, each layout and each flag, in covering arrays.
+#include <algorithm>
 #include <functional>
 
 #include "conformance/checks.hpp"
@@ -82,9 +83,10 @@ class Pairs {
  private:
   [[nodiscard]] Trial plain() const { return {smallest_.weights, {.family = kDense, .first_x = 4}}; }
 
-  // About what the longest prefill costs on the smallest shape.
+  // About what the longest prefill costs on the smallest shape. A thinner side saves nothing on x or y.
   [[nodiscard]] bool affords(const Trial& trial) const {
-    const std::int64_t weights = trial.weights.n * trial.weights.k;
+    const std::int64_t weights =
+        std::max(trial.weights.n, smallest_.weights.n) * std::max(trial.weights.k, smallest_.weights.k);
     if (run_->reduced()) return weights <= 600'000 && weights * trial.call.m <= 9'000'000;
     return weights <= 9'000'000 && weights * trial.call.m <= 1'200'000'000;
   }
@@ -109,7 +111,8 @@ void pairs(CheckRun& run) {
   const Counts tokens{2,   4,   8,   16,  17,  25,  33,   49,   65,   97,   129,  161,  193,  255,  257,
                       321, 385, 449, 513, 641, 769, 1025, 1537, 2049, 3073, 4097, 6145, 8193, 16385};
   const std::vector<Factor> classes =
-      array.taken({sizes(tokens_of, tokens), sizes(rows_of, extents), sizes(depth_of, extents)});
+      run.options().small ? array.taken({sizes(tokens_of, {17}), sizes(rows_of, {255}), sizes(depth_of, {257})})
+                          : array.taken({sizes(tokens_of, tokens), sizes(rows_of, extents), sizes(depth_of, extents)});
 
   std::vector<Factor> fast = classes;
   for (const std::vector<Factor>& more : {array.taken(layouts(8)), array.taken(flags(run.traits()))})

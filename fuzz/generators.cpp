@@ -137,7 +137,8 @@ Call draw_call(const Profile& profile, const Weights& weights) {
   if (*one_in(4)) draw_slice(call, weights.n);
   call.bias = !profile.traits.no_bias && *one_in(4);
   call.full_bias = call.bias && *one_in(2);
-  call.masked_bias = call.bias && *one_in(4);
+  // A long sum that starts from a large bias is truncated by tensor cores beyond the FP32 limit on the whole output.
+  call.masked_bias = call.bias && weights.k <= 1024 && *one_in(4);
   call.x = draw_layout();
   call.y = draw_layout();
   if (*one_in(6)) call.y_before = 7.0F;

@@ -95,6 +95,30 @@ def test_a_git_url(repository, tmp_path):
     run_readme_example(install(f"git+file://{repository}", tmp_path), tmp_path)
 
 
+TILED_KERNEL = """
+def linear(x, weight, *, tile):
+    parts = zip(x.float().split(tile, 1), weight.float().split(tile, 1))
+    return sum(left @ right.T for left, right in parts).to(weight.dtype)
+"""
+
+
+def run_authors_examples(programs, folder, **variables):
+    page = (ROOT / "docs/your-repository.md").read_text()
+    examples = dict(re.findall(r"```(python|cmake)\n(.*?)```", page, re.DOTALL))
+    folder.mkdir()
+    (folder / "my_kernels.py").write_text(TILED_KERNEL)
+    (folder / "test_tiles.py").write_text(examples["python"])
+    assert "2 passed" in run(programs / "python", "-m", "pytest", cwd=folder, **variables)
+
+    (folder / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.20)\nproject(a NONE)\n" + examples["cmake"]
+    )
+    briefly = "--device;host;--shape;16x64;--m;1;--only;scored;--fuzz-time;100ms;--sample-time;100ms"
+    settings = f"-DKERNEL={BUILD / 'lib/candidates/host_naive.so'}", f"-DGATE_OPTIONS={briefly}"
+    run("cmake", "-B", "build", f"-DCMAKE_PROGRAM_PATH={programs}", *settings, cwd=folder, **variables)
+    assert "gate passed" in run("ctest", "--verbose", cwd=folder / "build")
+
+
 def test_the_wheel_of_ci_holds_the_command(tmp_path):
     run(ROOT / "ci/wheel", "dist", cwd=tmp_path)
     (wheel,) = tmp_path.glob(f"dist/thinmm-{VERSION}-py3-none-linux_*.whl")
@@ -118,6 +142,7 @@ def test_the_wheel_of_ci_holds_the_command(tmp_path):
     assert "gate passed" in run("thinmm", "gate", *briefly, *timed, cwd=tmp_path, **no_compiler)
     (tmp_path / "kernel.py").write_text("from thinmm import linear, pack")
     assert "check passed" in run("thinmm", "check", *briefly, "--candidate", "kernel.py", cwd=tmp_path, **no_compiler)
+    run_authors_examples(tmp_path / "venv/bin", tmp_path / "author")
 
 
 @pytest.fixture(scope="module")

@@ -36,7 +36,7 @@ THINMM_JSON(PropertyCount, name, cases, skipped)
 THINMM_JSON(TokenClassCount, m, calls)
 THINMM_JSON(FuzzSection, verdict, seconds, cases, skipped, properties, m_classes, routes, failures)
 THINMM_JSON(Report, verdict, thinmm, command, candidate, workload, device, device_name, seed, seconds, error, skip,
-            not_covered, check, fuzz, perf)
+            not_covered, weight_error, check, fuzz, perf)
 
 std::string render_json(const Report& report) {
   nlohmann::json json = report;

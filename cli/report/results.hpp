@@ -104,6 +104,7 @@ struct Report {
   std::optional<std::string> error;  // why the run came to no end
   std::vector<std::string> skip;     // the checks that the user left out
   std::vector<std::string> not_covered;
+  std::optional<double> weight_error;  // relative, if the candidate was judged on weights that it had changed
   std::optional<CheckSection> check;
   std::optional<FuzzSection> fuzz;
   std::optional<Result> perf;

@@ -86,9 +86,14 @@ std::string joined(const std::vector<std::string>& parts, const std::string& sep
   return text;
 }
 
+std::string changed_weights_text(const std::optional<double>& weight_error) {
+  return weight_error ? fmt::format(" on changed weights (relative error {:.2g})", *weight_error) : "";
+}
+
 std::string verdict_text(const Report& report) {
-  if (report.skip.empty()) return verdict_name(report.verdict);
-  return fmt::format("{} without {} (--skip)", verdict_name(report.verdict), joined(report.skip, ", "));
+  std::string verdict = verdict_name(report.verdict) + changed_weights_text(report.weight_error);
+  if (report.skip.empty()) return verdict;
+  return fmt::format("{} without {} (--skip)", verdict, joined(report.skip, ", "));
 }
 
 Check as_check(const FuzzSection& fuzz) {

@@ -27,7 +27,9 @@ struct Fact {
   std::string value;
 };
 
-// "passed", or "passed without replays, queued (--skip)"
+// " on changed weights (relative error 0.11)", or nothing.
+std::string changed_weights_text(const std::optional<double>& weight_error);
+// "passed", or "passed without replays, queued (--skip)"; and whether on changed weights.
 std::string verdict_text(const Report& report);
 // The checks, then the fuzz stage as one more.
 std::vector<Check> all_checks(const Report& report);

@@ -58,7 +58,7 @@ constexpr auto kHostMutants = std::to_array<Mutant>({
     {"narrow_column_index", "large-shapes", "whole", "columns 65536 to"},
     {"one_bad_element", "scored", "element", "last row only, last column only"},
     {"one_bad_row", "scored", "row", "last row only"},
-    {"passes_through_fp16", "scored", "element", "", "a result that passed through FP16"},
+    {"passes_through_fp16", "prefill", "element", "", "a result that passed through FP16"},
     {"prefill_without_bias", "pairs", "whole", "", "the bias is left out"},
     {"rarely_wrong", "replays", "whole", "one column tile of 8 (columns 16 to 23)\n2 of 1000 replays were wrong",
      "a race", 1000},

@@ -20,7 +20,7 @@ namespace thinmm::harness {
 
 THINMM_JSON(WorkerOptions, device, candidates, workload)
 THINMM_JSON(Traits, ours, workload_only, owns_output, needs_warm_up, no_flags, no_bias, has_projection, has_experts,
-            no_empty_slots, no_stray_ids, batch_invariant)
+            no_empty_slots, no_stray_ids, batch_invariant, changes_weights, weight_error)
 THINMM_JSON(CallRecord, plan, m, repeats, route, errors, bits)
 THINMM_JSON(Verdict, outcome, kind, message, step, map, calls)
 

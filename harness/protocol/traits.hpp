@@ -1,6 +1,8 @@
 // What a candidate's form leaves room for.
 #pragma once
 
+#include <optional>
+
 #include "reference/expert_layer.hpp"
 
 namespace thinmm::harness {
@@ -25,6 +27,10 @@ struct Traits {
   // Its experts take no id of -1, or no other id outside the range. Cases with such routing are skipped.
   bool no_empty_slots = false;
   bool no_stray_ids = false;
+  // Its projections compute with other weights than they are given, as a quantised kernel does.
+  bool changes_weights = false;
+  // By this relative L2 error, in the workload's worst layer. Only Worker::traits and Worker::load tell it.
+  std::optional<double> weight_error;
 
   [[nodiscard]] bool takes(reference::Routing routing) const {
     using reference::Routing;

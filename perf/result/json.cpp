@@ -24,7 +24,8 @@ THINMM_JSON(Setup, mode, tuned, heavy_tails, candidate_flags, baseline_flags, fl
 THINMM_JSON(Point, layer, m)
 THINMM_JSON(FlushProbe, warm_cycles, flushed_cycles, cold_cycles)
 THINMM_JSON(Environment, card, driver, cuda_runtime, cublas, candidate_version, candidate_sha256, baseline_sha256,
-            l2_bytes, flush_bytes, flushes_code, flush_probe, peak_bytes_per_us, flops_per_us, empty_launch_us)
+            l2_bytes, flush_bytes, flushes_code, flush_probe, peak_bytes_per_us, flops_per_us, empty_launch_us,
+            weight_error)
 THINMM_JSON(CardActivity, watched, min_sm_mhz, max_sm_mhz, memory_mhz, throttle_reasons, other_processes)
 THINMM_JSON(BatchRequest, points, copies, rounds, scored)
 THINMM_JSON(PointSamples, pairs, control, read_us, host_call_us, read_bytes, throttled_pairs, route)

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -46,9 +47,10 @@ struct Environment {
   std::int64_t flush_bytes = 0;
   bool flushes_code = false;
   FlushProbe flush_probe;
-  double peak_bytes_per_us = 0;  // memory clock times bus width
-  double flops_per_us = 0;       // measured on a large BF16 product
-  double empty_launch_us = 0;    // the host's time to launch an empty kernel
+  double peak_bytes_per_us = 0;        // memory clock times bus width
+  double flops_per_us = 0;             // measured on a large BF16 product
+  double empty_launch_us = 0;          // the host's time to launch an empty kernel
+  std::optional<double> weight_error;  // of a candidate that changes the weights
 };
 
 // What the card was doing while it was timed.

@@ -90,14 +90,17 @@ std::vector<Rejection> find_impossible_times(const reference::Workload& workload
   if (result.mode == Mode::kWarm || result.environment.peak_bytes_per_us <= 0) return {};
   std::vector<Figure> graphs = result.mode == Mode::kStep ? result.loads : result.sweep;
   for (const Shape& shape : result.shapes) graphs.push_back(shape.figure);
+  const bool quantised = result.environment.weight_error.has_value();
+  const double weights_per_us = result.environment.peak_bytes_per_us * (quantised ? 8 : 1);
   for (const Figure& figure : graphs) {
-    const double least_us = weights_read(workload, figure.layer, figure.m) / result.environment.peak_bytes_per_us;
+    const double least_us = weights_read(workload, figure.layer, figure.m) / weights_per_us;
     // The longest time that the samples allow, since a tiny kernel's is lost in the replay's cost.
     const double time_us = (figure.baseline_us / figure.speedup.low) + result.replay_cost_us.value;
     if (time_us >= least_us) continue;
     return {{"physical floor",
-             fmt::format("the candidate at {} M={}: {:.2f} us, but reading one byte for each weight takes {:.2f} us",
-                         figure.layer.empty() ? "step" : figure.layer, figure.m, time_us, least_us)}};
+             fmt::format("the candidate at {} M={}: {:.2f} us, but reading one {} for each weight takes {:.2f} us",
+                         figure.layer.empty() ? "step" : figure.layer, figure.m, time_us, quantised ? "bit" : "byte",
+                         least_us)}};
   }
   return {};
 }

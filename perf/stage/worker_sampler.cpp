@@ -33,8 +33,10 @@ class WorkerSampler final : public Sampler {
                  .deadline_seconds = deadline_seconds}) {}
 
   Environment environment() override {
-    for (const std::size_t side : {0, 1}) worker_.load(side);
+    const harness::Traits candidate = worker_.load(0);
+    worker_.load(1);
     auto environment = worker_.request("perf.open", setup_, kDeadlineSeconds).get<Environment>();
+    environment.weight_error = candidate.weight_error;
     environment.candidate_sha256 = hash_of(candidate_);
     environment.baseline_sha256 = hash_of(baseline_);
     return environment;

@@ -77,7 +77,8 @@ std::unique_ptr<Replay> PointGraphs::capture(std::size_t point, std::size_t set,
   for (std::size_t slot = 0; slot < buffers_[set].size(); ++slot) {
     const PreparedCopy& copy = copies_->sets()[set][slot];
     if (bench_->setup.mode != Mode::kStep && copy.layer != layer) continue;
-    TimedCall timed{copy.plans.at(side).get(), call_of(set, slot, m, side), bench_->originals[copy.layer].watch(m)};
+    TimedCall timed{copy.plans.at(side).get(), call_of(set, slot, m, side),
+                    bench_->originals[copy.layer].watch(m, side)};
     timed.watched.x = reinterpret_cast<std::uint16_t*>(buffers_[set][slot].x.data());
     timed.watched.side = buffers_[set][slot].side.data();
     timed.watched.tally = &tallies.at(static_cast<std::size_t>(timed.watched.dtype));
@@ -103,6 +104,7 @@ std::size_t PointGraphs::read_bytes(const Point& point) const {
   std::size_t bytes = copy.weights.bytes();
   const auto facts = facts_of(bench_->context->candidate(kCandidate), *copy.plans[kCandidate]);
   if (facts && facts->packed_bytes > 0) bytes = std::min<std::size_t>(bytes, facts->packed_bytes);
+  if (const std::size_t kept = bench_->originals[point.layer].kept_bytes(); kept > 0) bytes = std::min(bytes, kept);
   const auto rows_read = static_cast<std::size_t>(work_of(layer, point.m).weights) / layer.k;
   return bytes * rows_read / weights_of(layer, 0).stored_rows();
 }

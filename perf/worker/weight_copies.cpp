@@ -30,15 +30,28 @@ Original::Original(harness::Context& context, harness::Stream& stream, const ref
   operation_ = operation_of(recipe);
   const std::shared_ptr<const reference::Matrix> values = context.data().weights(recipe);
   weights_ = upload(context.device(), stream, values->data(), values->bytes());
-  for (const std::int64_t rows : {layer.n, layer.rows_at(1)}) {
-    if (sketches_.contains(rows)) continue;
-    const auto [entries, gain] = operation_->sketch(*values, {.rows = rows}, sign_seed_);
-    sketches_[rows] = {upload(context.device(), stream, entries.data(), std::span(entries).size_bytes()), gain};
+  sketches_.fill(sketches_of(*values, context.device(), stream));
+  for (const Side side : {kCandidate, kBaseline}) {
+    if (layer.experts || !context.candidate(side).traits().changes_weights) continue;
+    const harness::KeptWeights kept = context.candidate(side).kept_weights(*values);
+    sketches_.at(side) = sketches_of(kept.values, context.device(), stream);
+    if (side == kCandidate) kept_bytes_ = kept.bytes;
   }
 }
 
-WatchedCall Original::watch(std::int64_t m) const {
-  const DeviceSketch& sketch = sketches_.at(layer_.rows_at(m));
+Original::Sketches Original::sketches_of(const reference::Matrix& values, harness::Device& device,
+                                         harness::Stream& stream) const {
+  Sketches sketches;
+  for (const std::int64_t rows : {layer_.n, layer_.rows_at(1)}) {
+    if (sketches.contains(rows)) continue;
+    const auto [entries, gain] = operation_->sketch(values, {.rows = rows}, sign_seed_);
+    sketches[rows] = {upload(device, stream, entries.data(), std::span(entries).size_bytes()), gain};
+  }
+  return sketches;
+}
+
+WatchedCall Original::watch(std::int64_t m, Side side) const {
+  const DeviceSketch& sketch = sketches_.at(side).at(layer_.rows_at(m));
   return {.m = m,
           .k = layer_.k,
           .cols = layer_.rows_at(m),

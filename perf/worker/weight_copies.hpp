@@ -26,7 +26,9 @@ class Original {
   [[nodiscard]] const reference::Operation& operation() const { return *operation_; }
   [[nodiscard]] const harness::Memory& weights() const { return weights_; }
   // A call of m tokens, with all but its buffers filled in.
-  [[nodiscard]] WatchedCall watch(std::int64_t m) const;
+  [[nodiscard]] WatchedCall watch(std::int64_t m, Side side) const;
+  // What the candidate holds in place of weights that it changes; else 0.
+  [[nodiscard]] std::size_t kept_bytes() const { return kept_bytes_; }
 
  private:
   struct DeviceSketch {
@@ -34,11 +36,17 @@ class Original {
     double gain = 0;
   };
 
+  using Sketches = std::map<std::int64_t, DeviceSketch>;  // by the rows of W in use
+
+  [[nodiscard]] Sketches sketches_of(const reference::Matrix& values, harness::Device& device,
+                                     harness::Stream& stream) const;
+
   reference::Layer layer_;
   std::unique_ptr<const reference::Operation> operation_;
   std::uint64_t sign_seed_;
   harness::Memory weights_;
-  std::map<std::int64_t, DeviceSketch> sketches_;  // by the rows of W in use
+  std::size_t kept_bytes_ = 0;
+  std::array<Sketches, 2> sketches_;  // by Side
 };
 
 struct PreparedCopy {

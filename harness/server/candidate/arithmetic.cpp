@@ -40,6 +40,11 @@ class RestoringCandidate final : public Candidate {
   [[nodiscard]] void* symbol(const char* name) const override { return candidate_->symbol(name); }
   void set_timing(bool timing) override { candidate_->set_timing(timing); }
 
+  KeptWeights kept_weights(const reference::Matrix& given) override {
+    const RestoreArithmetic afterwards;
+    return candidate_->kept_weights(given);
+  }
+
   std::vector<std::unique_ptr<Plan>> prepare(const std::vector<LayerWeights>& layers, void* stream) override {
     const RestoreArithmetic afterwards;
     std::vector<std::unique_ptr<Plan>> plans = candidate_->prepare(layers, stream);

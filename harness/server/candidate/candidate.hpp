@@ -55,6 +55,12 @@ struct LayerWeights {
   reference::PlanArguments weights{};
 };
 
+// What a candidate computes with in place of a matrix.
+struct KeptWeights {
+  reference::Matrix values;
+  std::size_t bytes = 0;  // that it holds for them
+};
+
 class Candidate {
  public:
   virtual ~Candidate() = default;
@@ -62,6 +68,10 @@ class Candidate {
   [[nodiscard]] virtual Traits traits() const = 0;
   // One plan for each entry. Throws Refusal.
   virtual std::vector<std::unique_ptr<Plan>> prepare(const std::vector<LayerWeights>& layers, void* stream) = 0;
+  // Only for one with Traits::changes_weights. Throws Refusal.
+  virtual KeptWeights kept_weights(const reference::Matrix& /*given*/) {
+    throw std::logic_error("this candidate keeps the weights that it is given");
+  }
   // While timing, a candidate's adapter adds no work of its own, such as poisoning an allocator.
   virtual void set_timing(bool /*timing*/) {}
   // Of all the source that it has run so far; empty where that is just its file.

@@ -39,12 +39,13 @@ struct PythonCall {
   std::int64_t col_stride;
 };
 
-// The first four return the number of a Python object, which lives until it is dropped, or else kFailed or kDeclined.
+// The first five return the number of a Python object, which lives until it is dropped, or else kFailed or kDeclined.
 struct PythonHooks {
   std::int64_t (*load)(const char* request_json);
   std::int64_t (*describe)(std::int64_t submission);
   std::int64_t (*prepare)(std::int64_t submission, const char* request_json);
   std::int64_t (*project)(std::int64_t state, PythonCall* call);
+  std::int64_t (*unpack)(std::int64_t submission, const char* request_json);
   void (*drop)(std::int64_t object);
   const char* (*last_text)();  // this thread's last description, or the reason why it got no object
 };
@@ -184,7 +185,8 @@ class PythonCandidate final : public Candidate {
                .has_projection = form.at("has_projection"),
                .has_experts = form.at("has_experts"),
                .no_empty_slots = form.at("no_empty_slots"),
-               .no_stray_ids = true};
+               .no_stray_ids = true,
+               .changes_weights = form.value("changes_weights", false)};
   }
 
   [[nodiscard]] Traits traits() const override { return traits_; }
@@ -196,6 +198,20 @@ class PythonCandidate final : public Candidate {
     while (std::ranges::any_of(plans, [](const auto& plan) { return !plan; }))
       prepare_one_of_each(layers, stream, plans);
     return plans;
+  }
+
+  KeptWeights kept_weights(const reference::Matrix& given) override {
+    KeptWeights kept{reference::Matrix(given.rows(), given.cols(), given.dtype())};
+    const json request{{"given", reinterpret_cast<std::uintptr_t>(given.data())},
+                       {"kept", reinterpret_cast<std::uintptr_t>(kept.values.data())},
+                       {"n", given.rows()},
+                       {"k", given.cols()},
+                       {"dtype", reference::dtype_name(given.dtype())}};
+    const CompileTime grant;
+    const PythonHooks& hooks = submission_.hooks();
+    const Object answer(hooks, hooks.unpack(submission_.number(), request.dump().c_str()));
+    kept.bytes = std::stoull(hooks.last_text());
+    return kept;
   }
 
   void set_timing(bool timing) override { timing_ = timing; }

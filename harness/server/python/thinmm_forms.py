@@ -49,7 +49,7 @@ def _bias_parameter(linear: Callable[..., object]) -> inspect.Parameter | None:
 
 
 class PlainForm:
-    """linear(x, weight[, bias]), and perhaps pack(weight)."""
+    """linear(x, weight[, bias]), and perhaps pack(weight) and unpack(packed)."""
 
     function = "linear"
 
@@ -58,12 +58,31 @@ class PlainForm:
         self.pack = getattr(module, "pack", None)
         if self.pack is not None and not callable(self.pack):
             raise FormError("its pack is not a function")
+        self.unpack = getattr(module, "unpack", None) if self.pack is not None else None
+        if self.unpack is not None and not callable(self.unpack):
+            raise FormError("its unpack is not a function")
         self._bias = _bias_parameter(self._linear)
         self.traits = {
             "workload_only": False,
             "no_bias": self._bias is None,
             "batch_invariant": bool(getattr(module, "BATCH_INVARIANT", False)),
+            "changes_weights": self.unpack is not None,
         }
+
+    def packed(self, weight: torch.Tensor) -> object:
+        return weight if self.pack is None else _or_decline(self.pack, weight)
+
+    def unpacked(self, packed: object, weight: torch.Tensor) -> torch.Tensor:
+        """What linear is to compute with in place of `weight`."""
+        assert self.unpack is not None
+        kept = _or_decline(self.unpack, packed)
+        if not isinstance(kept, torch.Tensor) or (kept.shape, kept.dtype) != (weight.shape, weight.dtype):
+            found = f"{kept.dtype} {list(kept.shape)}" if isinstance(kept, torch.Tensor) else type(kept).__name__
+            raise FormError(f"unpack returned {found}, not {weight.dtype} {list(weight.shape)}")
+        # Such a row of the reference would let any result pass that is not finite either.
+        if not torch.equal(kept.isfinite().all(1).cpu(), weight.isfinite().all(1).cpu()):
+            raise FormError("unpack must return NaN or Inf in exactly the rows in which pack got one; is a scale zero?")
+        return kept
 
     def prepare(self, weights: dict[str, torch.Tensor]) -> dict[str, Projection]:
         return {name: _PlainProjection(self, weight) for name, weight in weights.items()}
@@ -89,9 +108,18 @@ class _PlainProjection:
     def select(self, rows: range) -> Callable[[torch.Tensor, torch.Tensor | None], object]:
         if rows not in self._slices:
             weight = self._weight[rows.start : rows.stop]
-            self._slices[rows] = weight if self._form.pack is None else _or_decline(self._form.pack, weight)
+            packed = self._form.packed(weight)
+            if self._form.unpack is not None and len(weight) < len(self._weight):
+                self._require_values_of_whole(rows, self._form.unpacked(packed, weight))
+            self._slices[rows] = packed
             _wait_for(weight)
         return functools.partial(self._form.call, self._slices[rows])
+
+    def _require_values_of_whole(self, rows: range, kept: torch.Tensor) -> None:
+        """The reference has those."""
+        whole = self._form.unpacked(self._slices[range(len(self._weight))], self._weight)
+        if not torch.equal(kept.nan_to_num(), whole[rows.start : rows.stop].nan_to_num()):
+            raise DeclinedError("pack gives a slice of rows other values than it gives them in the whole matrix")
 
 
 class ChallengeForm:

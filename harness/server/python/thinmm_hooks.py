@@ -31,6 +31,7 @@ LOAD = CFUNCTYPE(c_int64, c_char_p)
 DESCRIBE = CFUNCTYPE(c_int64, c_int64)
 PREPARE = CFUNCTYPE(c_int64, c_int64, c_char_p)
 PROJECT = CFUNCTYPE(c_int64, c_int64, POINTER(Call))
+UNPACK = CFUNCTYPE(c_int64, c_int64, c_char_p)
 DROP = CFUNCTYPE(None, c_int64)
 LAST_TEXT = CFUNCTYPE(c_void_p)
 
@@ -41,6 +42,7 @@ class Hooks(ctypes.Structure):
         ("describe", DESCRIBE),
         ("prepare", PREPARE),
         ("project", PROJECT),
+        ("unpack", UNPACK),
         ("drop", DROP),
         ("last_text", LAST_TEXT),
     )

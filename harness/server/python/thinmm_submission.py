@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import torch
-from thinmm_forms import ChallengeForm, FormError, Projection, forms_of
+from thinmm_forms import ChallengeForm, FormError, PlainForm, Projection, forms_of
 from thinmm_hooks import Call
 from thinmm_imports import Program
-from thinmm_tensors import DTYPES, GraphPool, GuardBands, poisoned_allocator, view
+from thinmm_tensors import DTYPES, GraphPool, GuardBands, bytes_held, poisoned_allocator, view
 
 # After eight shapes, or with its errors suppressed, torch.compile would run the function uncompiled, and the gate
 # would judge that. The first three options had other names before PyTorch 2.7.
@@ -126,6 +126,16 @@ class Submission:
             layers |= {name: self._prepare_experts(w) for name, w in weights.items() if "experts" in w}
         self.program.require_own_operators()
         return State(self, layers)
+
+    def unpack(self, given: int, kept: int, n: int, k: int, dtype: str) -> int:
+        """From one matrix on the host to another, through pack and unpack. Returns the bytes between the two."""
+        assert isinstance(self._form, PlainForm)
+        source, target = (view(address, (n, k), k, DTYPES[dtype], "cpu") for address in (given, kept))
+        with self.running(None):
+            weight = source.to(self.device, copy=True)
+            packed = self._form.packed(weight)
+            target.copy_(self._form.unpacked(packed, weight))
+        return bytes_held(packed)
 
     def _prepare_projections(self, weights: dict[str, dict[str, Any]]) -> dict[str, Layer]:
         if not weights:

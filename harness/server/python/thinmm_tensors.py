@@ -40,6 +40,25 @@ def view(address: int | None, shape: tuple[int, int], pitch: int, dtype: torch.d
     return raw.view(dtype).as_strided(shape, (pitch, 1), lead // dtype.itemsize)
 
 
+def bytes_held(packed: object) -> int:
+    """Of the tensors in it, among its items or its attributes at any depth."""
+    sizes: dict[int, int] = {}
+    seen: dict[int, object] = {}
+    parts = [packed]
+    while parts:
+        part = parts.pop()
+        if id(part) in seen or isinstance(part, (type, types.ModuleType)):
+            continue
+        seen[id(part)] = part
+        if isinstance(part, torch.Tensor):
+            sizes[part.untyped_storage().data_ptr()] = part.untyped_storage().nbytes()
+        elif isinstance(part, (list, tuple)):
+            parts += part
+        else:
+            parts += (part if isinstance(part, dict) else getattr(part, "__dict__", {})).values()
+    return sum(sizes.values())
+
+
 class GraphPool:
     """Memory that only one captured graph uses, as under torch.cuda.graph. Alive while one of its results is."""
 

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from thinmm_hooks import DECLINED, DESCRIBE, DROP, FAILED, LAST_TEXT, LOAD, PREPARE, PROJECT, Hooks
+from thinmm_hooks import DECLINED, DESCRIBE, DROP, FAILED, LAST_TEXT, LOAD, PREPARE, PROJECT, UNPACK, Hooks
 
 _HOW_TO_DECLINE = "\nlinear, experts and pack decline a shape or a layout by raising NotImplementedError instead"
 
@@ -44,6 +44,7 @@ class Host:
             DESCRIBE(self._guarded(self._describe)),
             PREPARE(self._guarded(self._prepare)),
             PROJECT(self._guarded(self._project)),
+            UNPACK(self._guarded(self._unpack)),
             DROP(self._objects.__delitem__),
             LAST_TEXT(lambda: ctypes.addressof(self._texts[threading.get_ident()])),
         )
@@ -94,6 +95,9 @@ class Host:
 
     def _prepare(self, submission: int, request: bytes) -> object:
         return self._objects[submission].prepare(**json.loads(request))
+
+    def _unpack(self, submission: int, request: bytes) -> None:
+        self._say(str(self._objects[submission].unpack(**json.loads(request))))
 
     def _project(self, state: int, pointer: Any) -> object:
         call = pointer.contents

@@ -174,6 +174,12 @@ class CaseRunner {
     return workspace;
   }
 
+  // The candidate, if the reference is to take its weights. The challenge allows no others than those it gives.
+  [[nodiscard]] Candidate* changer(int plan) const {
+    const bool changes = traits_.changes_weights && !weights(plan).experts && test_->level == reference::Level::kStrict;
+    return changes ? &bench_->candidate() : nullptr;
+  }
+
   // With the rows of all the case's steps that use it, which costs one pass over W instead of several.
   std::shared_ptr<reference::Pool> pool_for(const Step& step) {
     std::int64_t rows = 0;
@@ -182,7 +188,7 @@ class CaseRunner {
         continue;
       rows = std::max(rows, (other.call.first_x % reference::kPoolRows) + other.call.m);
     }
-    auto pool = bench_->data().pool(weights(step.plan), step.call.family, step.call.seed);
+    auto pool = bench_->data().pool(weights(step.plan), step.call.family, step.call.seed, changer(step.plan));
     pool->compute(rows);
     return pool;
   }
@@ -254,7 +260,8 @@ class CaseRunner {
       }
       throw CaseFailure(violation->bound, violation->message);
     }
-    if (test_->same_bits || weights(series.plan).batch_invariant) {
+    // Equal bits are owed on integers, which changed weights no longer are.
+    if ((test_->same_bits && changer(series.plan) == nullptr) || weights(series.plan).batch_invariant) {
       slot(series.plan).bits.compare_and_remember(weights(series.plan), call.problem(), *harvest);
     }
   }

@@ -101,6 +101,7 @@ def assert_passes(
     linear: Callable[..., object],
     *,
     pack: Callable[..., object] | None = None,
+    unpack: Callable[..., object] | None = None,
     batch_invariant: bool = False,
     command: str = "gate",
     **options: object,
@@ -113,7 +114,8 @@ def assert_passes(
     """
     __tracebackhide__ = True
     caller = inspect.stack(0)[1].frame.f_globals.get("__name__", "")
-    sources = {"candidate": _source(caller, linear=linear, pack=pack) + f"BATCH_INVARIANT = {bool(batch_invariant)}\n"}
+    promise = f"BATCH_INVARIANT = {bool(batch_invariant)}\n"
+    sources = {"candidate": _source(caller, linear=linear, pack=pack, unpack=unpack) + promise}
     if callable(baseline := options.get("baseline")):
         sources["baseline"] = _source(caller, linear=baseline)
     program = find_program()

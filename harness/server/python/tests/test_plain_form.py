@@ -1,5 +1,7 @@
 """Files with linear(x, weight[, bias]) and perhaps pack(weight)."""
 
+import shlex
+import subprocess
 import textwrap
 
 import pytest
@@ -108,8 +110,9 @@ def test_a_result_that_the_next_call_overwrites_is_found(thinmm):
 def test_weights_cached_by_their_address_are_found_again_by_replay(thinmm):
     cached = "return right(x, kept.setdefault((weight.data_ptr(), weight.shape), weight.clone()), bias)"
     source = with_linear(cached) + "kept = {}"
-    assert check(thinmm, "same-addresses", source).status == 1
-    assert thinmm("replay", "thinmm-failures", "--device", "host", source=source).status == 1
+    run = check(thinmm, "same-addresses", source)
+    replay = subprocess.run(shlex.split(run.failures[0]["rerun"]), cwd=run.folder, capture_output=True, check=False)
+    assert b"FAILED (whole)" in replay.stdout
 
 
 def test_batch_invariance_is_checked_where_it_is_promised(thinmm):
@@ -121,7 +124,10 @@ def test_batch_invariance_is_checked_where_it_is_promised(thinmm):
     for most, status in ((1 << 20, 0), (8, 1)):
         source = with_linear(in_order.format(most), "x, weight") + "BATCH_INVARIANT = True"
         run = check(thinmm, "batch-invariance", source)
-        assert (run.status, {failure["kind"] for failure in run.failures}) == (status, {"same-bits"} if status else set())
+        assert (run.status, {failure["kind"] for failure in run.failures}) == (
+            status,
+            {"same-bits"} if status else set(),
+        )
 
 
 def test_an_assertion_is_told_how_to_decline_and_a_parser_sees_no_arguments(thinmm):

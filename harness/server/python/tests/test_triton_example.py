@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import pytest
@@ -33,3 +34,15 @@ def test_a_broken_copy_fails_with_a_shrunk_case(thinmm):
         )
     assert run.status == 1
     assert [step["call"]["m"] for step in run.saved_case["steps"]] == [33]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("", ""), ("at // GROUP,", "at // GROUP ^ 1,"), ("at % 2 == 0", "at % 2 == 1")]
+)
+def test_the_four_bit_kernel_passes_unless_it_takes_another_scale_or_nibble(thinmm, tmp_path, old, new):
+    shutil.copy(EXAMPLE.with_name("four_bit_candidate.py"), tmp_path)
+    source = EXAMPLE.with_name("triton_four_bit_candidate.py").read_text().replace(old, new)
+    checks = "scored" if old else "scored,bias,replays,families"
+    run = thinmm("check", "--device", "cuda", "--shape", "256x1024", "--only", checks, source=source)
+    assert [failure["kind"] for failure in run.failures[:1]] == (["whole"] if old else [])
+    assert run.results["weight_error"] > 0

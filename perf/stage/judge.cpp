@@ -53,6 +53,14 @@ std::vector<std::string> find_doubts(const Result& result) {
   return doubts;
 }
 
+// By more than the control's error, were it to fall on both sides, and a quarter besides.
+bool misses_a_floor_by_far(const Result& result, const Estimate& control) {
+  const double error = std::max(control.high, 1 / control.low);
+  return std::ranges::any_of(all_figures(result), [&](const NamedFigure& named) {
+    return named.figure.floor && named.figure.speedup.high * error * error * 1.25 < *named.figure.floor;
+  });
+}
+
 void add_card_warnings(Result& result) {
   const CardActivity& activity = result.activity;
   if (!activity.watched) result.warnings.emplace_back("NVML did not answer, so throttling would have gone unseen");
@@ -82,14 +90,17 @@ std::vector<Rejection> find_impossible_times(const reference::Workload& workload
   if (result.mode == Mode::kWarm || result.environment.peak_bytes_per_us <= 0) return {};
   std::vector<Figure> graphs = result.mode == Mode::kStep ? result.loads : result.sweep;
   for (const Shape& shape : result.shapes) graphs.push_back(shape.figure);
+  const bool quantised = result.environment.weight_error.has_value();
+  const double weights_per_us = result.environment.peak_bytes_per_us * (quantised ? 8 : 1);
   for (const Figure& figure : graphs) {
-    const double least_us = weights_read(workload, figure.layer, figure.m) / result.environment.peak_bytes_per_us;
+    const double least_us = weights_read(workload, figure.layer, figure.m) / weights_per_us;
     // The longest time that the samples allow, since a tiny kernel's is lost in the replay's cost.
     const double time_us = (figure.baseline_us / figure.speedup.low) + result.replay_cost_us.value;
     if (time_us >= least_us) continue;
     return {{"physical floor",
-             fmt::format("the candidate at {} M={}: {:.2f} us, but reading one byte for each weight takes {:.2f} us",
-                         figure.layer.empty() ? "step" : figure.layer, figure.m, time_us, least_us)}};
+             fmt::format("the candidate at {} M={}: {:.2f} us, but reading one {} for each weight takes {:.2f} us",
+                         figure.layer.empty() ? "step" : figure.layer, figure.m, time_us, quantised ? "bit" : "byte",
+                         least_us)}};
   }
   return {};
 }
@@ -108,6 +119,8 @@ void judge(Result& result) {
   const bool only_warn = result.host && result.floors.empty();
   for (const std::string& doubt : find_doubts(result)) (only_warn ? result.warnings : result.reasons).push_back(doubt);
   result.verdict = result.reasons.empty() ? verdict_of_floors(result) : Verdict::kInconclusive;
+  const bool only_the_control = result.reasons.size() == 1 && control_is_off(result);
+  if (only_the_control && misses_a_floor_by_far(result, *result.control)) result.verdict = Verdict::kFailed;
   add_floor_reasons(result, Verdict::kFailed);
   add_floor_reasons(result, Verdict::kInconclusive);
 }

@@ -1,5 +1,6 @@
 """Layers of experts, their routing, and the FP64 result that they are held to."""
 
+# mypy: ignore-errors
 import functools
 
 import torch

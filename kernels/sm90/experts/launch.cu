@@ -42,8 +42,8 @@ void launch_direct(const Params& p, thinmm_activation activation, cudaStream_t s
   const u32 tokens = p.slots / p.top_k;
   const dim3 h_grid(gate.row_tiles, p.top_k, tokens);
   const dim3 y_grid(ceil_div(down.row_tiles, 2U), tokens);
-  start(direct_gate_up, {h_grid, direct_block(h_grid, gate.k_blocks, 2, 16), 0, stream}, p, activation);
-  start(direct_down, {y_grid, direct_block(y_grid, p.top_k * down.k_blocks, 8, kMostDirectWarps), 0, stream}, p);
+  start(direct_gate_up, {h_grid, direct_block(h_grid, gate.k_blocks, 4, 16), 0, stream}, p, activation);
+  start(direct_down, {y_grid, direct_block(y_grid, p.top_k * down.k_blocks, 16, kMostDirectWarps), 0, stream}, p);
 }
 
 void launch_grouped(const Params& p, thinmm_activation activation, int sms, cudaStream_t stream) {

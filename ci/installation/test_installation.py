@@ -108,8 +108,8 @@ def run_authors_examples(programs, folder, **variables):
     folder.mkdir()
     (folder / "my_kernels.py").write_text(TILED_KERNEL)
     (folder / "test_tiles.py").write_text(examples["python"])
-    borrowed = {"PYTHONPATH": str(Path(pytest.__file__).parents[1])}
-    assert "2 passed" in run(programs / "python", "-m", "pytest", cwd=folder, **borrowed | variables)
+    pip("--python", programs / "python", "install", f"pytest=={pytest.__version__}", cwd=folder)
+    assert "2 passed" in run(programs / "python", "-m", "pytest", cwd=folder, **variables)
 
     (folder / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.20)\nproject(a NONE)\n" + examples["cmake"]

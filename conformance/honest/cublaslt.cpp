@@ -22,9 +22,9 @@ cublasLtHandle_t handle() {
 }
 
 // A row-major matrix, which cuBLASLt sees transposed.
-Owned<cublasLtMatrixLayoutOpaque_t> layout(cudaDataType type, int64_t rows, int64_t cols, int64_t pitch) {
+Owned<cublasLtMatrixLayoutOpaque_t> layout(cudaDataType type, int64_t lines, int64_t length, int64_t pitch) {
   cublasLtMatrixLayout_t created = nullptr;
-  cublasLtMatrixLayoutCreate(&created, type, cols, rows, pitch);
+  cublasLtMatrixLayoutCreate(&created, type, length, lines, pitch);
   return {created, cublasLtMatrixLayoutDestroy};
 }
 

@@ -25,7 +25,7 @@ float truncated(double value) {
 
 // 11 bits, and none below 2^-24.
 double as_fp16(double value) {
-  if (value == 0) return 0;
+  if (!std::isnormal(value)) return value;
   const int last_bit = std::max(std::ilogb(value) - 10, -24);
   return std::ldexp(std::nearbyint(std::ldexp(value, -last_bit)), last_bit);
 }

@@ -53,7 +53,7 @@ class Engine(ABC):
         """Calls a method of the Probe beside the model."""
 
     @abstractmethod
-    def decoded_logits(self) -> list[float]:
+    def decoded_logits(self, prompt: list[int]) -> list[float]:
         """Those of a decode step, up to a constant. The token before it is forced, so that all engines see the same."""
 
     @abstractmethod

@@ -11,6 +11,12 @@ HOST_LEAD_CYCLES = 400_000
 _replay = torch.cuda.CUDAGraph.replay
 
 
+def _checksum(weight: torch.Tensor) -> int:
+    """Each expert counts by its place. Its rows do not, as an engine may reorder them for its kernels."""
+    parts = weight.unbind() if weight.dim() == 3 else (weight,)
+    return sum(place * int(part.view(torch.int16).sum()) for place, part in enumerate(parts, start=1))
+
+
 class Probe:
     """Its results can be sent as JSON."""
 
@@ -30,7 +36,7 @@ class Probe:
 
     def checksums(self) -> dict[str, int]:
         """Of each parameter's bits, as `.weight` gives them."""
-        return {name: int(weight.view(torch.int16).sum()) for name, weight in self._model.named_parameters()}
+        return {name: _checksum(weight) for name, weight in self._model.named_parameters()}
 
     def watch_graphs(self, by_events: bool) -> None:
         """Notes each replay's time on the GPU, or the wall clock at its launch."""

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 from engine import SHORT_CONTEXT, Engine, Prompts, Setup, prompts
-from llama import checkpoint
+from models import checkpoint, is_mixture
 from probe import Probe
 from sglang.srt import models
 from sglang.srt.entrypoints import engine as entrypoint
@@ -21,7 +21,7 @@ from sglang.srt.model_loader import loader
 
 COMPARED_TOKENS = list(range(4096))
 FORCED_TOKEN = len(COMPARED_TOKENS)
-TENSORS_A_MESSAGE = 9
+TENSORS_A_MESSAGE, TENSORS_A_MIXTURES_MESSAGE = 9, 400  # About a block's.
 
 
 def run_scheduler(config: dict[str, Any], *args: Any, **kwargs: Any) -> None:
@@ -44,7 +44,8 @@ def run_scheduler(config: dict[str, Any], *args: Any, **kwargs: Any) -> None:
 class SglangEngine(Engine):
     def __init__(self, setup: Setup) -> None:
         self._config, self._answer = setup.config, setup.folder / "answer.json"
-        unused = [module.name for module in pkgutil.iter_modules(models.__path__) if module.name != "llama"]
+        used = setup.config["model_type"]
+        unused = [module.name for module in pkgutil.iter_modules(models.__path__) if module.name != used]
         os.environ["SGLANG_DISABLED_MODEL_ARCHS"] = ",".join(unused)  # Importing them all takes 10 s.
         # A file, as its store over TCP would listen on every address.
         (store := setup.folder.absolute() / "store").unlink(missing_ok=True)
@@ -72,9 +73,9 @@ class SglangEngine(Engine):
         self._engine.collective_rpc("probe", name=method, values=values, answer=str(self._answer))
         return json.loads(self._answer.read_text())
 
-    def decoded_logits(self) -> list[float]:
+    def decoded_logits(self, prompt: list[int]) -> list[float]:
         options = {"return_logprob": True, "token_ids_logprob": [COMPARED_TOKENS]}
-        (answer,) = self.generate(prompts(1, SHORT_CONTEXT), 2, {str(FORCED_TOKEN): 30}, **options)
+        (answer,) = self.generate([prompt], 2, {str(FORCED_TOKEN): 30}, **options)
         if answer["output_ids"][0] != FORCED_TOKEN:
             raise RuntimeError("the first token could not be forced")
         return [logprob for logprob, *_ in answer["meta_info"]["output_token_ids_logprobs"][1]]
@@ -86,7 +87,8 @@ class SglangEngine(Engine):
     def update_weights_from_tensor(self, seed: int) -> None:
         """The update that RL trainers make."""
         weights, replies = checkpoint(self._config, seed), [self._engine.begin_weight_update()]
-        while message := list(itertools.islice(weights, TENSORS_A_MESSAGE)):
+        count = TENSORS_A_MIXTURES_MESSAGE if is_mixture(self._config) else TENSORS_A_MESSAGE
+        while message := list(itertools.islice(weights, count)):
             replies.append(self._engine.update_weights_from_tensor(message))
         replies.append(self._engine.end_weight_update())
         torch.cuda.ipc_collect()

@@ -24,8 +24,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from engine import REQUEST_IN, REQUEST_OUT, SHORT_CONTEXT, Setup
-from llama import LLAMA_3_8B
+from engine import REQUEST_IN, REQUEST_OUT, SHORT_CONTEXT, Setup, prompts
+from models import MODELS, is_mixture
 
 QUANTIZATIONS = {"stock": None, "thinmm": "thinmm"}
 # vLLM stays in its process, where its graphs can be timed. Neither engine talks to anything outside the machine.
@@ -37,6 +37,10 @@ ENVIRONMENT = {
     "HF_HUB_OFFLINE": "1",
 }
 LARGEST_DIFFERENCE = 0.1  # Of the logits' spread. The two engines sum in different orders, and round in every layer.
+# A tie in a router can part two engines on one prompt, so a mixture is judged by the median of several. Its updates
+# change only the experts, and so move the logits less.
+PROMPTS_FOR_A_MIXTURE = 7
+LEAST_CHANGE, LEAST_CHANGE_OF_A_MIXTURE = 1, 3 * LARGEST_DIFFERENCE
 PREFILLS_A_ROUND = 8  # A turn of decoding is the median of many steps, but a prefill is one reading, and a noisy one.
 _GIB = 1 << 30
 
@@ -48,7 +52,7 @@ def serve(name: str, arguments: argparse.Namespace, folder: Path, connection: Co
     with (folder / "engine.log").open("w") as log:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(log.fileno(), stream.fileno())
-    config, request = LLAMA_3_8B | {"num_hidden_layers": arguments.layers} | arguments.config, REQUEST_IN + REQUEST_OUT
+    config, request = arguments.config, REQUEST_IN + REQUEST_OUT
     (folder / "config.json").write_text(json.dumps(config))
     longest = max([request, *arguments.prefills]) + 1
     kv_tokens = max([longest, 2 * SHORT_CONTEXT * max(arguments.batches), *(request * n for n in arguments.requests)])
@@ -142,17 +146,24 @@ def difference(ours: list[float], reference: list[float]) -> float:
     return float((torch.tensor(ours) - torch.tensor(reference)).std() / torch.tensor(reference).std())
 
 
-def check_update(pair: Pair, method: str, seed: int) -> Outcome:
-    old = pair.call("decoded_logits")
+def median_difference(ours: Sequence[dict[str, Any]], stocks: Sequence[dict[str, Any]]) -> float:
+    """Over the prompts, between thinmm's logits in the first answers and stock's in the second."""
+    return statistics.median(difference(a["thinmm"], b["stock"]) for a, b in zip(ours, stocks))
+
+
+def check_update(pair: Pair, method: str, seed: int, mixture: bool) -> Outcome:
+    requests = prompts(PROMPTS_FOR_A_MIXTURE if mixture else 1, SHORT_CONTEXT)
+    old = [pair.call("decoded_logits", prompt) for prompt in requests]
     pair.call(method, seed)
-    new = pair.call("decoded_logits")
+    new = [pair.call("decoded_logits", prompt) for prompt in requests]
     differences = {
-        "before": difference(old["thinmm"], old["stock"]),
-        "after": difference(new["thinmm"], new["stock"]),
-        "if_lost": difference(old["thinmm"], new["stock"]),
+        "before": median_difference(old, old),
+        "after": median_difference(new, new),
+        "if_lost": median_difference(old, new),
     }
     text = "logits differ from stock's by {before:.1%} before and {after:.1%} after; if lost, by {if_lost:.0%}"
-    if not differences["before"] < LARGEST_DIFFERENCE > differences["after"] or differences["if_lost"] < 1:
+    would_show = differences["if_lost"] >= (LEAST_CHANGE_OF_A_MIXTURE if mixture else LEAST_CHANGE)
+    if not (differences["before"] < LARGEST_DIFFERENCE > differences["after"] and would_show):
         raise RuntimeError(text.format(**differences))
     stock, ours = pair.call("probe", "checksums").values()
     if wrong := [name for name in stock if ours[name] != stock[name]]:
@@ -162,7 +173,8 @@ def check_update(pair: Pair, method: str, seed: int) -> Outcome:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
-    parser.add_argument("--layers", type=int, default=16, help="of Llama-3-8B's 32")
+    parser.add_argument("--model", choices=MODELS, default="llama-3-8b", help="whose shapes to take")
+    parser.add_argument("--layers", type=int, default=16, help="Llama-3-8B has 32, and Qwen3-30B-A3B 48")
     parser.add_argument("--batches", type=int, nargs="+", default=[1, 8, 32, 128, 256], help="for a decode graph")
     parser.add_argument(
         "--requests",
@@ -177,13 +189,14 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--sleep", action="store_true", help="also discard the weights, wake up and load others")
     parser.add_argument("--deterministic", action="store_true", help="in the engine's batch-invariant mode")
-    parser.add_argument("--config", type=json.loads, default={}, help="JSON: other values for the Llama's config")
+    parser.add_argument("--config", type=json.loads, default={}, help="JSON: other values for the model's config")
     parser.add_argument("--options", type=json.loads, default={}, help="JSON: more arguments for both engines")
     parser.add_argument("--logs", type=Path, help="a folder for the engines' logs; by default a temporary one")
     parser.add_argument("--json", type=Path, help="a file for every turn's figures")
     arguments = parser.parse_args()
     if min(arguments.layers, arguments.rounds, *arguments.batches, *arguments.requests, *arguments.prefills) < 1:
         parser.error("counts and sizes must be at least 1")
+    arguments.config = MODELS[arguments.model] | {"num_hidden_layers": arguments.layers} | arguments.config
     arguments.logs = arguments.logs or Path(tempfile.mkdtemp(prefix="thinmm-serving-"))
     return arguments
 
@@ -200,7 +213,7 @@ def stages_of(pair: Pair, arguments: argparse.Namespace, updates: Sequence[str])
     ):
         stages |= {label.format(size): partial(measure_times, pair, method, size, rounds) for size in sizes}
     for seed, method in enumerate([*updates, *["sleep_and_load"] * arguments.sleep], start=1):
-        stages[method] = partial(check_update, pair, method, seed)
+        stages[method] = partial(check_update, pair, method, seed, is_mixture(arguments.config))
     if arguments.deterministic:
         stages["batch invariance"] = partial(check_invariance, pair)
     return stages

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+import pkgutil
 from typing import Any
 from unittest import mock
 
 import torch
 import vllm
 from engine import SHORT_CONTEXT, Engine, Prompts, Setup, prompts
-from llama import checkpoint, kv_bytes_per_token
+from models import checkpoint, kv_bytes_per_token
 from probe import Probe
 from vllm.model_executor.model_loader.dummy_loader import DummyModelLoader
 from vllm.model_executor.models import ModelRegistry
-from vllm.model_executor.models.llama import LlamaForCausalLM
 
 
 class VllmEngine(Engine):
     def __init__(self, setup: Setup) -> None:
         self._config = setup.config
-        ModelRegistry.register_model("LlamaForCausalLM", LlamaForCausalLM)  # Or vLLM starts a process to inspect it.
+        (name,) = setup.config["architectures"]
+        kind = pkgutil.resolve_name(f"vllm.model_executor.models.{setup.config['model_type']}:{name}")
+        ModelRegistry.register_model(name, kind)  # Or vLLM starts a process to inspect it.
         defaults = {
             "load_format": "dummy",
             "skip_tokenizer_init": True,
@@ -46,7 +48,7 @@ class VllmEngine(Engine):
     def probe(self, method: str, *values: object) -> Any:
         return getattr(self._probe, method)(*values)
 
-    def decoded_logits(self) -> list[float]:
+    def decoded_logits(self, prompt: list[int]) -> list[float]:
         steps: list[list[float]] = []
 
         def record(_module: torch.nn.Module, _arguments: Any, logits: torch.Tensor) -> torch.Tensor:
@@ -54,7 +56,7 @@ class VllmEngine(Engine):
             return torch.zeros_like(logits)
 
         with self._model.logits_processor.register_forward_hook(record):
-            self.generate(prompts(1, SHORT_CONTEXT), 2)
+            self.generate([prompt], 2)
         return steps[1]
 
     def first_logprobs(self, batch: int) -> list[float]:

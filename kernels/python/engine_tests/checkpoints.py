@@ -35,14 +35,15 @@ LORA_RANK = 8
 Weights = dict[str, torch.Tensor]
 
 
-def _model() -> torch.nn.Module:
-    model: torch.nn.Module = transformers.LlamaForCausalLM(transformers.LlamaConfig(**CONFIG))
-    return model.float().eval()
+def model_in_fp32(config: Mapping[str, object] = CONFIG) -> torch.nn.Module:
+    settings = transformers.AutoConfig.for_model(**config, experts_implementation="eager")
+    model: torch.nn.Module = transformers.AutoModelForCausalLM.from_config(settings, dtype=torch.float32)
+    return model.eval()
 
 
 def random_weights(seed: int) -> Weights:
     torch.manual_seed(seed)
-    weights = _model().state_dict()
+    weights = model_in_fp32().state_dict()
     return {name: (0.02 * torch.randn_like(t) if "bias" in name else t).bfloat16() for name, t in weights.items()}
 
 
@@ -92,10 +93,15 @@ def save_lora(folder: Path, base: Weights) -> Weights:
     return merged
 
 
-def assert_follows(weights: Weights, tokens: Sequence[int], logprobs: Sequence[Mapping[int, float]]) -> None:
+def assert_follows(
+    weights: Weights,
+    tokens: Sequence[int],
+    logprobs: Sequence[Mapping[int, float]],
+    config: Mapping[str, object] = CONFIG,
+) -> None:
     """An engine answered PROMPT with `tokens`, and gave the likeliest ones at each step these log-probabilities."""
     with torch.device("meta"):
-        model = _model()
+        model = model_in_fp32(config)
     model.load_state_dict({name: weight.float() for name, weight in weights.items()}, assign=True)
     decoder = model.get_submodule("model")
     decoder.rotary_emb = type(decoder.rotary_emb)(model.config)  # Its buffers are in no checkpoint.

@@ -1,5 +1,6 @@
 import pytest
 from checkpoints import Checkpoint, random_weights
+from mixtures import GLM, QWEN, Mixture
 
 
 @pytest.fixture(scope="session")
@@ -10,3 +11,18 @@ def first(tmp_path_factory):
 @pytest.fixture(scope="session")
 def second(tmp_path_factory):
     return Checkpoint(tmp_path_factory.mktemp("second"), random_weights(2)).save()
+
+
+@pytest.fixture(scope="session")
+def qwen(tmp_path_factory):
+    return Mixture.random(tmp_path_factory.mktemp("qwen"), QWEN, 1).save()
+
+
+@pytest.fixture(scope="session")
+def other_qwen(tmp_path_factory):
+    return Mixture.random(tmp_path_factory.mktemp("other_qwen"), QWEN, 2).save()
+
+
+@pytest.fixture(scope="session")
+def glm(tmp_path_factory):
+    return Mixture.random(tmp_path_factory.mktemp("glm"), GLM, 3).save()

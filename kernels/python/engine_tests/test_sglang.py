@@ -57,15 +57,20 @@ def test_the_engine_resolves_its_options_as_without_the_flag(first, more):
     assert resolved[0] == resolved[1]
 
 
-@pytest.fixture(scope="module")
-def running(first):
-    others = (module.name for module in pkgutil.iter_modules(models.__path__) if module.name != "llama")
+def run_engine(checkpoint, model, options):
+    others = (module.name for module in pkgutil.iter_modules(models.__path__) if module.name != model)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SGLANG_DISABLED_MODEL_ARCHS", ",".join(others))  # Importing them all takes 10 s.
-        engine = sglang.Engine(server_args=arguments_for(first, OPTIONS))
+        patch.setenv("TORCHDYNAMO_DISABLE", "1")  # Or a router is compiled for most of a minute.
+        engine = sglang.Engine(server_args=arguments_for(checkpoint, options))
     yield engine
     engine.shutdown()
     atexit.unregister(engine.shutdown)
+
+
+@pytest.fixture(scope="module")
+def running(first):
+    yield from run_engine(first, "llama", OPTIONS)
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 """Layers of experts, their routing, and the FP64 result that they are held to."""
+# mypy: ignore-errors
 
 # mypy: ignore-errors
 import functools

@@ -182,7 +182,7 @@ def test_the_report_accounts_for_every_large_parameter():
     large = {name.removesuffix(".weight") for name, tensor in model.named_parameters() if tensor.nbytes >= 4096}
     report = thinmm.patch(model, min_bytes=4096)
     assert {entry.name.removesuffix(".weight") for entry in report.swapped + report.left + report.others} == large
-    assert [(entry.name.rpartition("experts.")[2], entry.shape) for entry in report.left] == [
+    assert [(entry.name.rpartition("experts.")[2], entry.shape) for entry in report.swapped if "mlp" in entry.name] == [
         ("gate_up_proj", (1024, 128)),
         ("down_proj", (256, 256)),
     ]

@@ -116,10 +116,8 @@ def assert_alike(patched, twin):
         assert same_bits(ours.clone(), theirs)
 
 
-def live(seed, log):
+def live(draw, log):
     """Returns how many calls found packed weights alone."""
-    draw = random.Random(seed)
-    torch.manual_seed(seed)
     embedding = torch.nn.Embedding(N, K, dtype=torch.bfloat16)
     model = torch.nn.ModuleDict({"a": layer_of(N, K), "b": layer_of(N, K), "embedding": embedding})
     patched, twin, packed_calls = World(copy.deepcopy(model.requires_grad_(False))), World(model), 0
@@ -142,17 +140,22 @@ def live(seed, log):
     return packed_calls
 
 
-@pytest.mark.filterwarnings("ignore:thinmm")
 @torch.no_grad()
-def test_a_patched_model_behaves_as_its_twin():
+def run_lives(live, usual_count):
     steps = int(os.environ.get("THINMM_TWIN_STEPS", "0"))
-    first_seed, lives = (random.randrange(1 << 32), -(-steps // STEPS_IN_A_LIFE)) if steps else (0, 60)
+    first_seed, lives = (random.randrange(1 << 32), -(-steps // STEPS_IN_A_LIFE)) if steps else (0, usual_count)
     packed_calls = 0
     for seed in range(first_seed, first_seed + lives):
         log = []
+        torch.manual_seed(seed)
         try:
-            packed_calls += live(seed, log)
+            packed_calls += live(random.Random(seed), log)
         except Exception as error:
             raise AssertionError(f"with seed {seed}, after: {'; '.join(log)}") from error
     print(f"{lives * STEPS_IN_A_LIFE} steps from seed {first_seed}, with {packed_calls} calls on packed weights alone")
     assert packed_calls > 5 * lives
+
+
+@pytest.mark.filterwarnings("ignore:thinmm")
+def test_a_patched_model_behaves_as_its_twin():
+    run_lives(live, 60)

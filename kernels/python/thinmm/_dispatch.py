@@ -4,6 +4,8 @@ a view                 is another packed weight, and costs nothing
 x @ weight.T           runs the kernel
 any other read         gets the plain or lent weights, or an unpacked copy
 a write                goes to an unpacked copy, which is packed again before the operator returns
+
+Of a layer's experts, only the matrices from the first that a view reaches to the last are unpacked.
 """
 
 from __future__ import annotations
@@ -67,10 +69,10 @@ def _product(x: torch.Tensor, transposed: Any, bias: torch.Tensor | None = None,
     """x @ transposed + bias, if that is a BF16 product with consecutive rows of the weights."""
     if not isinstance(transposed, View) or transposed.dim() != 2 or x.dim() != 2 or isinstance(out, View):
         return NotImplemented
-    (_, k, dtype, out_dtype), rows = transposed._contents.matrix, transposed.shape[1]
+    (_, k, dtype, out_dtype, depth), rows = transposed._contents.matrix, transposed.shape[1]
     first_row, column = transposed.storage_offset() // k, transposed.storage_offset() % k
     fits = transposed.stride() == (1, k) and transposed.shape[0] == x.shape[1] == k and column == 0 and rows > 0
-    if not fits or {x.dtype, transposed.dtype, dtype, out_dtype} != {torch.bfloat16}:
+    if depth or not fits or {x.dtype, transposed.dtype, dtype, out_dtype} != {torch.bfloat16}:
         return NotImplemented
     if bias is not None and (bias.shape != (rows,) or bias.dtype != dtype):
         return NotImplemented
@@ -93,20 +95,44 @@ def _new_empty(weight: View, size: Any, **options: Any) -> Any:
     return empty.copy_(weight) if empty.shape == weight.shape else empty
 
 
+def _copy_by_expert(target: torch.Tensor, source: torch.Tensor, _non_blocking: bool = False) -> Any:
+    """So that a load needs room for one expert at a time."""
+    if not isinstance(target, View) or target.plan is None or not target.plan._depth or target._is_alias_of(source):
+        return NotImplemented
+    if isinstance(source, View) and source.plan is target.plan:
+        return target.copy_(source.clone())
+    if target.dim() != 3 or target.stride(0) != target._row_length * target.plan.n // target.plan._depth:
+        return NotImplemented
+    with target.plan._writing():
+        for part, values in zip(target.unbind(), source.expand(target.shape).unbind()):
+            part.copy_(values)
+    return target
+
+
 # Each may answer NotImplemented.
 _SHORTCUTS: dict[Any, Callable[..., Any]] = {
     _aten.mm.default: _product,
     _aten.mm.out: _product,
     _aten.addmm.default: lambda bias, x, weight, **scales: NotImplemented if scales else _product(x, weight, bias),
     _aten._to_copy.default: _to_meta,
+    _aten.copy_.default: _copy_by_expert,
     _aten.new_empty.default: _new_empty,
     _aten.set_.source_Tensor: lambda to, source: NotImplemented if isinstance(to, View) else to.set_(source._borrow()),
     _aten.record_stream.default: lambda *_: None,  # The plan records the streams that use it.
 }
 
 
+def _may_stray(op: Any) -> bool:
+    """Whether the operator can reach a storage beyond the view that it is given."""
+    return "as_strided" in op.name()
+
+
+def _in_all_values(view: View) -> torch.Tensor:
+    return view._window(view._contents.values())
+
+
 def _read(op: Any, args: Any, kwargs: Any) -> Any:
-    plain_args, plain_kwargs = tree_map_only(View, lambda view: view._window(view._contents.values()), (args, kwargs))
+    plain_args, plain_kwargs = tree_map_only(View, _in_all_values if _may_stray(op) else View._values, (args, kwargs))
     if op is _aten._to_copy.default:  # Module.to() packs the result at once.
         plain_kwargs.pop("non_blocking", None)
     results = op(*plain_args, **plain_kwargs)
@@ -123,39 +149,51 @@ def _write(op: Any, args: Any, kwargs: Any, weights: list[View], written: list[V
     with contextlib.ExitStack() as locks:
         for plan in plans:
             locks.enter_context(plan._writing())
-        copies = {plan: _working_copy(plan, op, weights) for plan in plans}
-        windows = {id(weight): weight._window(copies[weight.plan]) for weight in weights}
+        rows = {plan: _rows_of(plan, weights) for plan in plans}
+        copies = {plan: _working_copy(plan, rows[plan], op, weights) for plan in plans}
+
+        def window_of(weight: View) -> torch.Tensor:
+            return weight._window(copies[weight.plan], rows[weight.plan].start if weight.numel() else 0)
+
+        windows = {id(weight): window_of(weight) for weight in weights}
         plain_args, plain_kwargs = tree_map_only(View, lambda weight: windows[id(weight)], (args, kwargs))
         results = _effects.run_to_completion(op, plain_args, plain_kwargs)
         for weight in weights:
-            window = windows[id(weight)]
-            if not same_place(weight, window) or window.untyped_storage() is not copies[weight.plan].untyped_storage():
+            window, before = windows[id(weight)], window_of(weight)
+            if not same_place(before, window) or window.untyped_storage() is not before.untyped_storage():
                 raise RuntimeError(
                     f"{op} would change the shape or the storage of packed weights: assign to weight.data instead, "
                     f"or {UNPATCH}"
                 )
         changed = {weight.plan for weight in written}
         if _effects.may_write_unannounced(op):
-            changed |= {plan for plan in plans if plan not in changed and _differs(copies[plan], plan)}
+            changed |= {plan for plan in plans if plan not in changed and _differs(copies[plan], plan, rows[plan])}
         if any(plan._has_copy_in_another_process for plan in changed):
             raise RuntimeError(_COPY_IN_ANOTHER_PROCESS)
         for plan in filter(changed.__contains__, plans):
-            plan._update(copies[plan])
+            plan._update_rows(rows[plan], copies[plan])
     originals = {id(windows[id(weight)]): weight for weight in weights}
     return tree_map_only(torch.Tensor, lambda result: originals.get(id(result), result), results)
 
 
-def _working_copy(plan: Plan, op: Any, weights: list[View]) -> torch.Tensor:
+def _rows_of(plan: Plan, weights: list[View]) -> range:
+    spans = [rows for weight in weights if weight.plan is plan and (rows := weight._rows())]
+    return range(min((rows.start for rows in spans), default=0), max((rows.stop for rows in spans), default=0))
+
+
+def _working_copy(plan: Plan, rows: range, op: Any, weights: list[View]) -> torch.Tensor:
     """Weights that are about to be replaced are not read: after an engine's sleep, their memory holds anything."""
     target, *others = weights
-    replaced = _effects.overwrites_first_argument(op) and target.plan is plan and target._whole
+    is_as_large = target.nbytes == len(rows) * plan.k * plan.dtype.itemsize
+    fills_rows = target.plan is plan and target.is_contiguous() and is_as_large
+    replaced = _effects.overwrites_first_argument(op) and fills_rows
     if replaced and all(other.plan is not plan for other in others):
-        return uninitialised((plan.n, plan.k), plan.dtype, plan.device)
-    return plan._copy_values()
+        return uninitialised((len(rows), plan.k), plan.dtype, plan.device)
+    return plan._copy_rows(rows)
 
 
-def _differs(values: torch.Tensor, plan: Plan) -> bool:
-    return not torch.equal(values.view(torch.int16), plan._copy_values().view(torch.int16))
+def _differs(values: torch.Tensor, plan: Plan, rows: range) -> bool:
+    return not torch.equal(values.view(torch.int16), plan._copy_rows(rows).view(torch.int16))
 
 
 def _may_share_memory(target: torch.Tensor, source: torch.Tensor) -> Any:

@@ -92,6 +92,8 @@ def _experts(x: torch.Tensor, key: torch.Tensor, ids: torch.Tensor, weights: tor
         rows, slots = _as_matrix(x), (-1, ids.shape[-1])
         ids, weights = ids.int().contiguous().view(slots), weights.float().contiguous().view(slots)
         with plan._lock, on_device(plan.device):
+            for stack in tuple(plan._lenders):
+                stack._current()
             plan._handle.run(rows, pitch(rows), ids, weights, y)
     return y
 

@@ -13,7 +13,7 @@ import torch
 from . import _abi
 from ._keys import new_key
 from ._memory import ExpertsHandle, on_device, refuse_capture, release_collected, uninitialised
-from ._plan import Facts, _await_arrival, _row_major, _with_storage, pitch
+from ._plan import Facts, Plan, _await_arrival, _row_major, _with_storage, pitch
 
 
 def _index_of(word: str, words: tuple[str, ...], what: str) -> int:
@@ -54,6 +54,7 @@ class ExpertsPlan:
         self.experts, self.hidden, self.inner = experts, hidden, inner
         self.activation, self.batch_invariant = activation, batch_invariant
         self._lock = threading.RLock()
+        self._lenders: weakref.WeakSet[Plan] = weakref.WeakSet()  # Its stacks that have lent plain weights.
         weights = _abi.ExpertsWeights(
             flags=_abi.HOST * (self.device.type == "cpu") | _abi.BATCH_INVARIANT * batch_invariant,
             experts=experts,

@@ -8,7 +8,7 @@ import torch
 
 from ._experts_plan import ExpertsPlan
 from ._ops import NO_TRAINING, check_operands, linear_directly
-from ._plan import Plan
+from ._plan import NO_MATRIX, Plan
 from ._torch import takes_forward_derivatives, untraced
 
 
@@ -54,6 +54,8 @@ def linear(
     """
     if not isinstance(plan, Plan):
         raise TypeError(f"plan must be what thinmm.pack() returns, not {type(plan).__name__}")
+    if plan._depth:
+        raise TypeError(NO_MATRIX)
     if takes_forward_derivatives():
         raise RuntimeError(NO_TRAINING)
     if out is None and rows is None and (direct := linear_directly(x, plan, bias)) is not None:

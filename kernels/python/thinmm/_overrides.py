@@ -9,32 +9,35 @@ from typing import Any
 
 import torch
 
-from ._module import Linear, convert
+from ._fused import PackedForward, is_fused_experts, reason_from_formula
+from ._module import convert
 from ._weight import Conversion, PackedWeight
 
 
-def packed_weights(parameters: Iterable[torch.Tensor]) -> list[PackedWeight]:
+def packed_weights(parameters: Iterable[torch.Tensor | None]) -> list[PackedWeight]:
     """Those of the parameters that are packed."""
     return [parameter for parameter in parameters if isinstance(parameter, PackedWeight)]
 
 
 class _Tied(torch.nn.Module):
-    """Mixed into the class of a module, such as an embedding, that shares a packed layer's weights."""
+    """Mixed into the class of a module, such as an embedding or fused experts, that holds packed weights."""
 
     def _apply(self, fn: Conversion, recurse: bool = True) -> Any:
         return convert(self, super()._apply, fn, recurse)
 
     def __reduce_ex__(self, _protocol: Any) -> tuple[Any, ...]:
-        return _new_tied, type(self).__bases__[1:], self.__getstate__()  # type: ignore[no-untyped-call]
+        arguments = type(self).__bases__[-1], isinstance(self, PackedForward)
+        return _new_tied, arguments, self.__getstate__()  # type: ignore[no-untyped-call]
 
 
 @functools.cache
-def _tied_class(base: type) -> Any:
-    return type(base.__name__, (_Tied, base), {"__module__": base.__module__})
+def _tied_class(base: type, runs_experts: bool) -> Any:
+    mixins = (_Tied, PackedForward) if runs_experts else (_Tied,)
+    return type(base.__name__, (*mixins, base), {"__module__": base.__module__})
 
 
-def _new_tied(base: type) -> Any:
-    return object.__new__(_tied_class(base))
+def _new_tied(base: type, runs_experts: bool = False) -> Any:
+    return object.__new__(_tied_class(base, runs_experts))
 
 
 def _memory_footprint(module: Any, *args: Any, **kwargs: Any) -> int:
@@ -52,10 +55,10 @@ def refresh_overrides(model: torch.nn.Module) -> None:
             if getattr(vars(module).get(name), "func", None) in (_memory_footprint, _convert_all_or_nothing):
                 del vars(module)[name]
         if isinstance(module, _Tied):
-            module.__class__ = type(module).__bases__[1]
+            change_class(module, type(module).__bases__[-1])
         if not isinstance(module, torch.nn.Linear) and packed_weights(module.parameters(recurse=False)):
             base: type = type(module)
-            module.__class__ = _tied_class(base)
+            change_class(module, _tied_class(base, is_fused_experts(module) and not reason_from_formula(module)))
         if hasattr(type(module), "get_memory_footprint") and packed_weights(module.parameters()):
             # A shallow copy has the same tensors, and makes no cycle that would keep them alive.
             vars(module)["get_memory_footprint"] = functools.partial(_memory_footprint, copy.copy(module))
@@ -78,7 +81,7 @@ def has_foreign_hooks(layer: torch.nn.Module) -> bool:
 
 def change_class(layer: torch.nn.Module, new: type[torch.nn.Module]) -> None:
     """accelerate's hook calls the forward that it found, also after it is removed."""
-    layer.__class__ = new
+    old, layer.__class__ = type(layer), new
     name = "_old_forward" if "_hf_hook" in vars(layer) else "forward"
-    if getattr(vars(layer).get(name), "__func__", None) in (Linear.forward, torch.nn.Linear.forward):
+    if getattr(vars(layer).get(name), "__func__", None) is old.forward:
         vars(layer)[name] = new.forward.__get__(layer)

@@ -1,7 +1,8 @@
-"""Swaps the linear layers of a whole model, and swaps them back."""
+"""Swaps the linear layers and the fused experts of a whole model, and swaps them back."""
 
 from __future__ import annotations
 
+import math
 import traceback
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,12 +10,15 @@ from typing import Any
 
 import torch
 
+from ._experts import pack_experts
+from ._fused import STACKS, activation_of, is_fused_experts, plan_of_module, reason_from_formula
 from ._module import Linear, trainable_in
 from ._ops import ORDINARY_TYPES
 from ._overrides import change_class, has_foreign_hooks, packed_weights, refresh_overrides
 from ._plan import Plan
 from ._report import LayerReport, PatchReport  # Pickles of the first layout look for them here.
 from ._rules import MIN_BYTES, Rules
+from ._stack import Stack
 from ._torch import become, shares_storage
 from ._weight import PackedWeight
 
@@ -30,6 +34,8 @@ def patch(
     min_bytes: int = MIN_BYTES,
 ) -> PatchReport:
     """Makes each torch.nn.Linear that gains from it a thinmm.Linear. Layers and parameters stay the same objects.
+
+    Transformers' fused experts are packed too, and are always compact.
 
     Layers are packed and freed one at a time, so a compact model never needs much more memory than it had. If one
     fails, those before it are put back, and the error names any for which there is no room.
@@ -48,17 +54,23 @@ def patch(
     bytes_before, tied = _model_bytes(model), _tied_storages(model)
     swapped: list[LayerReport] = []
     left: list[LayerReport] = []
+    changed: list[str] = []
     for weight in packed_weights(model.parameters()):
         _take_back_loan(weight)
     try:
         for layer, names in _unpacked_layers(model).items():
-            reason = "skipped as asked" if rules.skips(*names) else _obstacle(model, layer, names)
-            reason = reason or _swap(layer, rules, _is_tied(layer.weight, tied))
-            report = LayerReport(names[0], (layer.out_features, layer.in_features), reason or _describe(layer.plan))
-            (left if reason else swapped).append(report)
+            reason = "skipped as asked" if rules.skips(*names) else None
+            if isinstance(layer, torch.nn.Linear):
+                reason = reason or _obstacle(model, layer, names) or _swap(layer, rules, _is_tied(layer.weight, tied))
+            else:
+                reason = (
+                    reason or _obstacle_to_experts(layer) or _swap_experts(layer, rules, _are_tied(model, layer, tied))
+                )
+            (left if reason else swapped).extend(_reports(layer, names[0], reason))
+            changed += [] if reason else names[:1]
     except BaseException as error:
         traceback.clear_frames(error.__traceback__)  # They hold the failed layer's memory.
-        _roll_back(model, [layer.name for layer in swapped], error)
+        _roll_back(model, changed, error)
         raise
     finally:
         refresh_overrides(model)
@@ -87,7 +99,8 @@ def _unpacked_layers(model: torch.nn.Module) -> dict[Any, list[str]]:
     """Each with all of its names."""
     names = defaultdict(list)
     for name, module in model.named_modules(remove_duplicate=False):
-        if isinstance(module, torch.nn.Linear) and not (isinstance(module, Linear) and module._packed() is not None):
+        is_packed = (module._packed() if isinstance(module, Linear) else plan_of_module(module)) is not None
+        if (isinstance(module, torch.nn.Linear) or is_fused_experts(module)) and not is_packed:
             names[module].append(name)
     return names
 
@@ -108,6 +121,21 @@ def _obstacle(model: torch.nn.Module, layer: torch.nn.Linear, names: list[str]) 
     return None
 
 
+def _obstacle_to_experts(layer: Any) -> str | None:
+    if (reason := reason_from_formula(layer)) is not None:
+        return reason
+    if has_foreign_hooks(layer):
+        return "its hooks may read or replace the weights"
+    gate_up, down = (layer._parameters[name] for name in STACKS)
+    for weight in (gate_up, down):
+        if not _is_ordinary(weight) and not isinstance(weight, PackedWeight):
+            return f"the weights are a {type(weight).__name__} on {weight.device}, with no values to pack"
+    fit = down.dim() == 3 and gate_up.shape == (len(down), 2 * down.shape[2], down.shape[1])
+    if not fit or (gate_up.dtype, gate_up.device) != (down.dtype, down.device):
+        return "its two parameters do not fit each other"
+    return None
+
+
 def _fills_its_storage(weight: torch.Tensor) -> bool:
     return weight.is_contiguous() and weight.nbytes == weight.untyped_storage().nbytes()
 
@@ -117,6 +145,14 @@ def _is_tied(weight: torch.Tensor, tied: set[int]) -> bool:
     if not _is_ordinary(weight):
         return False
     return weight.untyped_storage().data_ptr() in tied or (not _fills_its_storage(weight) and shares_storage(weight))
+
+
+def _are_tied(model: torch.nn.Module, experts: Any, tied: set[int]) -> bool:
+    """`tied` does not know packed weights."""
+    weights = experts._parameters.values()
+    plans = [weight.plan for weight in packed_weights(weights)]
+    others = (w for module in model.modules() if plans and module is not experts for w in module._parameters.values())
+    return any(_is_tied(w, tied) for w in weights) or any(w.plan in plans for w in packed_weights(others))
 
 
 def _swap(layer: Any, rules: Rules, is_tied: bool) -> str | None:
@@ -136,15 +172,45 @@ def _swap(layer: Any, rules: Rules, is_tied: bool) -> str | None:
     return None
 
 
+def _swap_experts(layer: Any, rules: Rules, are_tied: bool) -> str | None:
+    """Or returns the reason not to. refresh_overrides then gives the layer its forward."""
+    gate_up, down = weights = [layer._parameters[name] for name in STACKS]
+    count, hidden, inner = down.shape
+    if (reason := rules.reason_to_leave_experts(count, hidden, inner, down.dtype, down.device)) is not None:
+        return reason
+    if are_tied:
+        return "the weights are tied to another tensor, so packing would free nothing"
+    for weight in packed_weights(weights):  # The other has been replaced.
+        weight._unpack_in_place()
+    plan = pack_experts(gate_up, down, activation=str(activation_of(layer)), batch_invariant=rules.batch_invariant)
+    if (reason := rules.reason_to_discard(plan)) is not None:
+        return reason
+    layer._trainable = (*getattr(layer, "_trainable", ()), *trainable_in(layer))
+    for weight, stack in zip(weights, Stack.both_of(plan)):
+        _pack_in_place(weight, stack)
+    return None
+
+
 def _pack_in_place(weight: torch.Tensor, plan: Plan) -> None:
     """Views that were taken of it keep the plain weights alive, which are then a loan."""
     if plan.compact and _fills_its_storage(weight):
-        plan._open_loan(weight.detach())
+        plan._open_loan(weight.view(plan.n, plan.k).data)
     packed = PackedWeight.of(plan)
     vars(packed).update(vars(weight))
     become(weight, packed)
     del packed
     plan._end_loan()
+
+
+def _reports(layer: Any, name: str, reason: str | None) -> list[LayerReport]:
+    if not is_fused_experts(layer):
+        return [LayerReport(name, (layer.out_features, layer.in_features), reason or _describe(layer.plan))]
+    weights = {f"{name}.{stack}".lstrip("."): layer._parameters[stack] for stack in STACKS}
+    return [LayerReport(name, _as_rows(weight), reason or _describe(weight.plan)) for name, weight in weights.items()]
+
+
+def _as_rows(weight: torch.Tensor) -> tuple[int, int]:
+    return math.prod(weight.shape[:-1]), weight.shape[-1]
 
 
 def _describe(plan: Plan) -> str:
@@ -156,11 +222,13 @@ def _describe(plan: Plan) -> str:
 def _restore(module: torch.nn.Module) -> None:
     for weight in packed_weights(module.parameters(recurse=False)):
         weight._unpack_in_place()
-    if isinstance(module, Linear):
+    if isinstance(module, Linear) or is_fused_experts(module):
+        trainable = vars(module).pop("_trainable", ())
         for name, parameter in module.named_parameters():
-            if name in module._trainable and not parameter.is_inference():
+            if name in trainable and not parameter.is_inference():
                 parameter.requires_grad_()
-        del module._trainable, module._out_dtype
+    if isinstance(module, Linear):
+        del module._out_dtype
         change_class(module, torch.nn.Linear)
 
 
@@ -179,16 +247,17 @@ def _roll_back(model: torch.nn.Module, names: list[str], error: BaseException) -
 
 
 def _other_parameters(model: torch.nn.Module, min_bytes: int) -> tuple[list[LayerReport], list[LayerReport]]:
-    """The large parameters outside linear layers: the stacks of matrices, and the rest."""
+    """The large parameters outside linear layers and fused experts: the stacks of matrices, and the rest."""
     stacks, others = [], []
     seen = {id(module._parameters.get("weight")) for module in model.modules() if isinstance(module, torch.nn.Linear)}
+    seen |= {id(module._parameters[name]) for module in model.modules() if is_fused_experts(module) for name in STACKS}
     for name, parameter in model.named_parameters():
         if id(parameter) in seen or torch.nn.parameter.is_lazy(parameter) or parameter.dim() == 0:
             continue
         if parameter.numel() * parameter.element_size() < max(min_bytes, 1):
             continue
         owner = model.get_submodule(name.rpartition(".")[0])
-        shape = parameter.numel() // parameter.shape[-1], parameter.shape[-1]
+        shape = _as_rows(parameter)
         if parameter.dim() == 3 and not isinstance(owner, torch.nn.modules.conv._ConvNd):
             reason = f"{len(parameter)} matrices in one parameter, which {type(owner).__name__} multiplies itself"
             stacks.append(LayerReport(name, shape, reason))

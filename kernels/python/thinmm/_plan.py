@@ -28,6 +28,7 @@ from ._memory import (
 
 _DTYPES = {torch.bfloat16: _abi.BF16, torch.float32: _abi.F32}
 _STALE = -1  # No tensor has this version.
+NO_MATRIX = "this plan holds a layer's experts, which only that layer can run"
 _lenders: weakref.WeakSet[Plan] = weakref.WeakSet()  # On GPUs.
 
 
@@ -97,6 +98,10 @@ def _check_weight(weight: torch.Tensor, out_dtype: torch.dtype) -> None:
 class Plan:
     """A packed matrix [n, k], made by `pack`. It must outlive the CUDA graphs that use it."""
 
+    _depth = 0  # How many experts share its rows, if it is a Stack.
+    _loan: Loan | None = None
+    _has_copy_in_another_process = False
+
     def __init__(
         self, weight: torch.Tensor, compact: bool, batch_invariant: bool, out_dtype: torch.dtype, grow: bool = False
     ) -> None:
@@ -106,8 +111,6 @@ class Plan:
         self.dtype, self.out_dtype, self.device = weight.dtype, out_dtype, weight.device
         self.compact, self.batch_invariant, self.grow = compact, batch_invariant, grow
         self._lock = threading.RLock()  # Held for a call, and for a write from reading the weights to packing them.
-        self._loan: Loan | None = None
-        self._has_copy_in_another_process = False
         self._release: weakref.finalize[[], Plan] | None = None
         with on_device(self.device):
             refuse_capture("pack weights")
@@ -219,6 +222,18 @@ class Plan:
         if self.plain is None or self._loan is not None:
             return self._unpack()
         return self.plain.clone(memory_format=torch.contiguous_format)
+
+    # A part of the rows. A single matrix is unpacked and packed as a whole.
+
+    def _rows_around(self, _first: int, _stop: int) -> range:
+        """The fewest that can be unpacked and packed alone, and include these."""
+        return range(self.n)
+
+    def _copy_rows(self, _rows: range) -> torch.Tensor:
+        return self._copy_values()
+
+    def _update_rows(self, _rows: range, values: torch.Tensor) -> None:
+        self._update(values)
 
     # Lending.
 

@@ -8,10 +8,12 @@ from fnmatch import fnmatchcase
 
 import torch
 
+from ._experts_plan import ExpertsPlan
 from ._plan import Plan
 
 MIN_BYTES = 1 << 20
 _HOPPER = 9
+_MOST_EXPERTS, _LONGEST_EXPERT = 1024, 65536  # As in thinmm/experts.h.
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,29 @@ class Rules:
             return "the weights are tied to another tensor, so packing would free nothing (compact=False swaps it)"
         if n * k * dtype.itemsize < max(self.min_bytes, 1):
             return f"under min_bytes ({self.min_bytes:,}), too small to gain"
-        if torch.device(device).type == "cuda" and torch.cuda.get_device_capability(device)[0] != _HOPPER:
-            return f"the packed kernels need a Hopper GPU, not {torch.cuda.get_device_name(device)}"
-        return None
+        return _reason_from_card(device)
 
-    def reason_to_discard(self, plan: Plan) -> str | None:
+    def reason_to_leave_experts(
+        self, experts: int, hidden: int, inner: int, dtype: torch.dtype, device: torch.device | str
+    ) -> str | None:
+        """The same for a layer of experts, whose matrices count together."""
+        if not 0 < experts <= _MOST_EXPERTS:
+            return f"thinmm serves 1 to {_MOST_EXPERTS:,} experts, not {experts:,}"
+        if any(size % 8 or not 0 < size <= _LONGEST_EXPERT for size in (hidden, inner)):
+            return f"an expert's sizes must be multiples of 8 up to {_LONGEST_EXPERT:,}, not {hidden} and {inner}"
+        return self.reason_to_leave((3 * experts * inner, hidden), dtype, device) or _reason_from_card(device)
+
+    def reason_to_discard(self, plan: Plan | ExpertsPlan) -> str | None:
         """Why the plain weights are better than this plan of them, or None. Only the values can tell."""
         facts = plan.facts
-        return None if facts.format == "packed" or self.batch_invariant else f"does not pack: {facts.reason}"
+        if self.batch_invariant:
+            return None
+        if isinstance(plan, ExpertsPlan) and facts.owned_bytes >= facts.original_bytes:
+            return "does not pack: with their padding and escapes, the experts would be no smaller"
+        return None if facts.format == "packed" else f"does not pack: {facts.reason}"
+
+
+def _reason_from_card(device: torch.device | str) -> str | None:
+    if torch.device(device).type == "cuda" and torch.cuda.get_device_capability(device)[0] != _HOPPER:
+        return f"the packed kernels need a Hopper GPU, not {torch.cuda.get_device_name(device)}"
+    return None

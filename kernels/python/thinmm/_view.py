@@ -27,6 +27,12 @@ class Matrix(NamedTuple):
     k: int
     dtype: torch.dtype
     out_dtype: torch.dtype
+    depth: int = 0
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The parameter's. That of experts has a matrix for each."""
+        return (self.depth, self.n // self.depth, self.k) if self.depth else (self.n, self.k)
 
 
 class Contents:
@@ -40,7 +46,7 @@ class Contents:
         plain = plan.plain
         if plain is not None and (plain.storage_offset() or not plain.is_contiguous()):
             plain = None  # A view's strides and offset are those in a contiguous matrix.
-        return cls(Matrix(plan.n, plan.k, plan.dtype, plan.out_dtype), plan.key, plain, plan)
+        return cls(Matrix(plan.n, plan.k, plan.dtype, plan.out_dtype, plan._depth), plan.key, plain, plan)
 
     def values(self) -> torch.Tensor:
         """The plain weights where there are any, or else an unpacked copy."""
@@ -52,7 +58,7 @@ class Contents:
         return values
 
     def outline(self) -> torch.Tensor:
-        return torch.empty(self.matrix[:2], dtype=self.matrix.dtype, device="meta")
+        return torch.empty(self.matrix.shape, dtype=self.matrix.dtype, device="meta")
 
     def __deepcopy__(self, _memo: object) -> None:
         """torch.distributed.checkpoint copies a tensor's attributes to its plain copy, which has no use for these."""
@@ -81,9 +87,8 @@ class View(torch.Tensor):
             else:
                 window = torch.empty(0, dtype=view.dtype, device=device)
                 weight = torch.Tensor._make_subclass(cls, window.set_(storage, offset, shape, stride))
-        n, k, dtype, _ = contents.matrix
-        weight._contents = contents
-        weight._whole = shape == (n, k) and view.dtype == dtype and view.is_contiguous()
+        matrix, weight._contents = contents.matrix, contents
+        weight._whole = shape == matrix.shape and view.dtype == matrix.dtype and view.is_contiguous()
         return weight
 
     def _part(self, view: torch.Tensor) -> View:
@@ -99,10 +104,34 @@ class View(torch.Tensor):
     def _is_parameter(self) -> bool:
         return "_is_param" in vars(self)
 
-    def _window(self, matrix: torch.Tensor) -> torch.Tensor:
-        """This view's part of a contiguous matrix."""
+    def _window(self, matrix: torch.Tensor, first_row: int = 0) -> torch.Tensor:
+        """This view's part of a contiguous matrix, or of its rows from `first_row` on."""
         elements = matrix if matrix.dtype == self.dtype else matrix.view(-1).view(self.dtype)
-        return elements.as_strided(self.shape, self.stride(), self.storage_offset())
+        offset = self.storage_offset() - first_row * self._row_length if first_row else self.storage_offset()
+        return elements.as_strided(self.shape, self.stride(), offset)
+
+    @property
+    def _row_length(self) -> int:
+        """In this view's elements."""
+        matrix = self._contents.matrix
+        return matrix.k * matrix.dtype.itemsize // self.dtype.itemsize
+
+    def _rows(self) -> range:
+        """Those of the plan that must be unpacked to reach this view."""
+        if not self.plan._depth:
+            return range(self.plan.n)
+        if self.numel() == 0:
+            return range(0)
+        first = int(self.storage_offset())
+        last = first + sum((size - 1) * stride for size, stride in zip(self.shape, self.stride()))
+        return self.plan._rows_around(first // self._row_length, last // self._row_length + 1)
+
+    def _values(self) -> torch.Tensor:
+        """An ordinary tensor to read."""
+        plan = self._contents.plan
+        if plan is None or plan._loan is not None or len(rows := self._rows()) == plan.n:
+            return self._window(self._contents.values())
+        return self._window(plan._copy_rows(rows), rows.start)
 
     def _borrow(self, *, for_good: bool = False) -> torch.Tensor:
         """An ordinary tensor that aliases this one."""

@@ -181,7 +181,7 @@ class PackedWeight(View):
             return str, (self._stable_hash_for_caching(),)
         if self._whole and self._is_parameter:
             return PackedWeight.of, (self.plan,), self._attributes()
-        return self._window(self._contents.values()).__reduce_ex__(protocol)
+        return self._values().__reduce_ex__(protocol)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "plan" in state:  # The first layout.

@@ -8,8 +8,10 @@ flag, libthinmm is not loaded and the hooks pass every call through.
 
     hooks, requirements              how an engine's functions are wrapped; what is refused
     *_flag                           takes the flag, and carries it to the processes that load a model
-    vllm_worker, sglang_scheduler    the engine's side of the next three
-    packing                          which layers are packed, and when
+    vllm_worker, sglang_scheduler    the engine's side of what follows
+    packing                          when layers are packed, and when handed back
+    methods                          which linear layers are packed, and what they then do
+    experts, *_experts               the same for fused experts
     weights                          their parameters and plans, and the proof of a load
     updates                          whether a model is whole
 """

@@ -23,6 +23,7 @@ from .sglang_flag import logger
 from .weights import Engine, clear_discarded
 
 _METHODS = UnquantizedLinearMethod, UnquantizedEmbeddingMethod
+_EXPERTS = f"{__package__}.sglang_experts:SglangExperts"
 _LATER_HOOKS = (
     *(f"{method.__module__}:{method.__name__}.{name}" for method in _METHODS for name in ("create_weights", "apply")),
     f"{ModelRunner.__module__}:ModelRunner.forward",
@@ -75,7 +76,7 @@ def load_model(load: Any, *args: Any, **kwargs: Any) -> Any:
         LinearBase: lambda layer: reason_from_class(layer, LinearBase.__module__),
         ParallelLMHead: lambda _: "the head runs in torch.float32" if _head_runs_in_fp32() else None,
     }
-    model, _, updates = load_packed(functools.partial(load, *args, **kwargs), engine, kinds, _METHODS)
+    model, _, updates = load_packed(functools.partial(load, *args, **kwargs), engine, kinds, _METHODS, _EXPERTS)
     wrap(ModelRunner, "forward", updates.around_step)
     return model
 

@@ -24,9 +24,10 @@ from .hooks import wrap, wrapped
 from .packing import load_packed, reason_from_class
 from .requirements import check_hooks, check_options, refuse
 from .vllm_flag import logger
-from .weights import Engine, clear_discarded
+from .weights import SKIP_VARIABLE, Engine, clear_discarded
 
 _METHODS = UnquantizedLinearMethod, UnquantizedEmbeddingMethod
+_EXPERTS = f"{__package__}.vllm_experts:VllmExperts"
 _DISCARDING_LEVEL = 2
 
 
@@ -79,14 +80,24 @@ def _load_model(worker: Any, load: Any, *args: Any, **kwargs: Any) -> Any:
         LinearBase: lambda layer: reason_from_class(layer, LinearBase.__module__),
         ParallelLMHead: lambda _: None if dtype == torch.bfloat16 else f"the head runs in {dtype}",
     }
-    model, layers, updates = load_packed(functools.partial(load, *args, **kwargs), engine, kinds, _METHODS)
+    model, layers, updates = load_packed(functools.partial(load, *args, **kwargs), engine, kinds, _METHODS, _EXPERTS)
+    packed = [method for layer, method in layers.items() if method.is_in_charge_of(layer)]
     wrap(worker, "execute_model", updates.around_step)
     wrap(worker, "reload_weights", updates.around_update)
+    if not all(getattr(method, "has_stocks_layout", True) for method in packed):
+        wrap(worker, "reload_weights", _refuse_kernel_format)
     _stage_reloads_in_plain_memory(model)
-    _extend_compile_key(
-        worker, model, [method.name for layer, method in layers.items() if method.is_in_charge_of(layer)]
-    )
+    _extend_compile_key(worker, model, [method.name for method in packed])
     return model
+
+
+def _refuse_kernel_format(reload: Any, *args: Any, **kwargs: Any) -> Any:
+    if not kwargs.get("is_checkpoint_format", args[2] if len(args) > 2 else True):
+        raise ValueError(
+            "thinmm's experts lack the layout that this vLLM's own kernels would give them. Reload with "
+            f"is_checkpoint_format=True, or start with {SKIP_VARIABLE}='*.experts'."
+        )
+    return reload(*args, **kwargs)
 
 
 def _extend_compile_key(worker: Any, model: torch.nn.Module, packed: Iterable[str]) -> None:

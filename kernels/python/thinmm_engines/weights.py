@@ -6,6 +6,7 @@ import contextlib
 import functools
 import logging
 import weakref
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 import torch
 
 import thinmm
+from thinmm._stack import Stack
 
 from .updates import Updates
 
@@ -40,40 +42,92 @@ def checksum(values: torch.Tensor) -> torch.Tensor:
     return torch.cat([*rows, columns]).cpu()
 
 
-class LayerPlan(thinmm.Plan):
+class Watched(thinmm.Plan):
     """While its model loads, it checks whatever it unpacks against what was last written. Then it reports updates."""
 
-    def __init__(self, zeros: torch.Tensor, name: str, engine: Engine) -> None:
+    matrices = 1
+
+    def watch(self, name: str, engine: Engine) -> None:
         self.name, self._engine = name, engine
         self.updates: Updates | None = None  # Until the model has loaded.
-        self.written: torch.Tensor | None = None
-        self.zeros: torch.Tensor | None = zeros  # For later layers to share, until a write can use the room.
-        super().__init__(zeros, True, engine.batch_invariant, torch.bfloat16, grow=True)
+        self.written: dict[int, torch.Tensor | None] = {}  # Each matrix's checksum, by its first row.
 
-    def _repack(self, weight: torch.Tensor) -> None:
-        super()._repack(weight)
+    def finish_loading(self, updates: Updates) -> None:
+        self.updates, self.written = self.updates or updates, dict.fromkeys(self.written)
+
+    def _note_write(self, row: int, values: torch.Tensor) -> None:
         if self.updates is None:
-            self.written = checksum(weight)
+            self.written[row] = checksum(values)
+        else:
+            self.updates.note_write(self, row)
 
-    def _decode(self) -> torch.Tensor:
-        values = super()._decode()
-        if self.updates is None and self.written is not None and not torch.equal(checksum(values), self.written):
+    def _check_read(self, row: int, values: torch.Tensor) -> None:
+        if (expected := self.written.get(row)) is not None and not torch.equal(checksum(values), expected):
             raise thinmm.ThinmmError(
                 f"thinmm: {self.name} does not unpack to the bits that were written to it. This is a fault of thinmm "
                 "or of the GPU's memory: start without the flag, and report it."
             )
-        return values
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
-        updates, self.zeros = self.updates or Updates(), None
         try:
             with super()._writing():
                 yield
         except Exception as error:
-            updates.note_failure(error)
+            if self.updates is not None:
+                self.updates.note_failure(error)
             raise
-        updates.note_write(self)
+
+
+class LayerStack(Watched, Stack):
+    """The plan of one of the two parameters of an engine's experts."""
+
+    def watch(self, name: str, engine: Engine) -> None:
+        super().watch(name, engine)
+        self.matrices = self.n // self._height
+
+    def prove(self) -> None:
+        """Unpacks each matrix that was written."""
+        for row in self.written:
+            self._decode_rows(range(row, row + self._height))
+
+    def _pack_matrix(self, row: int, values: torch.Tensor) -> None:
+        super()._pack_matrix(row, values)
+        self._note_write(row, values)
+
+    def _unpack_matrix(self, row: int, out: torch.Tensor) -> None:
+        if self._engine.is_in_step():  # Such a kernel may expect the engine's layout.
+            raise RuntimeError(f"thinmm: this model's own code reads {self.name}. Name its layer in {SKIP_VARIABLE}.")
+        super()._unpack_matrix(row, out)
+        self._check_read(row, out)
+
+
+class LayerPlan(Watched):
+    """The plan of an engine's linear layer."""
+
+    def __init__(self, zeros: torch.Tensor, name: str, engine: Engine) -> None:
+        self.watch(name, engine)
+        self.zeros: torch.Tensor | None = zeros  # For later layers to share, until a write can use the room.
+        super().__init__(zeros, True, engine.batch_invariant, torch.bfloat16, grow=True)
+
+    def finish_loading(self, updates: Updates) -> None:
+        super().finish_loading(updates)
+        self.zeros = None
+
+    def _repack(self, weight: torch.Tensor) -> None:
+        super()._repack(weight)
+        self._note_write(0, weight)
+
+    def _decode(self) -> torch.Tensor:
+        values = super()._decode()
+        self._check_read(0, values)
+        return values
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        self.zeros = None
+        with super()._writing():
+            yield
 
     def _unpack(self) -> torch.Tensor:
         """A weight that a step reads keeps its plain copy, or every step would unpack it."""
@@ -109,7 +163,7 @@ def _packed_class(ordinary: type) -> Any:
     return type(f"Packed{ordinary.__name__}", bases, {"_ordinary_class": ordinary})
 
 
-def packed_like(outline: torch.Tensor, plan: LayerPlan) -> Any:
+def packed_like(outline: torch.Tensor, plan: Watched) -> Any:
     """A parameter with the class and the attributes of the engine's own."""
     weight = _packed_class(type(outline)).of(plan)
     vars(weight).update(vars(outline))
@@ -124,7 +178,12 @@ def plan_of(layer: torch.nn.Module) -> thinmm.Plan | None:
 
 def clear_discarded(parameters: Iterable[torch.Tensor]) -> None:
     """After a sleep that discarded them, packed bytes are no valid matrix, and loading one shard would decode them."""
-    with torch.no_grad():
-        for parameter in parameters:
-            if isinstance(parameter, thinmm.PackedWeight):
+    packed = [parameter for parameter in parameters if isinstance(parameter, thinmm.PackedWeight)]
+    sharers = Counter(parameter.plan._handle for parameter in packed)
+    with torch.inference_mode():
+        for parameter in packed:
+            if isinstance(parameter.plan, Stack) and sharers[parameter.plan._handle] > 1 and not parameter.plan._loan:
+                for block in parameter.plan.blocks:  # They hold both stacks, and zero bytes are packed zeros.
+                    block.zero_()
+            else:
                 parameter.zero_()

@@ -1,5 +1,6 @@
 """vLLM's CPU platform, with PyTorch in place of the C++ operators that only its CPU build has."""
 
+import importlib
 from typing import Any
 
 import torch
@@ -39,6 +40,7 @@ class TorchOnlyPlatform(CpuPlatform):
         ops.cpu_attn_reshape_and_cache = write_cache
         ops.cpu_attention_with_kv_cache = attend
         CPUAttentionBackend.supports_batch_invariance = lambda: True
+        importlib.import_module("vllm_cpu_experts")
         return super().get_attn_backend_cls(*args, **kwargs)
 
 

@@ -4,7 +4,8 @@ add_subdirectory(worker)
 add_executable(thinmm_cli)
 set_target_properties(thinmm_cli PROPERTIES OUTPUT_NAME thinmm)
 target_compile_definitions(thinmm_cli PRIVATE THINMM_VERSION="${PROJECT_VERSION}")
-target_link_libraries(thinmm_cli PRIVATE thinmm_conformance thinmm_fuzz thinmm_perf thinmm_report thinmm_tune CLI11::CLI11)
+target_link_libraries(thinmm_cli PRIVATE thinmm_conformance thinmm_fuzz thinmm_model thinmm_perf thinmm_report thinmm_tune
+                      CLI11::CLI11)
 add_dependencies(thinmm_cli thinmm_worker_program)
 thinmm_cold_sources(thinmm_cli
   arguments.cpp
@@ -14,6 +15,7 @@ thinmm_cold_sources(thinmm_cli
   fuzz.cpp
   info.cpp
   main.cpp
+  model_info.cpp
   perf.cpp
   replay.cpp
   report.cpp

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "cli/model_info.hpp"
 #include "cli/routes_info.hpp"
 #include "cli/subcommands.hpp"
 #include "cli/terminal.hpp"
@@ -73,11 +74,17 @@ class InfoCommand final : public Command {
   }
 
   Exit run() override {
-    RunOptions options = common_.read_inputs();
+    RunOptions options = common_.read_inputs_to_show();
+    if (routes_) require_runnable(options);
     common_.choose_device(options);
     nlohmann::json info = show_machine(options);
-    info["workload"] = show_workload(options.workload);
-    if (!options.weights.empty()) info["weights"] = show_weights(options);
+    if (options.model) {
+      info["model"] = show_model(*options.model);
+      info["memory"] = show_serving_memory(options.model->parts);
+    } else {
+      info["workload"] = show_workload(options.workload);
+    }
+    if (!options.weights.empty()) info.update(show_weights(options));
     if (routes_) info["routes"] = show_routes(options);
     if (!json_.empty()) {
       support::write_file_whole(json_, support::json_text(info));

@@ -9,6 +9,7 @@
 #include "perf/stage/fit_floors.hpp"
 #include "perf/stage/stage.hpp"
 #include "perf/stage/worker_sampler.hpp"
+#include "reference/model/serving.hpp"
 #include "reference/operation.hpp"
 #include "support/files.hpp"
 #include "support/input_error.hpp"
@@ -60,11 +61,16 @@ class PerfStage final : public Stage {
     arguments.flag("--warm-code", warm_code_, "Empty only L2, and leave the instruction caches as they are");
     arguments.choice("--distribution", perf::distribution_names(), options_.distribution,
                      "Of the generated weights that are timed");
-    arguments.choice("--plan", perf::plan_names(), options_.plan, "The flag that the candidate's plans get");
+    arguments.choice("--plan", perf::plan_names(), plan_,
+                     "The flag that the candidate's plans get (default: none; with --model, libthinmm's are compact)");
   }
 
   void read_inputs(const RunOptions& run) override {
     options_.mode = perf::parse_mode(mode_);
+    if (run.model && run.candidate.empty()) options_.plan = "compact";
+    if (!plan_.empty()) options_.plan = plan_;
+    if (run.model && options_.mode == perf::Mode::kStep)
+      throw InputError("--model adds up the times of single layers, and takes no --mode step");
     if (run.token_counts == std::vector<std::int64_t>{0}) throw InputError("--m 0 leaves nothing to time");
     if (options_.sweep && options_.mode == perf::Mode::kStep)
       throw InputError("--sweep times single layers, not --mode step");
@@ -95,6 +101,8 @@ class PerfStage final : public Stage {
 
   void prepare(const RunOptions& run) override {
     options_.workload = run.workload;
+    // Another candidate or baseline need not serve the layers that are left.
+    if (run.whole_model && run.candidate.empty() && options_.baseline == "stock") add_rest_of_step(run);
     options_.sweep_seed = std::random_device()();
     if (!run.on_gpu) adapt_to_host(run);
     if (seconds_ > 0) options_.seconds = seconds_;
@@ -142,13 +150,28 @@ class PerfStage final : public Stage {
     return options_.plan == "compact" ? THINMM_COMPACT : THINMM_BATCH_INVARIANT;
   }
 
+  void add_rest_of_step(const RunOptions& run) {
+    perf::ModelStep& step = options_.model.emplace();
+    for (const reference::Layer& layer : left_in_step(*run.model)) {
+      const bool is_too_large = weights_of(layer, 0).stored_rows() * layer.k > reference::kMaxWeights;
+      if (is_too_large || (layer.experts && !objection_to(*layer.experts, layer.k).empty())) {
+        throw InputError(fmt::format("the gate cannot time the layer {}, which stays the engine's; --operation "
+                                     "projection times the others",
+                                     layer.name));
+      }
+      options_.workload.layers.push_back(layer);
+      step.left.push_back(layer.name);
+    }
+    step.experts_estimated = run.on_gpu && !options_.workload.expert_layers().empty();
+  }
+
   void adapt_to_host(const RunOptions& run) {
     if (options_.baseline == "tuned") throw InputError("--baseline tuned searches cuBLASLt, which needs a GPU");
     if (options_.profile) throw InputError("--profile traces GPU kernels, and this run is on the host");
     if (options_.mode == perf::Mode::kStep) require_small_step(run.workload);
     options_.host = true;
     options_.seconds = kDefaultHostSeconds;
-    if (run.token_counts.empty()) options_.workload.loads = loads_for_host(run.workload);
+    if (run.token_counts.empty()) options_.workload.loads = loads_for_host(options_.workload);
   }
 
   // Or the mistake would show only after the other stages have run.
@@ -184,6 +207,7 @@ class PerfStage final : public Stage {
   perf::StageOptions options_;
   harness::CandidateFile baseline_;
   std::string mode_ = "cold";
+  std::string plan_;
   std::string floors_file_;
   double seconds_ = 0;
   std::int64_t flush_mib_ = 0;

@@ -4,16 +4,32 @@
 #include <fmt/ranges.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 
 #include "cli/command.hpp"
 #include "cli/values.hpp"
 #include "reference/checkpoint.hpp"
+#include "reference/model/architectures.hpp"
+#include "reference/model/serving.hpp"
 #include "support/input_error.hpp"
 #include "support/text.hpp"
 
 namespace thinmm::cli {
+
+void require_runnable(const RunOptions& options) {
+  if (options.workload.layers.empty()) {
+    throw support::InputError(fmt::format("the flag would pack nothing in a step of {}; thinmm info --model says why",
+                                          support::in_quotes(options.workload.name)));
+  }
+  for (const reference::Layer& layer : options.workload.layers) {
+    const std::int64_t weights = weights_of(layer, 0).stored_rows() * layer.k;
+    if (weights <= reference::kMaxWeights) continue;
+    throw support::InputError(fmt::format("the layer {} has {} weights, more than the limit of {}; give a larger --tp",
+                                          layer.name, weights, reference::kMaxWeights));
+  }
+}
 
 void CommonOptions::declare(Arguments& arguments) {
   declare_device(arguments);
@@ -34,6 +50,10 @@ void CommonOptions::declare_workload(Arguments& arguments) {
   arguments.text("--weights", "PATH", given_.weights,
                  "Real weights, in place of a workload: a .safetensors file, its index or a model folder");
   arguments.repeated("--tensor", "PATTERN", given_.tensors, "With --weights, only tensors of such names; repeatable");
+  arguments.text("--model", "FOLDER|FILE", model_,
+                 "A model's config.json, in place of a workload: the matrices that a server would pack");
+  arguments.integer("--tp", 1, reference::model::kMaxRanks, ranks_,
+                    "With --model, one of so many tensor-parallel ranks (default: 1)");
   arguments.choice("--operation", {"all", "projection", "experts"}, operation_,
                    "Only this kind of layer; with experts, the default workload is qwen3-30b-a3b");
 }
@@ -58,6 +78,16 @@ void CommonOptions::declare_checking(Arguments& arguments) {
 }
 
 RunOptions CommonOptions::read_inputs() const {
+  RunOptions options = read_inputs_to_show();
+  require_runnable(options);
+  return options;
+}
+
+RunOptions CommonOptions::read_inputs_to_show() const {
+  if (!model_.empty() && !(shapes_.empty() && workload_.empty() && given_.weights.empty())) {
+    throw support::InputError("--model brings its own workload: give no --workload, --shape or --weights with it");
+  }
+  if (model_.empty() && ranks_ != 0) throw support::InputError("--tp needs --model");
   if (!shapes_.empty() && !workload_.empty()) throw support::InputError("give --workload or --shape, not both");
   if (!given_.weights.empty() && !(shapes_.empty() && workload_.empty())) {
     throw support::InputError("--weights brings its own workload: give no --workload or --shape with it");
@@ -69,14 +99,7 @@ RunOptions CommonOptions::read_inputs() const {
   }
   RunOptions options = given_;
   options.level = level_ == "strict" ? reference::Level::kStrict : reference::Level::kChallenge;
-  const char* const usual = operation_ == "experts" ? "qwen3-30b-a3b" : "muse";
-  options.workload = shapes_.empty() ? reference::load_workload(workload_.empty() ? usual : workload_)
-                                     : reference::workload_of_shapes(shapes_);
-  if (!given_.weights.empty()) {
-    reference::Checkpoint checkpoint = reference::open_checkpoint(given_.weights, given_.tensors);
-    options.workload = reference::workload_of_checkpoint(checkpoint);
-    for (const std::string& note : checkpoint.notes) fmt::print(stderr, "note: {}\n", support::one_line(note));
-  }
+  read_workload(options);
   choose_operation(options);
   std::vector<std::int64_t> loads = options.token_counts;
   std::erase(loads, 0);
@@ -84,8 +107,29 @@ RunOptions CommonOptions::read_inputs() const {
   return options;
 }
 
+void CommonOptions::read_workload(RunOptions& options) const {
+  std::vector<std::string> notes;
+  if (!model_.empty()) {
+    options.model = reference::model::read_model(model_, std::max<std::int64_t>(ranks_, 1));
+    options.workload = workload_of(*options.model);
+    notes = options.model->notes;
+  } else if (!given_.weights.empty()) {
+    reference::Checkpoint checkpoint = reference::open_checkpoint(given_.weights, given_.tensors);
+    options.workload = reference::workload_of_checkpoint(checkpoint);
+    notes = checkpoint.notes;
+  } else if (!shapes_.empty()) {
+    options.workload = reference::workload_of_shapes(shapes_);
+  } else {
+    const char* const usual = operation_ == "experts" ? "qwen3-30b-a3b" : "muse";
+    options.workload = reference::load_workload(workload_.empty() ? usual : workload_);
+  }
+  for (const std::string& note : notes) fmt::print(stderr, "note: {}\n", support::one_line(note));
+}
+
 void CommonOptions::choose_operation(RunOptions& options) const {
-  options.without_experts = operation_ == "projection" || !shapes_.empty() || !given_.weights.empty();
+  const bool is_dense_model = options.model && options.workload.expert_layers().empty();
+  options.without_experts = operation_ == "projection" || !shapes_.empty() || !given_.weights.empty() || is_dense_model;
+  options.whole_model = options.model && operation_ == "all";
   if (operation_ == "all") return;
   reference::Workload& workload = options.workload;
   workload.layers = operation_ == "experts" ? workload.expert_layers() : workload.projections();
@@ -126,6 +170,8 @@ std::vector<std::string> CommonOptions::rerun_options(const RunOptions& options)
     add("--workload", workload_);
     for (const std::string& shape : shapes_) add("--shape", shape);
     add("--weights", options.weights);
+    add("--model", model_);
+    if (ranks_ != 0) add("--tp", std::to_string(ranks_));
     for (const std::string& pattern : options.tensors) add("--tensor", pattern);
   }
   return words;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "cli/subcommands.hpp"
 #include "cli/terminal.hpp"
@@ -22,6 +23,14 @@ void print_range(const perf::TunedRange& tuned) {
       tuned.chosen.front().route);
 }
 
+// For a model, the batches of a decode step.
+std::vector<std::int64_t> counts_to_tune(const RunOptions& options) {
+  if (!options.model || !options.token_counts.empty()) return options.token_counts;
+  std::vector<std::int64_t> counts(options.workload.loads.back());
+  std::iota(counts.begin(), counts.end(), 1);
+  return counts;
+}
+
 class TuneCommand final : public Command {
  public:
   void declare(Arguments& arguments) override {
@@ -39,8 +48,9 @@ class TuneCommand final : public Command {
     if (!options.on_gpu) throw NoGpuError("no usable GPU, and the host has nothing to tune: " + options.why_host);
 
     harness::Worker worker(options.worker_options());
-    const perf::Tuning tuning =
-        perf::tune(worker, {options.token_counts, static_cast<std::size_t>(breadth_), options.seed}, print_range);
+    const perf::Tuning tuning = perf::tune(
+        worker, {counts_to_tune(options), static_cast<std::size_t>(breadth_), options.seed, options.model.has_value()},
+        print_range);
     if (tuning.ranges.empty())
       throw support::InputError("--m has no count from 1 to 8192, so there is nothing to tune");
     support::write_file_whole(table_, perf::format_table(tuning));

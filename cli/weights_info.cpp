@@ -1,12 +1,19 @@
 #include "cli/weights_info.hpp"
 
 #include <algorithm>
+#include <filesystem>
 #include <nlohmann/json.hpp>
+#include <optional>
 
+#include "cli/model_info.hpp"
 #include "cli/terminal.hpp"
 #include "harness/client/worker.hpp"
 #include "reference/case.hpp"
 #include "reference/checkpoint.hpp"
+#include "reference/model/architectures.hpp"
+#include "reference/model/stored_parts.hpp"
+#include "support/input_error.hpp"
+#include "support/text.hpp"
 
 namespace thinmm::cli {
 namespace {
@@ -30,18 +37,34 @@ void print_matrix(const json& facts, std::size_t name_width) {
   if (text("format") == "plain") say("  {}\n", text("reason"));
 }
 
-void print_total(const json& matrices) {
-  constexpr double kMebibyte = 1U << 20U;
-  double original = 0;
-  double stored = 0;
-  std::size_t packed = 0;
-  for (const json& facts : matrices) {
-    original += facts["original_bytes"].get<double>();
-    stored += facts["stored_bytes"].get<double>();
-    if (facts["format"] != "plain") ++packed;
+// Only a whole model has one. A config that --model refuses is no reason to refuse the weights.
+std::optional<reference::model::Model> model_beside(const RunOptions& options) {
+  namespace fs = std::filesystem;
+  const fs::path path = options.weights;
+  const bool is_folder = fs::is_directory(path);
+  const fs::path config = (is_folder ? path : path.parent_path()) / "config.json";
+  const bool is_whole = is_folder || path.filename() == "model.safetensors" || path.extension() == ".json";
+  if (!is_whole || !options.tensors.empty() || !fs::exists(config)) return std::nullopt;
+  try {
+    return reference::model::read_model(config, 1);
+  } catch (const support::InputError& error) {
+    fmt::print(stderr, "note: {}\n", support::one_line(error.what()));
+    return std::nullopt;
   }
-  say("\n{} of {} matrices pack: {:.1f} MiB become {:.1f} MiB ({:.1f}%)\n", packed, matrices.size(),
-      original / kMebibyte, stored / kMebibyte, 100 * stored / original);
+}
+
+std::vector<reference::model::Part> parts_in_a_server(const RunOptions& options,
+                                                      const reference::Checkpoint& checkpoint, const json& matrices) {
+  std::vector<std::int64_t> escapes;
+  for (const json& facts : matrices) escapes.push_back(facts["escapes"]);
+  std::vector<reference::model::Part> by_name = reference::model::parts_by_name(checkpoint, escapes);
+  std::optional<reference::model::Model> model = model_beside(options);
+  if (!model) {
+    say("Without a config that --model reads, the tensors' names have to tell what a server would pack.\n");
+    return by_name;
+  }
+  leave_what_does_not_pack(model->parts, by_name);
+  return model->parts;
 }
 
 }  // namespace
@@ -59,8 +82,9 @@ json show_weights(const RunOptions& options) {
     matrices.push_back(facts_of(worker, matrix));
     print_matrix(matrices.back(), name_width);
   }
-  print_total(matrices);
-  return matrices;
+  const auto is_packed = [](const json& facts) { return facts["format"] != "plain"; };
+  say("\n{} of {} matrices pack.\n", std::ranges::count_if(matrices, is_packed), matrices.size());
+  return {{"weights", matrices}, {"memory", show_serving_memory(parts_in_a_server(options, checkpoint, matrices))}};
 }
 
 }  // namespace thinmm::cli

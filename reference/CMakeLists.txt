@@ -9,6 +9,12 @@ target_link_libraries(thinmm_reference PUBLIC thinmm_headers thinmm_support PRIV
 thinmm_embed(thinmm_reference Workloads workloads/muse.toml workloads/llama-3-8b.toml workloads/qwen3-32b-tp2.toml
              workloads/qwen3-30b-a3b.toml)
 
+add_library(thinmm_model STATIC)
+thinmm_cold_sources(thinmm_model model/architectures.cpp model/blocks.cpp model/config.cpp model/rank.cpp
+                    model/serving.cpp model/stored_parts.cpp model/towers.cpp)
+target_link_libraries(thinmm_model PUBLIC thinmm_reference)
+thinmm_embed(thinmm_model Defaults model/defaults.json)
+
 # The FP64 product is most of a run on the host, and more than twice as fast with AVX2.
 include(CheckCXXSourceRuns)
 check_cxx_source_runs([[int main() { return !(__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")); }]]

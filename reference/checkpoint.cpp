@@ -172,20 +172,6 @@ void leave_out_unnumbered(std::vector<Group>& groups, std::vector<std::string>& 
   });
 }
 
-// Hugging Face's cache keeps a model in models--OWNER--NAME/snapshots/HASH.
-std::string name_of(const std::string& path) {
-  const fs::path whole = fs::absolute(path).lexically_normal();
-  for (fs::path folder = whole; folder.has_relative_path(); folder = folder.parent_path()) {
-    constexpr std::string_view kPrefix = "models--";
-    std::string model = folder.parent_path().filename();
-    if (folder.filename() != "snapshots" || !model.starts_with(kPrefix)) continue;
-    model.erase(0, kPrefix.size());
-    const std::size_t dashes = model.find("--");
-    return dashes == std::string::npos ? model : model.replace(dashes, 2, "/");
-  }
-  return whole.has_filename() ? whole.filename() : whole.parent_path().filename();
-}
-
 bool is_matrix_or_more(const TensorEntry& tensor) { return tensor.shape.size() >= 2 && tensor.bytes > 0; }
 
 // Empty for a matrix that can be served.
@@ -223,17 +209,32 @@ std::string no_projection(const Checkpoint& checkpoint) {
 
 }  // namespace
 
+// Hugging Face's cache keeps a model in models--OWNER--NAME/snapshots/HASH.
+std::string name_of_model(const std::string& path) {
+  const fs::path whole = fs::absolute(path).lexically_normal();
+  for (fs::path folder = whole; folder.has_relative_path(); folder = folder.parent_path()) {
+    constexpr std::string_view kPrefix = "models--";
+    std::string model = folder.parent_path().filename();
+    if (folder.filename() != "snapshots" || !model.starts_with(kPrefix)) continue;
+    model.erase(0, kPrefix.size());
+    const std::size_t dashes = model.find("--");
+    return dashes == std::string::npos ? model : model.replace(dashes, 2, "/");
+  }
+  return whole.has_filename() ? whole.filename() : whole.parent_path().filename();
+}
+
 Checkpoint open_checkpoint(const std::string& path, const std::vector<std::string>& patterns) {
   std::vector<TensorEntry> tensors = select(read_tensors(path), patterns, path);
   std::erase_if(tensors, std::not_fn(is_matrix_or_more));
   // Whoever chooses nothing else means them.
   const bool any_name = !patterns.empty() && std::ranges::none_of(tensors, may_be_projection, &TensorEntry::name);
-  Checkpoint checkpoint{.name = name_of(path), .numbered = has_numbered_layers(tensors)};
+  Checkpoint checkpoint{.name = name_of_model(path), .numbered = has_numbered_layers(tensors)};
   std::map<std::string, std::pair<std::size_t, std::string>> left_out;  // how many, and the first
   for (const TensorEntry& tensor : tensors) {
     if (const std::string why = why_left_out(tensor, any_name); why.empty()) {
       checkpoint.matrices.push_back(layer_of(tensor));
     } else {
+      checkpoint.others.push_back(tensor);
       ++left_out.try_emplace(why, 0, tensor.name).first->second.first;
     }
   }

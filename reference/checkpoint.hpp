@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "reference/safetensors.hpp"
 #include "reference/workload.hpp"
 
 namespace thinmm::reference {
@@ -11,9 +12,13 @@ namespace thinmm::reference {
 struct Checkpoint {
   std::string name;
   std::vector<Layer> matrices;     // the BF16 and FP32 ones, each named as its tensor; "layers.2" before "layers.10"
+  std::vector<TensorEntry> others;  // of two dimensions or more
   std::vector<std::string> notes;  // what was left out, for the user
   bool numbered = false;           // it has several numbered layers
 };
+
+// That of the file or folder, or OWNER/NAME for one in Hugging Face's cache.
+std::string name_of_model(const std::string& path);
 
 // A .safetensors file, a sharded index or a model folder. Reads headers only. With shell-style patterns, only the
 // tensors that match one.

@@ -135,6 +135,21 @@ Chart speedup_chart(const std::string& title, const std::vector<Figure>& scored,
           .series = {sweep_floor, floors, line, dots}};
 }
 
+std::string model_section(const Result& result) {
+  if (!result.model || result.loads.empty()) return "";
+  Chart step = speedup_chart("all matrices of a decode step", result.loads, {});
+  Series past_the_gain{Style::kDots, "floor"};
+  for (const Figure& load : result.loads) {
+    if (result.model->no_gain_from && load.m >= *result.model->no_gain_from)
+      past_the_gain.marks.push_back({load.m, load.speedup});
+  }
+  step.series.push_back(past_the_gain);
+  return charts_section("The model's speedup by batch",
+                        escape_markup(gain_text(result)) + key("candidate", "median and 95% interval") +
+                            (past_the_gain.marks.empty() ? "" : key("floor", "no gain")),
+                        {step});
+}
+
 std::string speedup_section(const Result& result) {
   std::map<std::string, std::vector<Figure>> sweeps;
   for (const Figure& figure : result.sweep) sweeps[figure.layer].push_back(figure);
@@ -220,7 +235,7 @@ std::string render_html(const Report& report) {
   const Result perf = report.perf.value_or(Result{});
   std::string body = header(report) + failures_section(report) +
                      list_section("Why the perf stage did not pass", perf.reasons, perf.verdict) +
-                     list_section("Warnings", perf.warnings, Verdict::kInconclusive) + speedup_section(perf) +
+                     list_section("Warnings", perf.warnings, Verdict::kInconclusive) + model_section(perf) + speedup_section(perf) +
                      time_section(perf) + error_section(report, perf.shapes);
   for (const auto make : {loads_table, large_matrices_table, sweep_table, shapes_table, profile_table}) {
     body += table_section(make(perf));

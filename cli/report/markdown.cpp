@@ -48,6 +48,7 @@ std::string failures_of(const Check& check) {
 std::string perf_section(const Result& result) {
   std::string text;
   if (result.score) text += fmt::format("\n**{}**\n", escape_markdown(score_text(result)));
+  if (const std::string gain = gain_text(result); !gain.empty()) text += "\n" + escape_markdown(gain) + "\n";
   if (!result.reasons.empty() || !result.warnings.empty()) text += "\n";
   for (const std::string& reason : result.reasons) text += fmt::format("- Not passed: {}\n", escape_markdown(reason));
   for (const std::string& warning : result.warnings) text += fmt::format("- Warning: {}\n", escape_markdown(warning));

@@ -158,6 +158,18 @@ std::string score_text(const Result& result) {
       ", ");
 }
 
+std::string gain_text(const Result& result) {
+  if (!result.model || result.loads.empty()) return "";
+  if (result.host) return "These are the host's figures. On a GPU they show the batch from which thinmm stops gaining.";
+  const std::optional<std::int64_t> end = result.model->no_gain_from;
+  const auto past = std::ranges::find_if(result.loads, [&](const Figure& load) { return load.m == end; });
+  const std::string caveat = " A whole step gains less, as attention and the rest take what they did.";
+  if (past == result.loads.begin()) return "thinmm gains at none of these batches.";
+  const std::int64_t last = std::prev(past)->m;
+  if (!end) return fmt::format("thinmm still gains at a batch of {}, the largest that was timed.{}", last, caveat);
+  return fmt::format("thinmm gains up to a batch of {}, and stops gaining from {}.{}", last, *end, caveat);
+}
+
 std::vector<Fact> method_facts(const Result& result) {
   const perf::Environment& environment = result.environment;
   if (environment.card.empty()) return {};
@@ -174,6 +186,10 @@ std::vector<Fact> method_facts(const Result& result) {
               ", ")},
       {"baseline", joined({stock, labelled("SHA-256", environment.baseline_sha256)}, ", ")},
       {"weights", result.weights},
+      {"left", result.model ? labelled("with stock's time on both sides:", joined(result.model->left, ", ")) : ""},
+      {"experts", result.model && result.model->experts_estimated
+                      ? "the baseline's time is an estimate: ours, plus the reading of the bytes that packing saves"
+                      : ""},
       {"mode", mode_text(result)},
       {"replay cost", replay_cost_text(result)},
       {"A/A control", result.control ? interval_text(*result.control) : ""},
@@ -200,8 +216,9 @@ Table shapes_table(const Result& result) {
 }
 
 Table loads_table(const Result& result) {
-  Table table{title_for(result, result.mode == perf::Mode::kStep ? "Decode steps" : "Loads"),
-              {"M", "baseline us", "candidate us", "speedup [95%]", "raw", "floor"},
+  const char* const title = result.mode == perf::Mode::kStep ? "Decode steps" : "Loads";
+  Table table{title_for(result, result.model ? "All matrices of a decode step" : title),
+              {result.model ? "batch" : "M", "baseline us", "candidate us", "speedup [95%]", "raw", "floor"},
               "rrrrrl"};
   for (const Figure& load : result.loads) {
     table.rows.push_back({{std::to_string(load.m), time_text(load.baseline_us), time_text(load.candidate_us),

@@ -53,6 +53,9 @@ std::string score_name(const Result& result);
 // The score with its interval, raw ratio and floor; empty if there is none.
 std::string score_text(const Result& result);
 
+// Of a model: up to which batch it gains, and what the figures cover. Empty for any other run.
+std::string gain_text(const Result& result);
+
 // How the figures were taken, and on what.
 std::vector<Fact> method_facts(const Result& result);
 

@@ -50,13 +50,15 @@ std::string render_terminal(const Result& result, bool colour) {
   std::string text = "\n";
   for (const Fact& fact : method_facts(result)) text += fmt::format("  {:<13}{}\n", fact.name, one_line(fact.value));
   // The host's product against Eigen's would read as a verdict if the run ended on it.
-  const bool is_aside = result.host && result.baseline == "stock" && result.floors.empty();
+  // And a model's run ends on its batches.
+  const bool is_aside = result.model || (result.host && result.baseline == "stock" && result.floors.empty());
   if (result.score && is_aside) text += "\n" + one_line(score_text(result)) + "\n";
   for (const auto make : {profile_table, shapes_table, large_matrices_table, sweep_table, loads_table}) {
     text += plain_table(make(result), colour);
   }
   text += "\n";
   if (result.score && !is_aside) text += bold(one_line(score_text(result)), colour) + "\n";
+  if (const std::string gain = gain_text(result); !gain.empty()) text += bold(gain, colour) + "\n";
   for (const std::string& warning : result.warnings) {
     text += paint("warning: " + one_line(warning), Verdict::kInconclusive, colour) + "\n";
   }

@@ -37,8 +37,9 @@ THINMM_JSON(GraphProfile, layer, m, side, kernels)
 THINMM_JSON(Estimate, value, low, high)
 THINMM_JSON(Figure, layer, m, speedup, raw_speedup, baseline_us, candidate_us, floor)
 THINMM_JSON(Shape, figure, n, k, pairs, copies, read_bytes, read_us, arithmetic_us, host_call_us, route)
+THINMM_JSON(ModelStep, left, experts_estimated, no_gain_from)
 THINMM_JSON(Result, verdict, reasons, warnings, rejections, host, mode, workload, weights, baseline, floors,
             environment, activity, replay_cost_us, replay_cost_given, control, throttled_pairs, seconds, shapes, loads,
-            score, large_matrices, sweep, profile)
+            score, model, large_matrices, sweep, profile)
 
 }  // namespace thinmm::perf

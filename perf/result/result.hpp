@@ -53,6 +53,14 @@ struct Shape {
   [[nodiscard]] double share_of_limit() const { return limit_us() / figure.candidate_us; }
 };
 
+// Where the loads are the matrices of a model's decode step.
+struct ModelStep {
+  std::vector<std::string> left;  // layers that stay the engine's, and so take the baseline's time on both sides
+  // Stock's experts are no engine's, so their time is taken to be ours plus the reading of the bytes that we save.
+  bool experts_estimated = false;
+  std::optional<std::int64_t> no_gain_from;  // the first load after the last one that gains; unset if the largest does
+};
+
 struct Result {
   Verdict verdict = Verdict::kInconclusive;
   std::vector<std::string> reasons;  // why it did not pass
@@ -77,6 +85,7 @@ struct Result {
   std::vector<Shape> shapes;  // none in step mode
   std::vector<Figure> loads;
   std::optional<Figure> score;
+  std::optional<ModelStep> model;
   // Geometric means over M = 1, 4, 16, 32 of matrices of 16 MiB and more: each of them, then all together.
   std::vector<Figure> large_matrices;
   std::vector<Figure> sweep;

@@ -75,6 +75,7 @@ class Stage {
     result_.host = options.host;
     result_.mode = options.mode;
     result_.workload = workload_->name;
+    result_.model = options.model;
     result_.weights = options.weights;
     result_.baseline = options.baseline;
     result_.replay_cost_given = options.replay_cost_us.has_value();
@@ -109,6 +110,7 @@ class Stage {
     result_.shapes = {};
     result_.loads = result_.large_matrices = result_.sweep = {};
     result_.score.reset();
+    result_.model.reset();
   }
 
   void choose_floors() {

@@ -16,6 +16,7 @@ inline constexpr const char* kBuiltInFloors = "built in";
 
 struct StageOptions {
   reference::Workload workload;
+  std::optional<ModelStep> model;
   bool host = false;
   Mode mode = Mode::kCold;
   std::string baseline = "stock";

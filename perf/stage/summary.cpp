@@ -81,6 +81,30 @@ Shape shape_of(const Layer& layer, const SampledPoint& point, const Comparison& 
   return shape;
 }
 
+// The same layer with plain weights in a kernel as good as ours: slower by what the further bytes add to the limit.
+Comparison against_plain_experts(const Comparison& measured, const Shape& shape, const Layer& layer, double cost_us) {
+  const double plain_bytes = work_of(layer, shape.figure.m).weights * sizeof(std::uint16_t);
+  const double plain_read_us = shape.read_us * plain_bytes / static_cast<double>(shape.read_bytes);
+  const double ours_us = measured.candidate_us();
+  const double plain_us = ours_us + std::max(0.0, plain_read_us - shape.limit_us());
+  return {plain_us, measured.speedup * Resampled(plain_us / measured.baseline_us),
+          (plain_us + cost_us) / (ours_us + cost_us)};
+}
+
+// A load gains if its whole interval lies beyond what the A/A control may be off.
+std::optional<std::int64_t> first_load_past_the_gain(const std::vector<Figure>& loads) {
+  constexpr double kLeastGain = 1.01;
+  std::optional<std::int64_t> first;
+  for (const Figure& load : loads) {
+    if (load.speedup.low > kLeastGain) {
+      first.reset();
+    } else if (!first) {
+      first = load.m;
+    }
+  }
+  return first;
+}
+
 // A least share of the limit stands for the speedup that the candidate has when it reaches that share.
 std::optional<double> floor_of(const Shape& shape, const Floors& floors) {
   const Figure& figure = shape.figure;
@@ -131,11 +155,21 @@ void summarise(const Workload& workload, const std::vector<SampledPoint>& points
   Comparisons controls;
   for (const SampledPoint& point : points) {
     const auto [layer, m] = point.point;
-    const Comparison& comparison = shapes[{layer, m}] = compare_pairs(point.samples.pairs, replay_cost_us, layer);
+    Comparison& comparison = shapes[{layer, m}] = compare_pairs(point.samples.pairs, replay_cost_us, layer);
     controls[{layer, m}] = compare_pairs(point.samples.control, replay_cost_us, layer);
     if (result.mode == Mode::kStep) continue;
-    result.shapes.push_back(shape_of(workload.layers[layer], point, comparison, result));
-    result.shapes.back().figure.floor = floor_of(result.shapes.back(), floors);
+    const Layer& timed = workload.layers[layer];
+    Shape shape = shape_of(timed, point, comparison, result);
+    if (result.model && result.model->experts_estimated && timed.experts) {
+      comparison = against_plain_experts(comparison, shape, timed, replay_cost_us.value());
+      shape.figure = figure_of(timed.name, m, comparison);
+    }
+    if (result.model && std::ranges::count(result.model->left, timed.name) > 0) {
+      comparison = {comparison.baseline_us, Resampled(1), 1};
+      continue;
+    }
+    shape.figure.floor = floor_of(shape, floors);
+    result.shapes.push_back(std::move(shape));
   }
 
   const std::vector<Comparison> loads = all_loads(workload, result.mode, shapes, replay_cost_us.value());
@@ -148,7 +182,9 @@ void summarise(const Workload& workload, const std::vector<SampledPoint>& points
   result.score->floor = floors.score;
   result.control =
       geometric_mean(all_loads(workload, result.mode, controls, replay_cost_us.value())).speedup.estimate();
-  if (result.mode != Mode::kStep) result.large_matrices = large_matrix_means(workload, shapes, floors);
+  if (result.model) result.model->no_gain_from = first_load_past_the_gain(result.loads);
+  if (result.mode != Mode::kStep && (!result.model || floors.large_matrices))
+    result.large_matrices = large_matrix_means(workload, shapes, floors);
 }
 
 Figure summarise_point(const Workload& workload, const SampledPoint& point, const Resampled& replay_cost_us) {

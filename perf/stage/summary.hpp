@@ -26,7 +26,7 @@ struct SampledPoint {
 };
 
 // Each point needs pairs and a control from two groups.
-// Fills in result's shapes, loads, score, large_matrices and control, going by its mode and environment.
+// Fills in result's shapes, loads, score, large_matrices and control, going by its mode, model and environment.
 void summarise(const reference::Workload& workload, const std::vector<SampledPoint>& points,
                const Resampled& replay_cost_us, const Floors& floors, Result& result);
 

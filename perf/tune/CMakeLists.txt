@@ -1,5 +1,6 @@
 add_library(thinmm_tune STATIC)
-thinmm_cold_sources(thinmm_tune lags.cpp range_merge.cpp range_split.cpp route_bench.cpp route_search.cpp tuner.cpp)
+thinmm_cold_sources(thinmm_tune compact_bench.cpp lags.cpp range_merge.cpp range_split.cpp route_bench.cpp
+                    route_search.cpp tuner.cpp)
 target_link_libraries(thinmm_tune PUBLIC thinmm_client)
 
 if(THINMM_CUDA)

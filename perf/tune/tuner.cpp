@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "harness/client/run_case.hpp"
+#include "perf/tune/compact_bench.hpp"
 #include "perf/tune/range_merge.hpp"
 #include "perf/tune/range_split.hpp"
 
@@ -69,7 +70,8 @@ Tuning tune(harness::Worker& worker, const TuneOptions& options,
   const reference::Workload& workload = worker.options().workload;
   std::set<std::tuple<reference::Dtype, std::int64_t, std::int64_t, std::int64_t, std::int64_t>> done;
   for (const reference::Layer& layer : workload.projections()) {
-    const std::unique_ptr<RouteBench> bench = make_worker_bench(worker, layer, options.seed);
+    std::unique_ptr<RouteBench> bench = make_worker_bench(worker, layer, options.seed);
+    if (options.compact) bench = for_compact_plans(std::move(bench));
     const std::size_t first = tuning.ranges.size();
     const auto choose = [&](TunedRange& tuned) {
       choose_routes(tuned, [&](const std::string& route) { return check_route(worker, tuned, route, options.seed); });

@@ -14,6 +14,7 @@ struct TuneOptions {
   std::vector<std::int64_t> token_counts;  // only the ranges that hold one of these; empty for all
   std::size_t breadth = 24;
   std::uint64_t seed = 1;
+  bool compact = false;  // only the routes that a compact plan can take
 };
 
 struct TunedRange {

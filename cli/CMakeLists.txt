@@ -29,6 +29,7 @@ thinmm_cold_sources(thinmm_cli
   weights_info.cpp)
 
 thinmm_add_test(command_test LIBRARIES thinmm_report
-                SOURCES accidents_test.cpp command_test.cpp report/report_test.cpp values.cpp verdict_test.cpp)
+                SOURCES accidents_test.cpp command_test.cpp model_test.cpp report/report_test.cpp values.cpp
+                        verdict_test.cpp)
 target_compile_definitions(command_test PRIVATE THINMM_VERSION="${PROJECT_VERSION}")
 add_dependencies(command_test thinmm_cli thinmm_test_candidates lossy_unpack)

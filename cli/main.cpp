@@ -40,7 +40,7 @@ std::vector<Subcommand> subcommands() {
       {"fuzz", "Try random cases on a kernel, and shrink any that fails",
        [] { return staged("fuzz", make_fuzz_stage(/*alone=*/true)); }},
       {"replay", "Run saved cases again", make_replay_command},
-      {"info", "Show the build, the device and a workload", make_info_command},
+      {"info", "Show the build, the device and a workload, or what serving a model saves", make_info_command},
 
       {"perf", "Time a kernel against a baseline", [] { return staged("perf", make_perf_stage(/*alone=*/true)); }},
 

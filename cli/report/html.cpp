@@ -30,7 +30,7 @@ std::string charts_section(const std::string& title, const std::string& legend, 
   if (charts.empty()) return "";
   std::string figures;
   for (const Chart& chart : charts) figures += draw_chart(chart);
-  return section(title, fmt::format("<p>{}</p>\n<div class=\"charts\">\n{}</div>", legend, figures));
+  return section(title, fmt::format("<p>{}</p>\n<div class=\"charts{}\">\n{}</div>", legend, charts.size() == 1 ? " lone" : "", figures));
 }
 
 std::string table_section(const Table& table) {

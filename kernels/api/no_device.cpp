@@ -5,7 +5,9 @@ namespace thinmm {
 namespace {
 
 [[noreturn]] void no_device() {
-  throw Error(THINMM_NO_DEVICE, "This libthinmm was built without CUDA, so it serves THINMM_HOST plans alone.");
+  throw Error(THINMM_NO_DEVICE,
+              "This libthinmm was built without CUDA, so it serves the CPU alone (THINMM_HOST). For a GPU, install "
+              "thinmm again without THINMM_CUDA=OFF.");
 }
 
 }  // namespace

@@ -21,6 +21,7 @@ struct SyntheticSampler final : Sampler {
   double outliers = 0;         // the share of readings that are ten times too long
   double second_bonus_us = 0;  // for the side that goes second in a pair
   double control_bias = 1;
+  std::int64_t read_bytes = 0;
   bool throttled = false;
   Environment card{.card = "Test Card", .flush_probe = {250, 600, 610}, .peak_bytes_per_us = 4.8e6};
   std::vector<BatchRequest> requests;
@@ -72,6 +73,7 @@ struct SyntheticSampler final : Sampler {
     }
     samples.pairs.push_back(both_orders(baseline_us(point), baseline_us(point) / speedup(point) * placed));
     samples.control.push_back(both_orders(baseline_us(point), baseline_us(point) / control_bias));
+    samples.read_bytes = read_bytes;
     samples.read_us.push_back(5 + replay_cost_us);
   }
 

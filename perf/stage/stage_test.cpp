@@ -49,6 +49,36 @@ TEST_F(PerfStage, LoadsSumTheLayersAndTheScoreIsTheirGeometricMean) {
   EXPECT_EQ(result.floors, "");
 }
 
+TEST_F(PerfStage, WhatAServerLeavesTakesTheBaselinesTimeOnBothSides) {
+  card.noise = 0;
+  options.model = {.left = {"large"}};
+  const Result result = run();
+  EXPECT_NEAR(result.loads[0].speedup.value, 50.0 / (20 + 20), 1e-9);
+  EXPECT_EQ(result.shapes.size(), 2);
+  EXPECT_EQ(result.model->no_gain_from, std::nullopt);
+}
+
+TEST_F(PerfStage, AModelStopsGainingAfterItsLastGain) {
+  card.noise = 0;
+  options.model.emplace();
+  options.workload.loads = {1, 2, 4, 8, 16};
+  const std::map<std::int64_t, double> speedups{{1, 1.3}, {2, 0.9}, {4, 1.1}, {8, 1.005}, {16, 0.8}};
+  card.speedup = [&](const Point& point) { return speedups.at(point.m); };
+  EXPECT_EQ(run().model->no_gain_from, 8);
+}
+
+TEST_F(PerfStage, AModelsExpertsGainOnlyTheReadingOfTheBytesThatTheySave) {
+  card.noise = 0;
+  card.speedup = [](const Point&) { return 1.25; };
+  card.read_bytes = 3 * 64 * 128 * 2 * 3 / 4;
+  options.model = {.experts_estimated = true};
+  options.workload.layers = {{.name = "experts", .n = 128, .k = 128, .experts = reference::Experts{1, 64}}};
+  // Ours take 8 us, of which 5 read three quarters of the plain bytes.
+  EXPECT_NEAR(run().loads[0].speedup.value, (8 + (5.0 / 3)) / 8, 1e-9);
+  card.card.flops_per_us = 2.0 * 3 * 64 * 128 * 16 / 7;
+  EXPECT_NEAR(run().loads[1].speedup.value, 1, 1e-9);
+}
+
 TEST_F(PerfStage, TheLimitIsTheArithmeticWhereThatTakesLonger) {
   card.noise = 0;
   card.card.flops_per_us = 2.0 * 4096 * 2048 * 16 / 8;

@@ -6,6 +6,7 @@
 #include <regex>
 #include <set>
 
+#include "perf/tune/compact_bench.hpp"
 #include "perf/tune/range_merge.hpp"
 #include "perf/tune/range_split.hpp"
 #include "perf/tune/tuner.hpp"
@@ -77,6 +78,41 @@ TEST(TuneSearch, CombinesHintsAndPrefersWhatHoldsOverTheRange) {
   EXPECT_DOUBLE_EQ(ranking.finalists.front().time_us, 9.2);
   EXPECT_EQ(ranking.screened.front().route, "stream:width=8");
   EXPECT_THAT(ranking.screened, testing::Not(testing::Contains(Field(&TimedRoute::route, "stream:width=32"))));
+}
+
+// Plain weights win everywhere, and one packed route overtakes the other at 300 tokens.
+class PlainFirstBench final : public FakeBench {
+ public:
+  std::vector<std::string> routes(std::int64_t /*m*/, bool /*with_cublaslt*/) override {
+    return {"plain:width=64", "packed:width=64", "wide:width=128"};
+  }
+
+  std::vector<double> time_us(const std::vector<std::string>& names, std::int64_t m, Effort /*effort*/) override {
+    std::vector<double> times;
+    for (const std::string& route : names) {
+      const bool is_ahead = kind_of(route) == (m < 300 ? "packed" : "wide");
+      times.push_back(!reads_packed(route) ? 10 : (is_ahead ? 20 : 21.5));
+    }
+    return times;
+  }
+
+  std::vector<std::size_t> launches(const std::string& /*route*/, std::int64_t least, std::int64_t most) override {
+    return std::vector<std::size_t>(most - least + 1);
+  }
+};
+
+TEST(TuneSearch, ACompactPlanGetsItsOwnBestRoutesWherePlainOnesWin) {
+  const auto bench = for_compact_plans(std::make_unique<PlainFirstBench>());
+  std::vector<std::pair<std::int64_t, std::string>> entries;
+  for (const TokenRange& range : {TokenRange{49, 64, 64}, TokenRange{289, 320, 320}}) {
+    for (const auto& [piece, ranking] : split_if_uneven(*bench, {range, rank_routes(*bench, range, 24)})) {
+      TunedRange tuned{.range = piece, .ranking = ranking};
+      choose_routes(tuned, [](const std::string&) { return ""; });
+      for (const TimedRoute& chosen : tuned.chosen) entries.emplace_back(piece.most, chosen.route);
+    }
+  }
+  EXPECT_THAT(entries, ElementsAre(FieldsAre(64, "packed:width=64"), FieldsAre(299, "packed:width=64"),
+                                   FieldsAre(320, "wide:width=128")));
 }
 
 // As the H200 times 8192 x 4096.

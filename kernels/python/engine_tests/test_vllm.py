@@ -13,6 +13,7 @@ import real_checkpoint
 import torch
 import vllm
 from checkpoints import LINEAR_LAYERS, PROMPT, Checkpoint, assert_follows, save_lora, unpackable_like
+from model_info import assert_agrees_with_log, info
 from vllm.compilation.caching import aot_compile_hash_factors
 from vllm.compilation.counter import compilation_counter
 from vllm.engine.arg_utils import EngineArgs
@@ -150,9 +151,25 @@ def test_a_real_checkpoint_answers_as_stock_in_less_memory(log):
     (line,) = log()
     assert "packed 90 of 121 linear layers" in line
     assert f"saves {saved / 2**20:.1f} MiB" in line
+    assert_agrees_with_log(memory := info(real_checkpoint.folder())["memory"], line)
+    assert [memory["bytes_before"], memory["bytes_after"]] == pytest.approx([stock_size, size], rel=0.005)
     assert "left 1: the weights are tied" in line
     assert "left 30: under min_bytes" in line
     assert "each unpacks to the bits that were written to it; left" in line
+
+
+def test_the_log_names_the_tables_that_give_routes(first, log, monkeypatch):
+    """No table applies on the CPU, so the library's answers are those that a GPU would give."""
+    from thinmm_engines import packing  # noqa: PLC0415
+
+    monkeypatch.setenv("THINMM_TABLE", "my.table")
+    with engine(first.folder) as llm:
+        assert log()[-1].endswith("; routes from no table, and none from THINMM_TABLE=my.table")
+        reasons = {1: b"tuned for M = 1 to 2 in the built-in table"}
+        reasons[128] = b"tuned for M = 97 to 128 in my.table; the tail runs beside it, as stream:width=8"
+        monkeypatch.setattr("thinmm.Plan._explain", lambda _, m: mock.Mock(reason=reasons.get(m, b"the cost model's")))
+        plans = plans_in(model_of(llm)).values()
+        assert packing._describe_tables(plans) == "; routes from my.table and the built-in table"
 
 
 def test_layers_are_packed_all_through_loading(first, monkeypatch):

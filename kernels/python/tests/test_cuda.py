@@ -84,6 +84,16 @@ def test_a_table_that_cannot_be_read_is_named():
     thinmm.load_table(None)
 
 
+def test_a_plan_names_the_table_of_its_route(tmp_path):
+    weight, card, table = normal(N, K, device="cuda"), torch.cuda.get_device_properties(), tmp_path / "my.table"
+    entry = f"dtype=bf16 rows={N} k={K} m=1-2 route={thinmm.pack(weight).route(1)}"
+    table.write_text(f"version=1\ncard={card.name}\nsms={card.multi_processor_count}\n{entry}\n")
+    thinmm.load_table(table)
+    plan = thinmm.pack(weight)
+    thinmm.load_table(None)
+    assert (plan._table(1), plan._table(3)) == (str(table), None)
+
+
 @pytest.mark.parametrize("tied", [False, True])
 def test_a_non_blocking_move_waits_for_the_weights(compact, tied):
     model = torch.nn.Sequential(torch.nn.Embedding(N, K, device="cuda", dtype=torch.bfloat16), layer_of(N, K, "cuda"))

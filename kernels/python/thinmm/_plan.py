@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import pickle
+import re
 import threading
 import weakref
 from collections.abc import Iterator
@@ -145,11 +146,20 @@ class Plan:
 
     def route(self, m: int) -> str:
         """The name of the kernel that serves m contiguous rows of x."""
+        return str(self._explain(m).name.decode())
+
+    def _table(self, m: int) -> str | None:
+        """The tuning table which that route is from: a path, or "the built-in table"."""
+        reason = self._explain(m).reason.decode(errors="replace")
+        found = re.fullmatch(r"tuned for M = \d+ to \d+ in (.*?)(; the tail runs .*)?", reason, re.DOTALL)
+        return None if found is None else found[1]
+
+    def _explain(self, m: int) -> _abi.RouteChoice:
         choice = _abi.RouteChoice()
         call = _abi.Call(m=m, ldx=self.k, ldy=self.n, rows=self.n)
         with self._lock, on_device(self.device):
             _abi.check(_abi.lib.thinmm_explain_route(self._handle.pointer, call, choice))
-        return str(choice.name.decode())
+        return choice
 
     def __repr__(self) -> str:
         return f"Plan({self.n}x{self.k}, {self.dtype}, {self.device}, {self.facts.format}, compact={self.compact})"

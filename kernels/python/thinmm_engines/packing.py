@@ -12,6 +12,7 @@ import copy
 import functools
 import gc
 import inspect
+import os
 import pkgutil
 import weakref
 from collections import Counter
@@ -26,9 +27,10 @@ from .experts import PackedExperts
 from .hooks import wrap, wrapped
 from .methods import Method, PackedLinear
 from .updates import Updates
-from .weights import Engine, Watched
+from .weights import Engine, LayerPlan, Watched
 
 _MIB = 1 << 20
+_PROBED_TOKENS = tuple(1 << power for power in range(14))
 
 
 def load_packed(
@@ -116,7 +118,7 @@ def settle(model: torch.nn.Module, methods: Mapping[Any, Method], engine: Engine
     experts: Counter[str | None] = Counter()
     for layer, reason in reasons.items():
         (experts if isinstance(methods[layer], PackedExperts) else linear)[reason] += 1
-    engine.logger.info("%s%s", _describe(linear, experts, plans), remark)
+    engine.logger.info("%s%s%s", _describe(linear, experts, plans), remark, _describe_tables(plans))
     return updates
 
 
@@ -138,3 +140,17 @@ def _describe(linear: Counter[str | None], experts: Counter[str | None], plans: 
         f"thinmm packed {counts}, from {before / _MIB:,.1f} to {(before - saved) / _MIB:,.1f} MiB, which saves "
         f"{saved / _MIB:,.1f} MiB{proof}{exception}{left}"
     )
+
+
+def _describe_tables(plans: Iterable[Watched]) -> str:
+    """Asks the plans for their routes, since a table that is named may be refused, or list other shapes."""
+    shapes = {(plan.n, plan.k): plan for plan in plans if isinstance(plan, LayerPlan)}
+    tables = sorted({table for plan in shapes.values() for m in _PROBED_TOKENS if (table := plan._table(m))})
+    sources = " and ".join(map(_printable, tables)) or "no table"
+    named = os.environ.get("THINMM_TABLE")
+    is_idle = named and not any(named.startswith(table) for table in tables)  # The library cuts a long path short.
+    return f"; routes from {sources}" + (f", and none from THINMM_TABLE={_printable(named)}" if named and is_idle else "")
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)

@@ -63,7 +63,8 @@ nlohmann::json show_serving_memory(const std::vector<Part>& parts) {
   say("\nThe flag packs {} linear layers{}, from {} to {} MiB.\n", matrices,
       expert_layers > 0 ? fmt::format(" and {} layers of experts", expert_layers) : "", mebibytes_of(packed.before),
       mebibytes_of(packed.after));
-  say("In a server, all weights take {} MiB without it and {} MiB with it ({:.1f}%), which saves {} MiB on each rank.\n",
+  say("In a server, all weights take {} MiB without it and {} MiB with it ({:.1f}%), which saves {} MiB on each "
+      "rank.\n",
       mebibytes_of(whole.before), mebibytes_of(whole.after),
       100 * static_cast<double>(whole.after) / static_cast<double>(whole.before),
       mebibytes_of(whole.before - whole.after));

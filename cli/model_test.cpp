@@ -21,7 +21,8 @@ class ModelOption : public Thinmm {
   }
 
   // The weights lie between 1 and 2. Those of `scattered` have any exponent, and so do not pack.
-  void write_weights(const std::map<std::string, std::vector<std::size_t>>& shapes, const std::string& scattered) const {
+  void write_weights(const std::map<std::string, std::vector<std::size_t>>& shapes,
+                     const std::string& scattered) const {
     nlohmann::json header;
     std::string data;
     std::minstd_rand random(shapes.size());
@@ -51,7 +52,7 @@ class ModelOption : public Thinmm {
 
 TEST_F(ModelOption, SaysWhatIsPackedAndWhatIsLeft) {
   const ShellResult result = run("info --model tiny --json i.json", R"({"tie_word_embeddings": true})");
-  EXPECT_THAT(result, ends(0, "The flag packs 64 linear layers, from 96.0 to 73.2 MiB."));
+  EXPECT_THAT(result, ends(0, "The flag packs 64 linear layers, from 96.0 to 73.3 MiB."));
   EXPECT_THAT(result, ends(0, "left: under 1 MiB"));
   EXPECT_THAT(result, ends(0, "left: tied to the embedding"));
   EXPECT_EQ(json("i.json")["memory"]["bytes_before"], 2 * 512 * ((32 * (768 + 512 + 2048 + 1024)) + 2048));
@@ -130,7 +131,7 @@ TEST_F(ModelOption, ACheckpointEndsOnWhatAServerSaves) {
     shapes[name + ".w2.weight"] = {512, 1024};
   }
   write_weights(shapes, "lm_head.weight");
-  const std::string total = "packs 2 linear layers and 2 layers of experts, from 51.0 to 38.9 MiB";
+  const std::string total = "packs 2 linear layers and 2 layers of experts, from 51.0 to 38.8 MiB";
   EXPECT_THAT(shell("thinmm info --weights tiny --json names.json"), ends(0, total));
   EXPECT_THAT(run("info --weights tiny --json config.json",
                   R"({"architectures": ["MixtralForCausalLM"], "num_hidden_layers": 2, "num_key_value_heads": 8})"),

@@ -155,9 +155,10 @@ class PerfStage final : public Stage {
     for (const reference::Layer& layer : left_in_step(*run.model)) {
       const bool is_too_large = weights_of(layer, 0).stored_rows() * layer.k > reference::kMaxWeights;
       if (is_too_large || (layer.experts && !objection_to(*layer.experts, layer.k).empty())) {
-        throw InputError(fmt::format("the gate cannot time the layer {}, which stays the engine's; --operation "
-                                     "projection times the others",
-                                     layer.name));
+        throw InputError(
+            fmt::format("the gate cannot time the layer {}, which stays the engine's; --operation "
+                        "projection times the others",
+                        layer.name));
       }
       options_.workload.layers.push_back(layer);
       step.left.push_back(layer.name);

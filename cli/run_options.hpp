@@ -18,20 +18,20 @@ namespace thinmm::cli {
 
 struct RunOptions {
   bool on_gpu = false;
-  std::string device_name;                 // the card's, or "host"
-  std::string why_host;                    // why no GPU is used
-  std::string candidate;                   // as given; empty for our library
-  std::string weights;                     // --weights; empty if not given
-  std::vector<std::string> tensors;        // --tensor
+  std::string device_name;                       // the card's, or "host"
+  std::string why_host;                          // why no GPU is used
+  std::string candidate;                         // as given; empty for our library
+  std::string weights;                           // --weights; empty if not given
+  std::vector<std::string> tensors;              // --tensor
   std::optional<reference::model::Model> model;  // --model
-  reference::Workload workload;            // with --m, its loads are those counts (0 left out)
-  std::vector<std::int64_t> token_counts;  // --m; empty if not given
+  reference::Workload workload;                  // with --m, its loads are those counts (0 left out)
+  std::vector<std::int64_t> token_counts;        // --m; empty if not given
   std::uint64_t seed = 1;
   reference::Level level = reference::Level::kStrict;
   double deadline_seconds = 0;            // for one case; 0: by its size
   harness::CandidateFile candidate_file;  // compiled, if it was a source file
   fuzz::Rerun rerun;
-  bool whole_model = false;  // --model without --operation
+  bool whole_model = false;      // --model without --operation
   bool without_experts = false;  // --operation projection, --shape, --weights or a dense model
 
   [[nodiscard]] harness::DeviceKind device() const {

@@ -11,10 +11,10 @@ namespace thinmm::reference {
 
 struct Checkpoint {
   std::string name;
-  std::vector<Layer> matrices;     // the BF16 and FP32 ones, each named as its tensor; "layers.2" before "layers.10"
+  std::vector<Layer> matrices;      // the BF16 and FP32 ones, each named as its tensor; "layers.2" before "layers.10"
   std::vector<TensorEntry> others;  // of two dimensions or more
-  std::vector<std::string> notes;  // what was left out, for the user
-  bool numbered = false;           // it has several numbered layers
+  std::vector<std::string> notes;   // what was left out, for the user
+  bool numbered = false;            // it has several numbered layers
 };
 
 // That of the file or folder, or OWNER/NAME for one in Hugging Face's cache.

@@ -30,7 +30,8 @@ std::string charts_section(const std::string& title, const std::string& legend, 
   if (charts.empty()) return "";
   std::string figures;
   for (const Chart& chart : charts) figures += draw_chart(chart);
-  return section(title, fmt::format("<p>{}</p>\n<div class=\"charts{}\">\n{}</div>", legend, charts.size() == 1 ? " lone" : "", figures));
+  return section(title, fmt::format("<p>{}</p>\n<div class=\"charts{}\">\n{}</div>", legend,
+                                    charts.size() == 1 ? " lone" : "", figures));
 }
 
 std::string table_section(const Table& table) {
@@ -235,8 +236,8 @@ std::string render_html(const Report& report) {
   const Result perf = report.perf.value_or(Result{});
   std::string body = header(report) + failures_section(report) +
                      list_section("Why the perf stage did not pass", perf.reasons, perf.verdict) +
-                     list_section("Warnings", perf.warnings, Verdict::kInconclusive) + model_section(perf) + speedup_section(perf) +
-                     time_section(perf) + error_section(report, perf.shapes);
+                     list_section("Warnings", perf.warnings, Verdict::kInconclusive) + model_section(perf) +
+                     speedup_section(perf) + time_section(perf) + error_section(report, perf.shapes);
   for (const auto make : {loads_table, large_matrices_table, sweep_table, shapes_table, profile_table}) {
     body += table_section(make(perf));
   }

@@ -118,9 +118,10 @@ bool require_bf16(const Config& config) {
   const char* const key = config.has("dtype") ? "dtype" : "torch_dtype";
   const std::string type = config.text_or(key, "bfloat16");
   if (type == "bfloat16" || type == "torch.bfloat16") return config.has(key);
-  config.fail(fmt::format("{} is {}, and thinmm packs only BF16 weights. If you serve the model with --dtype bfloat16, "
-                          "write \"bfloat16\" there in a copy of this file",
-                          config.quoted(key), support::in_quotes(type)));
+  config.fail(
+      fmt::format("{} is {}, and thinmm packs only BF16 weights. If you serve the model with --dtype bfloat16, "
+                  "write \"bfloat16\" there in a copy of this file",
+                  config.quoted(key), support::in_quotes(type)));
 }
 
 // Blocks of other sizes share a role's name, and a workload's names must differ.
@@ -137,7 +138,8 @@ Model read_model(const std::string& path, std::int64_t ranks) {
   namespace fs = std::filesystem;
   std::error_code error;
   if (!fs::exists(path, error) && !path.ends_with(".json")) {
-    throw support::InputError(path, 0, "no such folder or file. --model downloads nothing: fetch its config.json first");
+    throw support::InputError(path, 0,
+                              "no such folder or file. --model downloads nothing: fetch its config.json first");
   }
   const fs::path file = fs::is_directory(path, error) ? fs::path(path) / "config.json" : fs::path(path);
   const Config config = Config::read(file);
@@ -157,7 +159,8 @@ Model read_model(const std::string& path, std::int64_t ranks) {
     if (decoder_name == multimodal->model_type) decoder_name = multimodal->usual_decoder;
   }
   const Decoder& decoder = decoder_named(decoder_name, config);
-  if (!require_bf16(config) && !require_bf16(given)) model.notes.emplace_back("the config names no type; BF16 is assumed");
+  if (!require_bf16(config) && !require_bf16(given))
+    model.notes.emplace_back("the config names no type; BF16 is assumed");
 
   const Config text = given.with_defaults_of(std::string(decoder.model_type));
   const std::int64_t hidden = text.size("hidden_size");

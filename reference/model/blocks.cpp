@@ -20,7 +20,8 @@ Attention attention_of(const Config& text) {
 bool has_full_attention(const Config& text, std::int64_t index, std::int64_t period) {
   if (!text.has("layer_types")) return (index + 1) % period == 0;
   const std::vector<std::string> types = text.words("layer_types");
-  if (index >= std::ssize(types)) text.fail(text.quoted("layer_types") + " has fewer entries than the model has layers");
+  if (index >= std::ssize(types))
+    text.fail(text.quoted("layer_types") + " has fewer entries than the model has layers");
   return types[index] == "full_attention";
 }
 

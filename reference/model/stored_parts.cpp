@@ -29,8 +29,8 @@ std::string why_left_for_name(const std::string& name) {
 
 // Of the matrix that the engines merge it into.
 std::string merged_name(std::string name) {
-  for (const auto& [part, whole] : {std::pair(".k_proj.", ".q_proj."), std::pair(".v_proj.", ".q_proj."),
-                                    std::pair(".up_proj.", ".gate_proj.")}) {
+  for (const auto& [part, whole] :
+       {std::pair(".k_proj.", ".q_proj."), std::pair(".v_proj.", ".q_proj."), std::pair(".up_proj.", ".gate_proj.")}) {
     if (const std::size_t at = name.rfind(part); at != std::string::npos) name.replace(at, std::strlen(part), whole);
   }
   return name;

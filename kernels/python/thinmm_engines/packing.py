@@ -149,7 +149,9 @@ def _describe_tables(plans: Iterable[Watched]) -> str:
     sources = " and ".join(map(_printable, tables)) or "no table"
     named = os.environ.get("THINMM_TABLE")
     is_idle = named and not any(named.startswith(table) for table in tables)  # The library cuts a long path short.
-    return f"; routes from {sources}" + (f", and none from THINMM_TABLE={_printable(named)}" if named and is_idle else "")
+    return f"; routes from {sources}" + (
+        f", and none from THINMM_TABLE={_printable(named)}" if named and is_idle else ""
+    )
 
 
 def _printable(text: str) -> str:

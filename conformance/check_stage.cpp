@@ -22,10 +22,11 @@ enum Needs : std::uint16_t {
   kFullSize = 1U << 7U,
   kFlags = 1U << 8U,
   kBias = 1U << 9U,
-  kStreams = 1U << 10U,     // like kAnyCall, or that the user names the check
-  kNamed = 1U << 11U,       // that the user names the check
-  kInvariance = 1U << 12U,  // the flag for it, or a promise
-  kExperts = 1U << 13U      // every other check needs a projection
+  kStreams = 1U << 10U,      // like kAnyCall, or that the user names the check
+  kNamed = 1U << 11U,        // that the user names the check
+  kInvariance = 1U << 12U,   // the flag for it, or a promise
+  kExperts = 1U << 13U,      // every other check needs a projection
+  kExpertsLayer = 1U << 14U  // in the workload, or that the user names the check: it takes long
 };
 
 struct Check {
@@ -86,9 +87,11 @@ constexpr auto kChecks = std::to_array<Check>({
     {"bad-arguments", checks::bad_arguments, kAnyCall | kOurs},
     {"experts-scored", checks::experts_scored, kExperts},
     {"experts-sizes", checks::experts_sizes, kExperts},
+    {"experts-every-m", checks::experts_every_m, kExperts},
     {"experts-routing", checks::experts_routing, kExperts},
     {"experts-padding", checks::experts_padding, kExperts},
     {"experts-layout", checks::experts_layout, kExperts},
+    {"experts-addresses", checks::experts_addresses, kExperts},
     {"experts-rounding", checks::experts_rounding, kExperts | kStrict},
     {"experts-exact", checks::experts_exact, kExperts | kStrict},
     {"experts-probes", checks::experts_probes, kExperts | kStrict},
@@ -97,6 +100,8 @@ constexpr auto kChecks = std::to_array<Check>({
     {"experts-streams", checks::experts_streams, kExperts},
     {"experts-batches", checks::experts_batches, kExperts | kFlags},
     {"experts-replays", checks::experts_replays, kExperts},
+    {"experts-pairs", checks::experts_pairs, kExperts | kExpertsLayer},
+    {"experts-long-run", checks::experts_long_run, kExperts | kExpertsLayer},
     {"experts-same-bits", checks::experts_same_bits, kExperts | kOurs},
     {"experts-unpack", checks::experts_unpack, kExperts | kOurs},
 });
@@ -113,6 +118,7 @@ bool has_its_operation(const CheckRun& run, const Check& check) {
 bool concerns(const CheckRun& run, const Check& check) {
   if (!run.options().only.empty()) return is_named(run.options(), check);
   if ((check.needs & kNamed) != 0 || !has_its_operation(run, check)) return false;
+  if ((check.needs & kExpertsLayer) != 0) return !run.workload().expert_layers().empty();
   if ((check.needs & (kOurs | kRoutes)) != 0) return run.traits().ours;
   const auto has_sources = [](const reference::Layer& layer) { return !layer.sources.empty(); };
   return (check.needs & kCheckpoint) == 0 || std::ranges::any_of(run.workload().layers, has_sources);

@@ -23,9 +23,11 @@ void combinations(CheckRun& run);
 
 // pairs.cpp
 void pairs(CheckRun& run);
+void experts_pairs(CheckRun& run);
 
 // same_addresses.cpp
 void same_addresses(CheckRun& run);
+void experts_addresses(CheckRun& run);
 
 // layout.cpp
 void edges(CheckRun& run);
@@ -80,9 +82,15 @@ void bad_arguments(CheckRun& run);
 // experts_calls.cpp
 // libthinmm has kernels of their own for few slots, so on a GPU the case also runs under the flag that rules those out.
 void run_on_both_routes(CheckRun& run, reference::Case test);
+// At the strict level a case that passes runs again under a probe, which shows what hides in the slack of dense
+// weights.
+harness::Verdict run_with_probes(CheckRun& run, reference::Case test);
+// For checks that need very many tokens, calls or cases.
+Subject small_experts(const CheckRun& run);
 std::vector<Subject> expert_sizes(const CheckRun& run);
 void experts_scored(CheckRun& run);
 void experts_sizes(CheckRun& run);
+void experts_every_m(CheckRun& run);
 void experts_routing(CheckRun& run);
 void experts_padding(CheckRun& run);
 void experts_layout(CheckRun& run);
@@ -96,6 +104,7 @@ void experts_unpack(CheckRun& run);
 
 // experts_ordering.cpp
 void experts_replays(CheckRun& run);
+void experts_long_run(CheckRun& run);
 void experts_streams(CheckRun& run);
 void experts_junk(CheckRun& run);
 void experts_batches(CheckRun& run);

@@ -50,6 +50,18 @@ void run_on_both_routes(CheckRun& run, reference::Case test) {
   run.run(test);
 }
 
+harness::Verdict run_with_probes(CheckRun& run, reference::Case test) {
+  const harness::Verdict verdict = run.run(test);
+  if (verdict.outcome != harness::Outcome::kPassed || run.options().level != reference::Level::kStrict) return verdict;
+  test.plans.front().experts->probe = reference::Probe::kActivation;
+  run.run(test);
+  return verdict;
+}
+
+Subject small_experts(const CheckRun& run) {
+  return run.reduced() ? run.experts(16, {4, 16, 2}) : run.experts(64, {4, 32, 2});
+}
+
 // Kernels work on 128 columns of gate and up and on 256 rows of down, and may split an inner size of 2048 and more.
 std::vector<Subject> expert_sizes(const CheckRun& run) {
   std::vector<Subject> subjects{run.experts(8, {1, 8, 1}),     run.experts(96, {3, 192, 2}),
@@ -79,6 +91,14 @@ void experts_sizes(CheckRun& run) {
   run.run(run.experts(8, {2, 8, 2}).calls({0, 3}, {.family = kDense}));
   // More than 2^17 slots, at which libthinmm's workspace stops growing.
   run.run(run.experts(8, {40, 8, 33}).calls({4100}, {.family = kDense}));
+}
+
+// Every token has the same experts, so each M is also the number of an expert's tokens.
+void experts_every_m(CheckRun& run) {
+  Counts counts;
+  for (std::int64_t m = 1; m <= (run.options().small ? 9 : 512); m += m < 256 ? 1 : 16) counts.push_back(m);
+  run_with_probes(run,
+                  small_experts(run).calls(run.all_counts(counts), {.family = kDense, .routing = Routing::kOneExpert}));
 }
 
 void experts_routing(CheckRun& run) {

@@ -74,6 +74,15 @@ void experts_replays(CheckRun& run) {
   if (!run.reduced() && options.shard == 0) run_beside_other_launches(run);
 }
 
+void experts_long_run(CheckRun& run) {
+  const std::int64_t calls = run.options().small ? 260 : (run.traits().needs_warm_up ? 4200 : 66000);
+  run.note(std::to_string(calls) + " calls");
+  const Subject subject = small_experts(run);
+  run_with_probes(run,
+                  {.plans = {subject.weights},
+                   .steps = {{.op = Op::kPrepare}, {.repeats = calls, .call = subject.call(8, {.family = kDense})}}});
+}
+
 void experts_streams(CheckRun& run) {
   // Threads on two cores need many calls to meet at all.
   const std::int64_t repeats = run.options().small ? 2 : (on_host(run) ? 30 : 100);

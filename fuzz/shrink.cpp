@@ -220,7 +220,7 @@ class Search {
     lower(into(step, &Step::repeats));
     for (const auto size : {&Call::m, &Call::rows, &Call::first_row, &Call::first_x}) lower(into(call, size));
     try_defaults(call, &Call::masked_bias, &Call::full_bias, &Call::bias, &Call::seed, &Call::shuffle, &Call::scale,
-                 &Call::y_before, &Call::late_x, &Call::early_consumer, &Call::routing);
+                 &Call::y_before, &Call::late_x, &Call::early_consumer, &Call::routing, &Call::side_offset);
     shrink_layout(into(call, &Call::x));
     shrink_layout(into(call, &Call::y));
     if (keeps_data()) return;

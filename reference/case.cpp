@@ -45,7 +45,7 @@ void validate_experts(const Weights& weights) {
 void validate_experts_call(const Call& call, const Experts& experts) {
   require_of_experts(call.first_row == 0 && call.rows == 0 && !call.bias, "no slice and no bias");
   require_of_experts(call.family != XFamily::kTiny, "no tiny x, whose products underflow");
-  for (const Layout& layout : {call.x, call.y}) {
+  for (const Layout& layout : {call.x, call.y, call.side_layout()}) {
     require_of_experts(layout.pad % 8 == 0 && layout.offset % 8 == 0, "pads and offsets that are multiples of 8");
   }
   require_range("scale", call.scale, kLeastExpertScale, kMaxExpertScale);
@@ -71,6 +71,7 @@ void validate_call(const Call& call, const Weights& weights) {
   require_range("first_row", call.first_row, 0, weights.n - 1);
   require_range("rows", call.rows, 0, weights.n - call.first_row);
   require_range("first_x", call.first_x, 0, kMaxExtent);
+  require_range("side_offset", call.side_offset, 0, kMaxOffset);
   require_range("scale", call.scale, call.family == XFamily::kTiny ? 0 : -kMaxScale, kMaxScale);
   if (weights.experts) validate_experts_call(call, *weights.experts);
   validate_matrix("x", call.x, call.m, weights.k);
@@ -137,6 +138,7 @@ void describe_call(Phrase& phrase, const Call& call, const Weights& weights) {
       .add(call.scale != 0, fmt::format("scale=2^{}", call.scale))
       .add_layout("x", call.x, weights.k)
       .add_layout("y", call.y, call.rows_of(weights.n))
+      .add_number("side_offset", call.side_offset)
       .add(call.y_before.has_value(), fmt::format("y_before={}", call.y_before.value_or(0)))
       .add(call.late_x, "late-x")
       .add(call.early_consumer, "early-consumer");

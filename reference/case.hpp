@@ -129,8 +129,10 @@ struct Call {
   bool late_x = false;            // x, bias and routing are written 200 us after their producer lets dependents start
   bool early_consumer = false;    // the kernel that reads y may start early, and waits as a dependent must
   Routing routing = Routing::kUniform;  // for experts; like x it follows from the seed and first_x, and moves with x
+  std::int64_t side_offset = 0;         // the bias or the routing lies this many elements past where y's layout puts it
 
   [[nodiscard]] std::int64_t rows_of(std::int64_t n) const { return rows == 0 ? n - first_row : rows; }
+  [[nodiscard]] Layout side_layout() const { return {.offset = y.offset + side_offset, .at_page_end = y.at_page_end}; }
   bool operator==(const Call&) const = default;
 };
 

@@ -32,7 +32,7 @@ THINMM_CASE_FIELDS(Experts, count, inner, top_k, activation, probe)
 THINMM_CASE_FIELDS(Weights, n, k, dtype, family, seed, layout, compact, batch_invariant, y_f32, route, layer, source,
                    patches, experts)
 THINMM_CASE_FIELDS(Call, m, first_row, rows, bias, full_bias, family, seed, first_x, shuffle, scale, x, y, y_before,
-                   late_x, early_consumer, routing, masked_bias)
+                   late_x, early_consumer, routing, masked_bias, side_offset)
 THINMM_CASE_FIELDS(Step, op, plan, stream, graph, repeats, call)
 THINMM_CASE_FIELDS(Case, plans, steps, level, same_bits, memory_traffic, junk_workspace, fresh_process, same_addresses)
 

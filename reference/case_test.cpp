@@ -41,7 +41,7 @@ TEST(CaseFile, KeepsEveryField) {
   Case test = parse_case(kVersionOne);
   test.memory_traffic = test.fresh_process = true;
   test.plans.push_back({.batch_invariant = true, .y_f32 = true, .layer = "o\n", .source = {{"w.safetensors", "t", 8}}});
-  test.steps.push_back({.plan = 1, .call = {.seed = 2, .first_x = 3, .shuffle = 4, .late_x = true}});
+  test.steps.push_back({.plan = 1, .call = {.seed = 2, .first_x = 3, .shuffle = 4, .late_x = true, .side_offset = 8}});
   test.steps.push_back({.call = {.m = 0, .first_row = 95}});
   EXPECT_TRUE(parse_case(format_case(test, "not UTF-8: \xff")) == test);
 }

@@ -1,7 +1,6 @@
 #include "conformance/honest/experts_base.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <memory>
 
 namespace {
@@ -26,12 +25,6 @@ int64_t Layer::expert_of(int64_t slot) const { return call.ids[slot] < layer.exp
 float Layer::w(int64_t expert, thinmm_expert_matrix matrix, int64_t row, int64_t col) const {
   if (matrix == THINMM_DOWN) return load(layer.down, false, (expert * layer.hidden + row) * layer.inner + col);
   return load(layer.gate_up, false, ((2 * expert + matrix) * layer.inner + row) * layer.hidden + col);
-}
-
-float Layer::activate(float gate) const {
-  if (layer.activation == THINMM_SILU) return gate / (1 + std::exp(-gate));
-  if (layer.activation == THINMM_GELU) return gate * (1 + std::erf(gate / std::sqrt(2.0F))) / 2;
-  return gate * (1 + std::tanh(0.7978846F * (gate + 0.044715F * gate * gate * gate))) / 2;
 }
 
 float Layer::part(int64_t expert, int64_t row, const float* h, int64_t begin, int64_t end) const {
@@ -72,7 +65,7 @@ thinmm_status Layer::run() {
 thinmm_status thinmm_experts_prepare(const thinmm_experts_weights* weights, const thinmm_allocator* /*allocator*/,
                                      void* /*stream*/, thinmm_experts** plan) {
   if ((weights->flags & THINMM_HOST) == 0) return THINMM_UNSUPPORTED;
-  *plan = new thinmm_experts{*weights, 0};
+  *plan = new thinmm_experts{*weights, weights->gate_up, 0};
   const int64_t count = weights->experts * weights->inner * weights->hidden;
   (*plan)->layer.gate_up = copy_of(weights->gate_up, 2 * count);
   (*plan)->layer.down = copy_of(weights->down, count);

@@ -2,13 +2,22 @@
 // experts_base.cpp has its experts.h functions.
 #pragma once
 
+#include <cmath>
+
 #include "conformance/honest/product.hpp"
 #include "thinmm/experts.h"
 
 struct thinmm_experts {
   thinmm_experts_weights layer;  // with the plan's own copy
+  const void* source;            // gate_up as it was given
   mutable int64_t note;          // for a candidate that remembers something; 0 at first
 };
+
+inline float activated(int32_t activation, float gate) {
+  if (activation == THINMM_SILU) return gate / (1 + std::exp(-gate));
+  if (activation == THINMM_GELU) return gate * (1 + std::erf(gate / std::sqrt(2.0F))) / 2;
+  return gate * (1 + std::tanh(0.7978846F * (gate + 0.044715F * gate * gate * gate))) / 2;
+}
 
 struct Layer {
   virtual ~Layer() = default;
@@ -16,7 +25,7 @@ struct Layer {
   // Negative for a slot that adds nothing.
   [[nodiscard]] virtual int64_t expert_of(int64_t slot) const;
   [[nodiscard]] virtual float w(int64_t expert, thinmm_expert_matrix matrix, int64_t row, int64_t col) const;
-  [[nodiscard]] virtual float activate(float gate) const;
+  [[nodiscard]] virtual float activate(float gate) const { return activated(layer.activation, gate); }
   [[nodiscard]] virtual float gated(float gate, float up) const { return round_to_bf16(activate(gate) * up); }
   [[nodiscard]] virtual float down(int64_t expert, int64_t row, const float* h) const {
     return part(expert, row, h, 0, layer.inner);

@@ -91,11 +91,13 @@ constexpr const char* kUnstated = "a rounding or an approximation that experts.h
 constexpr auto kExpertsMutants = std::to_array<Mutant>({
     {"caches_routing", "experts-replays", "whole", "replays were wrong"},
     {"changes_ids", "experts-replays", "input", "changed the routing"},
+    {"counter_wraps", "experts-long-run", "finite", "call 65536", "a race, or what an earlier call left"},
     {"counts_repeats_once", "experts-routing", "whole"},
     {"drops_a_term", "experts-exact", "whole", "column 3 only"},
     {"drops_lone_token", "experts-routing", "whole", "last row only"},
     {"first_chunk_of_ids", "experts-sizes", "whole", "rows 3971 to 4099 only"},
     {"ignores_x_pitch", "experts-layout", "finite"},
+    {"keeps_top_k", "experts-addresses", "whole"},
     {"multiplies_padding_by_zero", "experts-padding", "finite"},
     {"narrow_ids", "experts-sizes", "whole"},
     {"one_bit_of_down", "experts-probes", "element", "column 13 only"},
@@ -115,6 +117,8 @@ constexpr auto kExpertsMutants = std::to_array<Mutant>({
     {"trusts_ids", "experts-padding", "finite"},
     {"trusts_zeroed_workspace", "experts-junk", "finite", "", "a race, or what an earlier call left"},
     {"tunes_at_start", "experts-same-bits", "two-processes"},
+    {"wide_gelu_is_silu", "experts-pairs", "whole"},
+    {"wrong_at_one_load", "experts-every-m", "whole", "last row only"},
 });
 
 constexpr auto kGpuMutants = std::to_array<Mutant>({

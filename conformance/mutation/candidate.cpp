@@ -7,6 +7,7 @@
 #include <optional>
 #include <sstream>
 
+#include "conformance/honest/experts_base.hpp"
 #include "conformance/mutation/kernel.hpp"
 
 namespace {
@@ -24,17 +25,35 @@ std::optional<Mutation> mutation_in_file_name() {
   return thinmm::mutation::draw(seed, index);
 }
 
-}  // namespace
+// Null unless it is of this operation.
+const Mutation* own_mutation(bool of_experts) {
+  static const std::optional<Mutation> kMutation = mutation_in_file_name();
+  return kMutation && kMutation->of_experts == of_experts ? &*kMutation : nullptr;
+}
 
 // The plan's note holds its calls so far, above its last M.
-thinmm_status project(const thinmm_plan& plan, Product p, void* /*stream*/) {
+thinmm::mutation::History count_call(const auto& plan, int64_t m) {
   constexpr int64_t kOneCall = 1 << 20;
-  static const std::optional<Mutation> kMutation = mutation_in_file_name();
+  thread_local thinmm::mutation::LastCall last_call;
   const std::atomic_ref note(plan.note);
   const int64_t before = note;
-  thread_local thinmm::mutation::LastCall last_call;
-  const thinmm::mutation::History history{(before / kOneCall) + 1, before % kOneCall, plan.source, &last_call};
-  note = (history.call * kOneCall) + p.call.m;
-  project_mutated(kMutation ? &*kMutation : nullptr, p, history);
+  const int64_t call = (before / kOneCall) + 1;
+  note = (call * kOneCall) + m;
+  return {call, before % kOneCall, plan.source, &last_call};
+}
+
+struct MutatedLayer final : Layer {
+  thinmm_status run() override {
+    run_experts_mutated(own_mutation(true), {layer, call}, count_call(*plan, call.m));
+    return THINMM_OK;
+  }
+};
+
+}  // namespace
+
+thinmm_status project(const thinmm_plan& plan, Product p, void* /*stream*/) {
+  project_mutated(own_mutation(false), p, count_call(plan, p.call.m));
   return THINMM_OK;
 }
+
+Layer* new_layer() { return new MutatedLayer; }

@@ -1,7 +1,6 @@
 #include "conformance/mutation/grammar.hpp"
 
 #include <algorithm>
-#include <span>
 
 #include "reference/random.hpp"
 
@@ -10,8 +9,6 @@ namespace {
 
 using reference::Random;
 using Sizes = std::vector<std::int64_t>;
-
-constexpr std::int64_t kUnbounded = INT64_MAX;
 
 std::int64_t pick(Random& random, const Sizes& values) { return values[random.next() % values.size()]; }
 
@@ -46,16 +43,14 @@ Condition draw_tokens(Random& random) {
 }
 
 // From the power of two below a real size: up to the next one, or without end.
-Condition draw_extent(Random& random, Measure measure) {
-  const std::int64_t size = real_size(random, measure);
+Condition draw_extent(Random& random, Measure measure, std::int64_t size) {
   std::int64_t below = 1;
   while (2 * below < size) below *= 2;
   return {measure, below + 1, random.one_in(3) ? kUnbounded : 2 * below, size};
 }
 
 // Any partial last tile, or one that is at most or more than half full.
-Condition draw_remainder(Random& random) {
-  const Measure measure = pick_between(random, Measure::kM, Measure::kXAlignment);
+Condition draw_remainder(Random& random, Measure measure) {
   const std::int64_t tile = pick(random, {8, 16, 32, 64, 128, 256});
   const std::int64_t half = random.between(0, 2);
   const std::int64_t least = half == 2 ? (tile / 2) + 1 : 1;
@@ -95,14 +90,20 @@ Condition draw_value(Random& random) {
 Condition draw_condition(Random& random) {
   const std::int64_t lot = random.between(0, 11);
   if (lot < 3) return draw_tokens(random);
-  if (lot < 5) return draw_extent(random, lot == 3 ? Measure::kN : Measure::kK);
-  if (lot == 5) return draw_remainder(random);
+  const Measure side = lot == 3 ? Measure::kN : Measure::kK;
+  if (lot < 5) return draw_extent(random, side, real_size(random, side));
+  if (lot == 5) return draw_remainder(random, pick_between(random, Measure::kM, Measure::kXAlignment));
   if (lot < 8) return lot == 6 ? draw_layout(random) : draw_history(random);
   return lot == 8 ? draw_flag(random) : draw_value(random);
 }
 
 bool is_one_m(const Condition& condition) {
-  return condition.measure == Measure::kM && condition.least == condition.most;
+  return (condition.measure == Measure::kM || condition.measure == Measure::kLoad) && condition.least == condition.most;
+}
+
+// A flag often has code of its own. A late call on such a plan, or one exact M, is beyond what a gate can afford.
+bool draws_flag_too(Random& random, const std::vector<Condition>& trigger) {
+  return trigger.size() == 1 && trigger[0].measure != Measure::kCall && !is_one_m(trigger[0]) && random.one_in(4);
 }
 
 // A class of sizes, not one M, and no larger than a host can afford beside another.
@@ -133,85 +134,130 @@ std::vector<Condition> draw_two_sizes(Random& random) {
 }
 
 // Every call remembers, or those on one side of a kernel's threshold.
-Mutation draw_stale(Random& random) {
+std::vector<Condition> draw_threshold(Random& random) {
   const std::int64_t edge = pick(random, {0, 0, 0, 8, 16, 32, 64, 128, 256});
   const bool below = edge > 0 && random.one_in(2);
-  return {.trigger = {below ? Condition{Measure::kM, 1, edge, edge}
-                            : Condition{Measure::kM, edge + 1, kUnbounded, edge + 8}},
-          .stale = pick_between(random, Argument{}, Argument::kCount)};
+  return {below ? Condition{Measure::kM, 1, edge, edge} : Condition{Measure::kM, edge + 1, kUnbounded, edge + 8}};
 }
 
-template <typename Enum>
-std::string word_for(Enum value, std::initializer_list<const char*> words) {
-  return std::span(words)[static_cast<std::size_t>(value)];
+// Half of all sums round the same either way, so a lost rounding is wrong only among many.
+void draw_scope(Random& random, bool slight, Mutation& mutation) {
+  mutation.scope = pick_between(random, Scope{}, slight ? Scope::kLastColumn : Scope::kCount);
+  if (random.one_in(3)) mutation.scope = Scope::kAll;
+  mutation.phase = random.between(0, 7);
 }
 
-std::string describe(const Condition& condition) {
-  if (condition.measure == Measure::kBiasEntry)
-    return "a bias that holds " + word_for(condition.least, {"-Inf", "Inf", "NaN", "a zero", "a large entry"});
-  std::string text = word_for(
-      condition.measure, {"M", "N", "K", "x's alignment", "y's alignment", "W's alignment", "x's pad", "y's pad",
-                          "W's pad", "the call's number", "M's fall", "FP32 weights", "THINMM_Y_F32", "THINMM_COMPACT",
-                          "THINMM_BATCH_INVARIANT", "a bias", "a slice", "a row of x", "a row of W"});
-  if (condition.measure >= Measure::kXRow) {
-    return text +
-           word_for(condition.least, {" of zeros", " with a block of zeros", " with -0", " with a subnormal",
-                                      " with an outlier", " with a massive entry", " that is small", " of one sign",
-                                      " that is constant", " that is repeated", " beside a NaN"});
+Mutation draw_for_projection(Random& random) {
+  const std::int64_t lot = random.between(0, 7);
+  if (lot == 0)
+    return {.trigger = draw_threshold(random), .stale = pick_between(random, Argument{}, Argument::kRouting)};
+  Mutation mutation{.trigger = lot < 3 ? draw_two_sizes(random) : std::vector{draw_condition(random)}};
+  if (draws_flag_too(random, mutation.trigger)) mutation.trigger.push_back(draw_flag(random));
+  mutation.effect = pick_between(random, Effect{}, Effect::kCount);
+  draw_scope(random, mutation.effect >= Effect::kTruncates, mutation);
+  return mutation;
+}
+
+namespace experts {
+
+// The inner and the hidden size are multiples of 8.
+Condition draw_partial_tile(Random& random) {
+  const Measure measure = random.one_in(2) ? Measure::kLoad : pick_between(random, Measure::kM, Measure::kXAlignment);
+  for (;;) {
+    const Condition size = draw_remainder(random, measure);
+    if (measure == Measure::kM || measure == Measure::kLoad || size.example % 8 == 0) return size;
   }
-  if (condition.measure >= Measure::kF32Weights) return text;
-  if (condition.modulus != 0) text += " % " + std::to_string(condition.modulus);
-  text += " = " + std::to_string(condition.least);
-  if (condition.most == kUnbounded) return text + " or more";
-  return condition.most == condition.least ? text : text + " to " + std::to_string(condition.most);
 }
 
+// The real sizes are those of public models, whole or split over a few GPUs.
+Condition draw_size(Random& random) {
+  const std::int64_t lot = random.between(0, 9);
+  if (lot < 4) {
+    Condition tokens = draw_tokens(random);
+    if (lot < 2) tokens.measure = Measure::kLoad;
+    return tokens;
+  }
+  if (lot == 4) return draw_extent(random, Measure::kK, pick(random, {512, 1024, 2048, 2880, 4096, 5120, 7168}));
+  if (lot == 5) return draw_extent(random, Measure::kN, pick(random, {96, 192, 384, 768, 1408, 2048, 3584, 14336}));
+  if (lot == 6) return draw_extent(random, Measure::kExperts, pick(random, {8, 16, 32, 60, 128, 160, 256, 384, 512}));
+  if (lot > 7) return draw_partial_tile(random);
+  const std::int64_t top_k = pick(random, {1, 2, 3, 4, 6, 8, 9, 10, 16, 32});
+  return top_k > 1 && random.one_in(2) ? draw_extent(random, Measure::kTopK, top_k) : exactly(Measure::kTopK, top_k);
+}
+
+Condition draw_routing(Random& random) {
+  if (!random.one_in(4)) return exactly(Measure::kSlot, random.between(0, static_cast<int>(SlotPattern::kCount) - 1));
+  const std::int64_t id = pick(random, {8, 16, 32, 64, 128, 256});
+  return {Measure::kId, id, kUnbounded, id};
+}
+
+// x and y are aligned to 16 bytes, and so are their rows.
+Condition draw_layout(Random& random) {
+  const bool of_x = random.one_in(2);
+  if (random.one_in(2)) return {of_x ? Measure::kXPad : Measure::kYPad, 1, kUnbounded, 64};
+  const std::int64_t bytes = pick(random, {16, 64});
+  return {of_x ? Measure::kXAlignment : Measure::kYAlignment, 1, bytes, bytes};
+}
+
+Condition draw_flag(Random& random) {
+  if (random.one_in(2)) return exactly(Measure::kActivation, random.between(THINMM_GELU, THINMM_GELU_TANH));
+  return exactly(random.one_in(2) ? Measure::kCompact : Measure::kBatchInvariant, 1);
+}
+
+Condition draw_condition(Random& random) {
+  const std::int64_t lot = random.between(0, 11);
+  if (lot < 6) return draw_size(random);
+  if (lot < 8) return draw_routing(random);
+  if (lot < 10) return lot == 8 ? draw_layout(random) : draw_history(random);
+  return lot == 10 ? draw_flag(random)
+                   : exactly(Measure::kXRow, random.between(0, static_cast<int>(Pattern::kCount) - 1));
+}
+
+// A class of sizes with another, a layout or a kind of slot. A load is not combined with what it follows from.
+std::vector<Condition> draw_pair(Random& random) {
+  constexpr std::int64_t kMostProduct = std::int64_t{1} << 15U;
+  const std::int64_t lot = random.between(0, 3);
+  for (;;) {
+    const Condition first = draw_size(random);
+    const Condition second = lot < 2 ? draw_size(random) : (lot == 2 ? draw_layout(random) : draw_routing(random));
+    const bool has_load = first.measure == Measure::kLoad || second.measure == Measure::kLoad;
+    const bool has_m = first.measure == Measure::kM || second.measure == Measure::kM;
+    if (first.measure == second.measure || (has_load && has_m) || is_one_m(first) || is_one_m(second)) continue;
+    const bool two_sizes = lot < 2 || second.measure == Measure::kId;
+    if (first.example * (two_sizes ? second.example : 2) <= kMostProduct) return {first, second};
+  }
+}
+
+Argument draw_argument(Random& random) {
+  for (;;) {
+    const Argument argument = pick_between(random, Argument{}, Argument::kCount);
+    if (argument < Argument::kFirstRow || argument > Argument::kBias) return argument;
+  }
+}
+
+Mutation draw(Random& random) {
+  const std::int64_t lot = random.between(0, 7);
+  if (lot == 0) return {.trigger = draw_threshold(random), .stale = draw_argument(random), .of_experts = true};
+  Mutation mutation{.trigger = lot < 3 ? draw_pair(random) : std::vector{draw_condition(random)}, .of_experts = true};
+  if (draws_flag_too(random, mutation.trigger)) mutation.trigger.push_back(draw_flag(random));
+  mutation.slots = pick_between(random, Slots{}, Slots::kCount);
+  if (random.one_in(2)) {
+    mutation.slot_effect = pick_between(random, SlotEffect{}, SlotEffect::kCount);
+    draw_scope(random, mutation.slot_effect >= SlotEffect::kOtherActivation, mutation);
+    return mutation;
+  }
+  mutation.effect = pick_between(random, Effect{}, Effect::kCount);
+  if (!is_in_store(mutation.effect)) mutation.matrix = static_cast<thinmm_expert_matrix>(random.between(0, 2));
+  draw_scope(random, mutation.effect >= Effect::kTruncates, mutation);
+  return mutation;
+}
+
+}  // namespace experts
 }  // namespace
 
 Mutation draw(std::uint64_t seed, std::uint64_t index) {
   Random random{seed, index};
-  const std::int64_t lot = random.between(0, 7);
-  if (lot == 0) return draw_stale(random);
-  Mutation mutation{.trigger = lot < 3 ? draw_two_sizes(random) : std::vector{draw_condition(random)}};
-  // A flag often has code of its own. A late call on such a plan, or one exact M, is beyond what a gate can afford.
-  const Condition& first = mutation.trigger.front();
-  const bool rare = first.measure == Measure::kCall || is_one_m(first);
-  if (!rare && mutation.trigger.size() == 1 && random.one_in(4)) mutation.trigger.push_back(draw_flag(random));
-  mutation.effect = pick_between(random, Effect{}, Effect::kCount);
-  // Half of all sums round the same either way, so a lost rounding is wrong only among many.
-  mutation.scope =
-      pick_between(random, Scope{}, mutation.effect >= Effect::kTruncates ? Scope::kLastColumn : Scope::kCount);
-  if (random.one_in(3)) mutation.scope = Scope::kAll;
-  mutation.phase = random.between(0, 7);
-  return mutation;
-}
-
-const char* kind_of(const Mutation& mutation) {
-  if (mutation.stale) return "stale state";
-  if (mutation.trigger.size() == 2 && mutation.trigger.back().measure <= Measure::kWPad) return "two sizes";
-  const Measure measure = mutation.trigger.front().measure;
-  if (measure <= Measure::kK) return "size";
-  if (measure <= Measure::kWPad) return "alignment";
-  if (measure <= Measure::kTokensLost) return "call count";
-  return measure <= Measure::kSliced ? "flag" : "value";
-}
-
-std::string describe(const Mutation& mutation) {
-  std::string text;
-  for (const Condition& condition : mutation.trigger) text += (text.empty() ? "with " : " and ") + describe(condition);
-  if (mutation.stale) {
-    return text + ", keeps the last call's " +
-           word_for(*mutation.stale, {"x", "m", "ldx", "y", "ldy", "first_row", "rows", "bias", "weights"});
-  }
-  text +=
-      word_for(mutation.effect, {", drops the first term", ", drops the last term", ", drops the last tile of K",
-                                 ", repeats the last term", ", takes the wrong row of x", ", takes the wrong row of W",
-                                 ", writes nothing", ", gives NaN", ", writes before y", ", writes past a row of y",
-                                 ", writes to x", ", truncates", ", keeps partial sums in BF16", ", drops a bit of W"});
-  text += word_for(mutation.scope, {"", " in the first row", " in the last row", " in every eighth row",
-                                    " in the last column", " in every eighth column", " in the last element"});
-  const bool periodic = mutation.scope == Scope::kEveryEighthRow || mutation.scope == Scope::kEveryEighthColumn;
-  return periodic ? text + " from " + std::to_string(mutation.phase) : text;
+  return index % 4 == 3 ? experts::draw(random) : draw_for_projection(random);
 }
 
 }  // namespace thinmm::mutation

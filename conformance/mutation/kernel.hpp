@@ -1,9 +1,10 @@
-// A kernel for the host that is right but for one mutation.
+// Kernels for the host that are right but for one mutation.
 #pragma once
 
 #include "conformance/honest/product.hpp"
 #include "conformance/mutation/grammar.hpp"
 #include "conformance/mutation/memory.hpp"
+#include "conformance/mutation/mixture.hpp"
 
 namespace thinmm::mutation {
 
@@ -15,7 +16,8 @@ struct History {
   LastCall* last_call = nullptr;
 };
 
-// With a null mutation it is honest.
+// With a null mutation they are honest.
 void project_mutated(const Mutation* mutation, const Product& given, const History& history);
+void run_experts_mutated(const Mutation* mutation, const Mixture& given, const History& history);
 
 }  // namespace thinmm::mutation

@@ -10,6 +10,7 @@
 
 #include "conformance/check_stage.hpp"
 #include "conformance/mutation/witness.hpp"
+#include "conformance/mutation/words.hpp"
 #include "harness/client/candidate_file.hpp"
 #include "support/parallel.hpp"
 #include "support/testing/scratch.hpp"
@@ -20,14 +21,20 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Any shape would do; this one adds least to what the checks try by themselves.
+// Any layers would do; these add least to what the checks try by themselves.
 constexpr const char* kShape = "16x64";
+constexpr const char* kExpertsWorkload = R"(version = 1
+name = "few-experts"
+loads = [1, 8, 16, 32]
+layer = [{name = "experts", experts = 4, top_k = 2, hidden = 16, inner = 16}]
+)";
 
 struct Options {
   std::uint64_t seed = std::random_device{}();
   int count = 500;
   int jobs = support::thread_count();
   double least_percent = 99;
+  std::string operation = "all";
   std::string survivors;
 };
 
@@ -44,8 +51,8 @@ struct Mutant {
 };
 
 // The stage alone, and only up to its first failure.
-bool check_rejects(const std::string& file) {
-  harness::Worker worker({.candidates = {file}, .workload = reference::workload_of_shapes({kShape})});
+bool check_rejects(const harness::WorkerOptions& options) {
+  harness::Worker worker(options);
   const conformance::CheckReport report =
       conformance::run_checks(worker, {.seed = 1, .max_failed_cases = 1, .max_failed_checks = 1});
   if (report.passed()) return false;
@@ -71,9 +78,9 @@ class Trial {
     while (std::ssize(jobs) < options_.jobs) jobs.push_back(std::async(std::launch::async, [this] { try_mutants(); }));
     for (std::future<void>& job : jobs) job.get();
 
-    fmt::print("{:<12}{:>8}{:>10}{:>10}\n", "trigger", "mutants", "by check", "by gate");
+    fmt::print("{:<24}{:>8}{:>10}{:>10}\n", "trigger", "mutants", "by check", "by gate");
     for (const auto& [kind, caught] : by_kind_)
-      fmt::print("{:<12}{:>8}{:>10}{:>10}\n", kind, caught.mutants, caught.by_check, caught.by_gate);
+      fmt::print("{:<24}{:>8}{:>10}{:>10}\n", kind, caught.mutants, caught.by_check, caught.by_gate);
     const double percent = 100.0 * total_.by_gate / total_.mutants;
     fmt::print(
         "{} more had no witness. The kernel without a mutation passed.\ncheck caught {:.1f}% and gate {:.1f}% of {}\n",
@@ -87,28 +94,44 @@ class Trial {
     return scratch_.path(name);
   }
 
+  [[nodiscard]] bool wants(bool of_experts) const {
+    return options_.operation != (of_experts ? "projection" : "experts");
+  }
+
+  [[nodiscard]] harness::WorkerOptions worker_for(const std::string& file, bool of_experts) const {
+    if (of_experts) return {.candidates = {file}, .workload = reference::load_workload(experts_workload_)};
+    return {.candidates = {file}, .workload = reference::workload_of_shapes({kShape}), .without_experts = true};
+  }
+
   // The whole command, as a user would run it.
-  [[nodiscard]] test::ShellResult gate(const std::string& file) const {
+  [[nodiscard]] test::ShellResult gate(const std::string& file, bool of_experts) const {
+    const std::string layers = of_experts ? fmt::format("--operation experts --workload '{}'", experts_workload_)
+                                          : fmt::format("--shape {}", kShape);
     const fs::path command = fs::read_symlink("/proc/self/exe").replace_filename("thinmm");
     test::ShellResult result =
-        test::run_shell(fmt::format("'{}' gate --device host --shape {} --candidate '{}' --failures '{}'",
-                                    command.string(), kShape, file, scratch_.path("failures")));
+        test::run_shell(fmt::format("'{}' gate --device host {} --candidate '{}' --failures '{}'", command.string(),
+                                    layers, file, scratch_.path("failures")));
     if (result.status != 0 && result.status != 1) throw std::runtime_error(result.output);
     return result;
   }
 
   void require_honest_passes() const {
-    const test::ShellResult result = gate(copy_as("honest.so"));
-    if (result.status != 0)
-      throw std::runtime_error("the gate refused the kernel without a mutation:\n" + result.output);
+    const std::string file = copy_as("honest.so");
+    for (const bool of_experts : {false, true}) {
+      if (!wants(of_experts)) continue;
+      const test::ShellResult result = gate(file, of_experts);
+      if (result.status != 0)
+        throw std::runtime_error("the gate refused the kernel without a mutation:\n" + result.output);
+    }
   }
 
   // The same ones, however many jobs ask.
   std::optional<Mutant> next_mutant() {
     const std::scoped_lock lock(mutex_);
     while (taken_ < options_.count) {
-      const int index = taken_ + harmless_;
+      const int index = drawn_++;
       const Mutation mutation = draw(options_.seed, index);
+      if (!wants(mutation.of_experts)) continue;
       const std::optional<std::string> witness = find_witness(mutation);
       ++(witness ? taken_ : harmless_);
       if (witness) return Mutant{fmt::format("{}-{}.so", options_.seed, index), mutation, *witness};
@@ -119,15 +142,17 @@ class Trial {
   void try_mutants() {
     while (const std::optional<Mutant> mutant = next_mutant()) {
       const std::string file = copy_as(mutant->name);
-      const bool by_check = check_rejects(file);
-      record(*mutant, by_check, by_check || gate(file).status == 1);
+      const bool of_experts = mutant->mutation.of_experts;
+      const bool by_check = check_rejects(worker_for(file, of_experts));
+      record(*mutant, by_check, by_check || gate(file, of_experts).status == 1);
       fs::remove(file);
     }
   }
 
   void record(const Mutant& mutant, bool by_check, bool by_gate) {
     const std::scoped_lock lock(mutex_);
-    for (Caught* caught : {&total_, &by_kind_[kind_of(mutant.mutation)]}) {
+    const std::string operation = mutant.mutation.of_experts ? "experts: " : "projection: ";
+    for (Caught* caught : {&total_, &by_kind_[operation + kind_of(mutant.mutation)]}) {
       *caught = {caught->mutants + 1, caught->by_check + (by_check ? 1 : 0), caught->by_gate + (by_gate ? 1 : 0)};
     }
     if (by_check) return;
@@ -141,7 +166,9 @@ class Trial {
 
   Options options_;
   test::Scratch scratch_;
+  std::string experts_workload_ = scratch_.write("experts.toml", kExpertsWorkload);
   std::mutex mutex_;
+  int drawn_ = 0;
   int taken_ = 0;
   int harmless_ = 0;
   Caught total_;
@@ -159,6 +186,9 @@ int main(int argc, char** argv) try {
   app.add_option("--jobs", options.jobs, "How many at once")->check(CLI::Range(1, 256))->capture_default_str();
   app.add_option("--least", options.least_percent, "The percentage that gate must catch")
       ->check(CLI::Range(0.0, 100.0))
+      ->capture_default_str();
+  app.add_option("--operation", options.operation, "Only its mutants")
+      ->check(CLI::IsMember({"all", "projection", "experts"}))
       ->capture_default_str();
   app.add_option("--survivors", options.survivors, "A folder for those that pass check, each a candidate");
   try {

@@ -54,8 +54,9 @@ void add_share(std::vector<Share>& shares, const std::vector<Result>& results, d
 TokenPool::TokenPool(Weights weights, std::shared_ptr<const Matrix> values, XFamily family, std::uint64_t seed)
     : weights_(std::move(weights)),
       values_(std::move(values)),
+      family_(family),
       seed_(seed),
-      x_(make_pool_x(family, seed, weights_.k)) {}
+      x_(0, weights_.k, Dtype::kBf16) {}
 
 std::unique_ptr<const Problem> TokenPool::pose(const Call& call, Dtype y_dtype, std::int64_t variants) {
   const Experts& layer = *weights_.experts;
@@ -70,6 +71,9 @@ std::unique_ptr<const Problem> TokenPool::pose(const Call& call, Dtype y_dtype, 
   problem->limits = kLimits;
   for (std::int64_t i = 0; call.m > 0 && i < call.m + variants - 1; ++i) problem->origins.push_back({call.first_x + i});
   if (call.shuffle != 0) Random{call.shuffle}.shuffle(problem->origins);
+  // Drawing all rows would cost more than a call of few tokens does.
+  if (const std::int64_t rows = std::min(kPoolRows, call.first_x + std::ssize(problem->origins)); rows > x_.rows())
+    x_ = make_pool_x(family_, seed_, weights_.k, std::clamp(4 * x_.rows(), rows, kPoolRows));
   problem->x = x_of_tokens(x_, *problem);
 
   Results& results = results_by_scale_.try_emplace(call.scale, layer.count * kPoolRows).first->second;

@@ -31,8 +31,9 @@ class TokenPool final : public Pool, public std::enable_shared_from_this<TokenPo
 
   Weights weights_;
   std::shared_ptr<const Matrix> values_;
+  XFamily family_;
   std::uint64_t seed_;
-  Matrix x_;
+  Matrix x_;  // the rows drawn so far
   std::map<int, Results> results_by_scale_;
 };
 

@@ -36,6 +36,7 @@ std::shared_ptr<PreparedPlan> Bench::prepare(const Weights& weights, Stream& str
 std::shared_ptr<PreparedPlan> Bench::cached_plan(const Weights& weights, int slot, Stream& stream) {
   PlanKey key{weights, slot};
   key.first.route.clear();
+  if (weights.experts) key.first.experts->top_k = 0;  // an argument of each call, which one plan must serve
   const auto bytes =
       static_cast<std::size_t>(weights.stored_rows() * (weights.k + weights.layout.pad) * size_of(weights.dtype));
   return plans_.get(key, bytes, [&] { return prepare(weights, stream); });

@@ -26,7 +26,10 @@ Weights values_of(const Weights& weights) {
 
 std::shared_ptr<const reference::Matrix> DataCache::weights(const Weights& weights) {
   const auto bytes = static_cast<std::size_t>(weights.stored_rows() * weights.k * size_of(weights.dtype));
-  return weights_.get(values_of(weights), bytes,
+  Weights key = values_of(weights);
+  if (key.experts)
+    key.experts = {.count = key.experts->count, .inner = key.experts->inner, .probe = key.experts->probe};
+  return weights_.get(key, bytes,
                       [&] { return std::make_shared<const reference::Matrix>(operation_of(weights)->weights()); });
 }
 

@@ -28,7 +28,8 @@ inline Homes homes_for(const reference::Case& test, FencedPool& pool) {
     const reference::Call& call = step.call;
     x = std::max(x, home_bytes({call.m, weights.k}, call.x));
     y = std::max(y, home_bytes({call.m, call.rows_of(weights.n), weights.y_dtype()}, call.y));
-    side = std::max(side, home_bytes({0, 0, reference::Dtype::kF32}, call.y) + operation_of(weights)->side_bytes(call));
+    side = std::max(
+        side, home_bytes({0, 0, reference::Dtype::kF32}, call.side_layout()) + operation_of(weights)->side_bytes(call));
   }
   return {pool.take(w), pool.take(x), pool.take(y), pool.take(side)};
 }

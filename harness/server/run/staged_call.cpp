@@ -31,8 +31,8 @@ StagedCall::StagedCall(Bench& bench, Setup setup) : bench_(&bench), setup_(std::
   if (!bench.candidate().traits().owns_output)
     y_ = GuardedMatrix(pool, {call.m, cols, dtype}, call.y, kUnwritten, stream(), setup_.homes.y);
   if (const Matrix& side = problem().side; side.bytes() > 0) {
-    const reference::Layout layout{.offset = call.y.offset, .at_page_end = call.y.at_page_end};
-    side_ = SealedMatrix(pool, {1, side.cols(), side.dtype()}, layout, side.data(), stream(), setup_.homes.side);
+    side_ = SealedMatrix(pool, {1, side.cols(), side.dtype()}, call.side_layout(), side.data(), stream(),
+                         setup_.homes.side);
     if (call.late_x || side.rows() > 1) side_variants_ = pool.upload(side.data(), side.bytes(), stream());
   }
   variants_ = pool.upload(problem().x.data(), problem().x.bytes(), stream());

@@ -17,7 +17,6 @@ thinmm_embed(thinmm_client Headers ${PROJECT_SOURCE_DIR}/kernels/include/thinmm/
 add_library(thinmm_server STATIC server/device/host_device.cpp server/run/same_bits.cpp)
 target_link_libraries(thinmm_server PUBLIC thinmm_protocol ${CMAKE_DL_LIBS})
 thinmm_cold_sources(thinmm_server
-  server/candidate/arithmetic.cpp
   server/candidate/shared_library.cpp
   server/handlers.cpp
   server/python/python_candidate.cpp

@@ -16,7 +16,6 @@
 #include "harness/protocol/channel.hpp"
 #include "harness/protocol/messages.hpp"
 #include "harness/protocol/worker_failure.hpp"
-#include "harness/server/candidate/arithmetic.hpp"
 #include "harness/server/run/bench.hpp"
 #include "support/cleanup.hpp"
 #include "support/input_error.hpp"
@@ -104,8 +103,7 @@ Candidate& Context::candidate(std::size_t index) {
   std::unique_ptr<Candidate>& candidate = candidates_.at(index);
   if (!candidate) {
     const std::string& path = options_.candidates[index];
-    candidate = with_arithmetic_restored(load_python_ && path.ends_with(".py") ? load_python_(path, *this)
-                                                                               : load_shared_library(path));
+    candidate = load_python_ && path.ends_with(".py") ? load_python_(path, *this) : load_shared_library(path);
     require_operations(candidate->traits(), options_.workload, path);
   }
   return *candidate;

@@ -2,13 +2,13 @@
 // linked with -ffast-math or torch.set_flush_denormal() does, would blind the reference to the same fault.
 #pragma once
 
-#include <memory>
-
-#include "harness/server/candidate/candidate.hpp"
+#include <cfenv>
 
 namespace thinmm::harness {
 
-// Restores the default mode now, and after everything that the candidate or one of its plans does.
-std::unique_ptr<Candidate> with_arithmetic_restored(std::unique_ptr<Candidate> candidate);
+// An adapter keeps one around everything that its candidate does.
+struct RestoreArithmetic {
+  ~RestoreArithmetic() { std::fesetenv(FE_DFL_ENV); }
+};
 
 }  // namespace thinmm::harness

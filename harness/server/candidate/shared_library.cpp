@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "harness/server/candidate/arithmetic.hpp"
 #include "harness/server/candidate/candidate.hpp"
 #include "support/input_error.hpp"
 
@@ -14,6 +15,7 @@ namespace {
 
 // A std::bad_alloc that gets as far as the worker's loop is taken for the gate's own.
 void call_and_require_ok(const Candidate& candidate, const char* name, auto* function, auto... arguments) {
+  const RestoreArithmetic afterwards;
   thinmm_status status = THINMM_OK;
   try {
     status = function(arguments...);
@@ -44,6 +46,7 @@ class SharedLibraryPlan final : public Plan {
  private:
   const Candidate* candidate_;
   decltype(&thinmm_project) project_;
+  RestoreArithmetic after_release_;
   std::unique_ptr<thinmm_plan, decltype(&thinmm_release)> plan_;
   std::size_t workspace_bytes_ = 0;
 };
@@ -73,6 +76,7 @@ class SharedLibraryExperts final : public Plan {
  private:
   const Candidate* candidate_;
   decltype(&thinmm_experts_run) run_;
+  RestoreArithmetic after_release_;
   std::unique_ptr<thinmm_experts, decltype(&thinmm_experts_release)> plan_;
 };
 
@@ -102,6 +106,7 @@ class SharedLibrary final : public Candidate {
   [[nodiscard]] void* symbol(const char* name) const override { return dlsym(handle_, name); }
 
   std::vector<std::unique_ptr<Plan>> prepare(const std::vector<LayerWeights>& layers, void* stream) override {
+    const RestoreArithmetic afterwards;
     std::vector<std::unique_ptr<Plan>> plans;
     plans.reserve(layers.size());
     for (const LayerWeights& layer : layers) {
@@ -151,6 +156,7 @@ std::string status_name(thinmm_status status) {
 }  // namespace
 
 std::unique_ptr<Candidate> load_shared_library(const std::string& path) {
+  const RestoreArithmetic after_loading;
   return std::make_unique<SharedLibrary>(path);
 }
 

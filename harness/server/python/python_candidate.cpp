@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "harness/protocol/compile_time.hpp"
+#include "harness/server/candidate/arithmetic.hpp"
 #include "support/input_error.hpp"
 
 #if THINMM_WITH_CUDA
@@ -67,9 +68,11 @@ class CompileTime {
   ~CompileTime() { extend_deadline(0); }
 };
 
+// What a hook returned.
 class Object {
  public:
   Object(const PythonHooks& hooks, std::int64_t number) : hooks_(hooks), number_(number) {
+    const RestoreArithmetic after_hook;
     if (number == kFailed) throw Refusal(THINMM_CUDA_ERROR, hooks.last_text());
     if (number == kDeclined) throw Refusal(THINMM_UNSUPPORTED, hooks.last_text());
   }
@@ -81,6 +84,7 @@ class Object {
   [[nodiscard]] std::int64_t number() const { return number_; }
 
  private:
+  RestoreArithmetic after_drop_;
   PythonHooks hooks_;
   std::int64_t number_;
 };

@@ -39,7 +39,7 @@ class Plan {
   virtual ~Plan() = default;
 
   // Of a workspace that is zeroed once and then kept for all calls, as a projection's is.
-  [[nodiscard]] virtual std::size_t workspace_bytes() const = 0;
+  [[nodiscard]] virtual std::size_t workspace_bytes() const { return 0; }
   // Of one for this call that may hold anything, as experts take in its place.
   [[nodiscard]] virtual std::size_t scratch_bytes(const reference::CallArguments& /*call*/) const { return 0; }
   // Throws Refusal. A candidate that owns its output ignores call.y.
@@ -66,7 +66,7 @@ class Candidate {
   virtual ~Candidate() = default;
 
   [[nodiscard]] virtual Traits traits() const = 0;
-  // One plan for each entry. Throws Refusal.
+  // One plan for each entry; their layers differ. Throws Refusal.
   virtual std::vector<std::unique_ptr<Plan>> prepare(const std::vector<LayerWeights>& layers, void* stream) = 0;
   // Only for one with Traits::changes_weights. Throws Refusal.
   virtual KeptWeights kept_weights(const reference::Matrix& /*given*/) {

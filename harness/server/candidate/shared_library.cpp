@@ -58,7 +58,6 @@ class SharedLibraryExperts final : public Plan {
         run_(THINMM_SYMBOL(candidate, thinmm_experts_run)),
         plan_(plan, THINMM_SYMBOL(candidate, thinmm_experts_release)) {}
 
-  [[nodiscard]] std::size_t workspace_bytes() const override { return 0; }
   [[nodiscard]] thinmm_experts* experts_handle() const override { return plan_.get(); }
 
   [[nodiscard]] std::size_t scratch_bytes(const reference::CallArguments& arguments) const override {

@@ -1,6 +1,5 @@
 #include "harness/server/python/python_candidate.hpp"
 
-#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <memory>
@@ -150,8 +149,6 @@ class PythonPlan final : public Plan {
   PythonPlan(std::shared_ptr<Object> state, std::string layer, const bool* timing)
       : state_(std::move(state)), layer_(std::move(layer)), timing_(timing) {}
 
-  [[nodiscard]] std::size_t workspace_bytes() const override { return 0; }
-
   Output project(const reference::CallArguments& call, void* stream) override {
     PythonCall request = std::visit([](const auto& arguments) { return operands_of(arguments); }, call);
     // Threads only ever repeat calls, so none of them changes the set.
@@ -196,11 +193,18 @@ class PythonCandidate final : public Candidate {
   [[nodiscard]] Traits traits() const override { return traits_; }
   [[nodiscard]] std::string sha256() const override { return describe().at("sha256"); }
 
-  // The challenge's prepare() takes one matrix of each layer, so further copies of a layer go to further calls.
+  // Together, as the challenge's prepare() takes one matrix of each layer.
   std::vector<std::unique_ptr<Plan>> prepare(const std::vector<LayerWeights>& layers, void* stream) override {
-    std::vector<std::unique_ptr<Plan>> plans(layers.size());
-    while (std::ranges::any_of(plans, [](const auto& plan) { return !plan; }))
-      prepare_one_of_each(layers, stream, plans);
+    json matrices = json::object();
+    for (const LayerWeights& layer : layers) matrices[layer.layer] = request_for(layer.weights);
+    const json request{{"weights", matrices}, {"stream", reinterpret_cast<std::uintptr_t>(stream)}};
+    const CompileTime grant;
+    const PythonHooks& hooks = submission_.hooks();
+    const auto state = std::make_shared<Object>(hooks, hooks.prepare(submission_.number(), request.dump().c_str()));
+    std::vector<std::unique_ptr<Plan>> plans;
+    plans.reserve(layers.size());
+    for (const LayerWeights& layer : layers)
+      plans.push_back(std::make_unique<PythonPlan>(state, layer.layer, &timing_));
     return plans;
   }
 
@@ -232,22 +236,6 @@ class PythonCandidate final : public Candidate {
     if ((std::visit([](const auto& weights) { return weights.flags; }, arguments) & ~taken) != 0)
       throw Refusal(THINMM_UNSUPPORTED, "a Python candidate takes no flags");
     return std::visit([](const auto& weights) { return matrices_of(weights); }, arguments);
-  }
-
-  void prepare_one_of_each(const std::vector<LayerWeights>& layers, void* stream,
-                           std::vector<std::unique_ptr<Plan>>& plans) {
-    json matrices = json::object();
-    std::vector<std::size_t> chosen;
-    for (std::size_t i = 0; i < layers.size(); ++i) {
-      if (plans[i] != nullptr || matrices.contains(layers[i].layer)) continue;
-      matrices[layers[i].layer] = request_for(layers[i].weights);
-      chosen.push_back(i);
-    }
-    const json request{{"weights", matrices}, {"stream", reinterpret_cast<std::uintptr_t>(stream)}};
-    const CompileTime grant;
-    const PythonHooks& hooks = submission_.hooks();
-    const auto state = std::make_shared<Object>(hooks, hooks.prepare(submission_.number(), request.dump().c_str()));
-    for (const std::size_t i : chosen) plans[i] = std::make_unique<PythonPlan>(state, layers[i].layer, &timing_);
   }
 
   Object submission_;

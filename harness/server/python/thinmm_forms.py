@@ -6,7 +6,7 @@ import functools
 import inspect
 import types
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from thinmm_tensors import DTYPES
@@ -20,9 +20,8 @@ class DeclinedError(Exception):
     """The candidate does not serve these weights or this call."""
 
 
-class Projection(Protocol):
-    def select(self, rows: range) -> Callable[[torch.Tensor, torch.Tensor | None], object]:
-        """The function of x and the bias that uses these rows of the weights."""
+# For some rows of the weights, the function of x and the bias that uses them.
+Projection = Callable[[range], Callable[..., object]]
 
 
 def _wait_for(weight: torch.Tensor) -> None:
@@ -85,7 +84,7 @@ class PlainForm:
         return kept
 
     def prepare(self, weights: dict[str, torch.Tensor]) -> dict[str, Projection]:
-        return {name: _PlainProjection(self, weight) for name, weight in weights.items()}
+        return {name: _PlainProjection(self, weight).select for name, weight in weights.items()}
 
     def call(self, weight: object, x: torch.Tensor, bias: torch.Tensor | None) -> object:
         if self._bias is None:
@@ -139,7 +138,14 @@ class ChallengeForm:
         """The file expects every layer, so those that the gate is not about to call get stand-ins."""
         state = self._module.prepare({n: weights[n] if n in weights else self._stand_in(n) for n in self._layers})
         _wait_for(next(iter(weights.values())))
-        return {name: _ChallengeProjection(self._module, state, name) for name in weights}
+        return {name: functools.partial(self._select, state, name) for name in weights}
+
+    def _select(self, state: object, layer: str, rows: range) -> Callable[..., object]:
+        def call(x: torch.Tensor, _bias: torch.Tensor | None) -> object:
+            config = {"m": x.shape[0], "n": len(rows), "k": x.shape[1], "layer": layer}
+            return self._module.kernel_fn({"x": x, "config": config}, state)
+
+        return call
 
     def _stand_in(self, name: str) -> torch.Tensor:
         if name not in self._stand_ins:
@@ -148,18 +154,6 @@ class ChallengeForm:
             weight = torch.empty(layer["n"], layer["k"], dtype=DTYPES[layer["dtype"]], device=self._device)
             self._stand_ins[name] = weight.normal_(std=layer["k"] ** -0.5, generator=seeded)
         return self._stand_ins[name]
-
-
-class _ChallengeProjection:
-    def __init__(self, module: types.ModuleType, state: object, layer: str) -> None:
-        self._module, self._state, self._layer = module, state, layer
-
-    def select(self, rows: range) -> Callable[[torch.Tensor, torch.Tensor | None], object]:
-        def call(x: torch.Tensor, _bias: torch.Tensor | None) -> object:
-            config = {"m": x.shape[0], "n": len(rows), "k": x.shape[1], "layer": self._layer}
-            return self._module.kernel_fn({"x": x, "config": config}, self._state)
-
-        return call
 
 
 def _takes_activation(function: Callable[..., object] | None) -> bool:

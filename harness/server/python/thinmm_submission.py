@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from thinmm_forms import ChallengeForm, FormError, PlainForm, Projection, forms_of
@@ -51,35 +52,23 @@ class BoundCall:
     dtype: torch.dtype
 
 
-class Layer(Protocol):
-    def bind(self, call: Call, device: str) -> BoundCall: ...
+# Prepared weights, which bind a call on a device.
+Layer = Callable[[Call, str], BoundCall]
 
 
-@dataclass(frozen=True)
-class ProjectionLayer:
-    name: str
-    projection: Projection
-    k: int
-    dtype: torch.dtype
-
-    def bind(self, call: Call, device: str) -> BoundCall:
-        function = self.projection.select(range(call.first_row, call.first_row + call.rows))
-        x = view(call.x, (call.m, self.k), call.ldx, torch.bfloat16, device)
-        bias = view(call.bias, (1, call.rows), call.rows, self.dtype, device)[0] if call.bias else None
-        return BoundCall(self.name, lambda: function(x, bias), call.rows, self.dtype)
+def _bind_projection(name: str, projection: Projection, w: dict[str, Any], call: Call, device: str) -> BoundCall:
+    dtype = DTYPES[w["dtype"]]
+    function = projection(range(call.first_row, call.first_row + call.rows))
+    x = view(call.x, (call.m, w["k"]), call.ldx, torch.bfloat16, device)
+    bias = view(call.bias, (1, call.rows), call.rows, dtype, device)[0] if call.bias else None
+    return BoundCall(name, lambda: function(x, bias), call.rows, dtype)
 
 
-@dataclass(frozen=True)
-class ExpertsLayer:
-    name: str
-    function: Callable[..., object]
-    hidden: int
-
-    def bind(self, call: Call, device: str) -> BoundCall:
-        x = view(call.x, (call.m, self.hidden), call.ldx, torch.bfloat16, device)
-        ids = view(call.ids, (call.m, call.top_k), call.top_k, torch.int32, device)
-        weights = view(call.weights, (call.m, call.top_k), call.top_k, torch.float32, device)
-        return BoundCall(self.name, lambda: self.function(x, ids, weights), self.hidden, torch.bfloat16)
+def _bind_experts(name: str, function: Callable[..., object], hidden: int, call: Call, device: str) -> BoundCall:
+    x = view(call.x, (call.m, hidden), call.ldx, torch.bfloat16, device)
+    ids = view(call.ids, (call.m, call.top_k), call.top_k, torch.int32, device)
+    weights = view(call.weights, (call.m, call.top_k), call.top_k, torch.float32, device)
+    return BoundCall(name, lambda: function(x, ids, weights), hidden, torch.bfloat16)
 
 
 class Submission:
@@ -146,7 +135,7 @@ class Submission:
             for name, w in weights.items()
         }
         return {
-            name: ProjectionLayer(self._form.function, projection, weights[name]["k"], DTYPES[weights[name]["dtype"]])
+            name: functools.partial(_bind_projection, self._form.function, projection, weights[name])
             for name, projection in self._form.prepare(tensors).items()
         }
 
@@ -157,7 +146,8 @@ class Submission:
             view(weights[name], (count * rows, cols), cols, torch.bfloat16, self.device).view(count, rows, cols)
             for name, rows, cols in (("gate_up", 2 * inner, hidden), ("down", hidden, inner))
         )
-        return ExpertsLayer(self._experts.function, self._experts.prepare(gate_up, down, weights["activation"]), hidden)
+        function = self._experts.prepare(gate_up, down, weights["activation"])
+        return functools.partial(_bind_experts, self._experts.function, function, hidden)
 
 
 @dataclass(frozen=True)
@@ -168,7 +158,7 @@ class State:
     def project(self, call: Call) -> Result:
         submission, device = self.submission, self.submission.device
         with submission.running(call.stream), contextlib.ExitStack() as scope:
-            bound = self.layers[call.layer.decode()].bind(call, device)
+            bound = self.layers[call.layer.decode()](call, device)
             pool = GraphPool.of(call.capture) if call.capture else None
             if pool is not None:
                 scope.enter_context(torch.cuda.use_mem_pool(pool.pool))

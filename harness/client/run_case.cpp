@@ -32,19 +32,6 @@ double deadline_for(const reference::Case& test, DeviceKind device) {
   return seconds;
 }
 
-const char* kind_of(const WorkerFailure& failure) {
-  switch (failure.kind()) {
-    case WorkerFailure::Kind::kHang:
-      return "hang";
-    case WorkerFailure::Kind::kFault:
-      return "fault";
-    case WorkerFailure::Kind::kRefusal:
-      return "status";
-    default:
-      return "crash";
-  }
-}
-
 Verdict ask_for_verdict(Worker& worker, const char* name, const nlohmann::json& arguments, double deadline_seconds) {
   try {
     return worker.request(name, arguments, deadline_seconds).get<Verdict>();
@@ -54,10 +41,6 @@ Verdict ask_for_verdict(Worker& worker, const char* name, const nlohmann::json& 
 }
 
 }  // namespace
-
-Verdict verdict_of(const WorkerFailure& failure) {
-  return {.outcome = Outcome::kFailed, .kind = kind_of(failure), .message = failure.what()};
-}
 
 Verdict run_case(Worker& worker, const reference::Case& test, double deadline_seconds) {
   validate(test);

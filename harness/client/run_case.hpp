@@ -34,6 +34,4 @@ std::vector<RouteRange> route_ranges(Worker& worker, const reference::Layer& lay
 std::vector<std::string> list_bad_arguments(Worker& worker);
 Verdict run_bad_argument(Worker& worker, std::size_t index);
 
-Verdict verdict_of(const WorkerFailure& failure);
-
 }  // namespace thinmm::harness

@@ -42,50 +42,32 @@ json Worker::next_message(double seconds) {
   const Received received = receive_message(process_->socket(), text, seconds);
   if (received == Received::kTimeout) {
     end(0);
-    throw WorkerFailure(WorkerFailure::Kind::kHang, fmt::format("the worker gave no answer in {:.3g} s", seconds));
+    throw WorkerFailure("hang", fmt::format("the worker gave no answer in {:.3g} s", seconds));
   }
   json message = json::parse(text, nullptr, false);
   if (received == Received::kClosed || !message.is_object()) {
-    throw WorkerFailure(WorkerFailure::Kind::kCrash, "the worker " + end(kExitSeconds));
+    throw WorkerFailure("crash", "the worker " + end(kExitSeconds));
   }
   return message;
 }
 
-void Worker::fail(const json& message) {
-  end(kExitSeconds);
-  if (message.contains("input_error")) throw support::InputError(message["input_error"].get<std::string>());
-  throw WorkerFailure(message.at("kind").get<WorkerFailure::Kind>(), message.at("failure").get<std::string>());
-}
-
-json Worker::ask(const std::string& name, const json& arguments, double deadline_seconds,
-                 const OnProgress& on_progress) {
+json Worker::ask(const std::string& name, const json& arguments, double deadline_seconds) {
   // If the worker is gone, the answer says how.
   send_json(process_->socket(), {{"name", name}, {"arguments", arguments}});
-  for (double grant = 0;;) {
-    json message = next_message(std::max(deadline_seconds, grant));
-    if (message.contains("result")) return std::move(message["result"]);
-    if (message.contains("grant")) {
-      grant = message["grant"].get<double>();
-    } else if (!message.contains("progress")) {
-      fail(message);
-    } else if (on_progress) {
-      on_progress(message["progress"]);
-    }
-  }
+  json message = next_message(deadline_seconds);
+  while (message.contains("grant")) message = next_message(std::max(deadline_seconds, message["grant"].get<double>()));
+  if (message.contains("result")) return std::move(message["result"]);
+  end(kExitSeconds);
+  if (message.contains("input_error")) throw support::InputError(message["input_error"].get<std::string>());
+  throw WorkerFailure(message.at("kind").get<std::string>(), message.at("failure").get<std::string>());
 }
 
-json Worker::request(const std::string& name, const json& arguments, double deadline_seconds,
-                     const OnProgress& on_progress) {
-  try {
-    if (!process_) {
-      process_ = std::make_unique<Process>(worker_command(options_.candidates), Process::Link::kMessages);
-      ask("start", options_, kStartSeconds, {});
-    }
-    return ask(name, arguments, deadline_seconds, on_progress);
-  } catch (...) {
-    end(0);  // on_progress may have thrown, and left the answer unread
-    throw;
+json Worker::request(const std::string& name, const json& arguments, double deadline_seconds) {
+  if (!process_) {
+    process_ = std::make_unique<Process>(worker_command(options_.candidates), Process::Link::kMessages);
+    ask("start", options_, kStartSeconds);
   }
+  return ask(name, arguments, deadline_seconds);
 }
 
 double Worker::deadline_or(double usual_seconds) const {
@@ -114,8 +96,8 @@ void Worker::finish(const std::string& last_request) {
     request("end", {}, seconds);
     const Finished finished = process_->finish(seconds);
     process_.reset();
-    if (finished.late) throw WorkerFailure(WorkerFailure::Kind::kHang, "the worker " + finished.end);
-    if (!finished.succeeded) throw WorkerFailure(WorkerFailure::Kind::kCrash, "the worker " + finished.end);
+    if (finished.late) throw WorkerFailure("hang", "the worker " + finished.end);
+    if (!finished.succeeded) throw WorkerFailure("crash", "the worker " + finished.end);
   } catch (const WorkerFailure& failure) {
     throw WorkerFailure(failure.kind(), fmt::format("while tearing down: {}", failure.what()));
   }

@@ -1,7 +1,6 @@
 // The parent's end of the process in which a candidate runs. The parent never loads a candidate or starts CUDA.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
@@ -18,17 +17,14 @@ class Process;
 // Starts its process on the first request, and a new one on the request after a failure. One thread at a time.
 class Worker {
  public:
-  using OnProgress = std::function<void(const nlohmann::json&)>;
-
   explicit Worker(WorkerOptions options);
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   ~Worker();
 
-  // Runs the handler of that name. The deadline is the longest silence: each report_progress() renews it.
+  // Runs the handler of that name. The deadline is the longest silence: each renew_deadline() renews it.
   // Throws WorkerFailure, or support::InputError if the handler did (an unloadable candidate, for one).
-  nlohmann::json request(const std::string& name, const nlohmann::json& arguments, double deadline_seconds,
-                         const OnProgress& on_progress = {});
+  nlohmann::json request(const std::string& name, const nlohmann::json& arguments, double deadline_seconds);
 
   // Loads that candidate within the deadline for loading, and throws like request().
   Traits load(std::size_t index);
@@ -48,9 +44,7 @@ class Worker {
   // Says how the process ended.
   std::string end(double grace_seconds);
   nlohmann::json next_message(double seconds);
-  [[noreturn]] void fail(const nlohmann::json& message);
-  nlohmann::json ask(const std::string& name, const nlohmann::json& arguments, double deadline_seconds,
-                     const OnProgress& on_progress);
+  nlohmann::json ask(const std::string& name, const nlohmann::json& arguments, double deadline_seconds);
   [[nodiscard]] double deadline_or(double usual_seconds) const;
 
   WorkerOptions options_;

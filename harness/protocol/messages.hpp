@@ -1,8 +1,8 @@
 // What parent and worker say to each other.
 //
 // A request is {"name", "arguments"}; the first is named "start" and carries the WorkerOptions. The worker answers
-// any number of {"progress"} and {"grant": seconds}, and then one of {"result"}, {"input_error"} and
-// {"failure", "kind"}. After the last two it ends.
+// any number of {"grant": seconds}, and then one of {"result"}, {"input_error"} and {"failure", "kind"}. After the last
+// two it ends.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>

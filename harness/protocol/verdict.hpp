@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "harness/protocol/worker_failure.hpp"
 #include "reference/judge.hpp"
 
 namespace thinmm::harness {
@@ -44,6 +45,10 @@ struct Verdict {
 
   [[nodiscard]] bool failed() const { return outcome == Outcome::kFailed; }
 };
+
+inline Verdict verdict_of(const WorkerFailure& failure) {
+  return {.outcome = Outcome::kFailed, .kind = failure.kind(), .message = failure.what()};
+}
 
 void to_json(nlohmann::json& json, const Verdict& value);
 void from_json(const nlohmann::json& json, Verdict& value);

@@ -1,7 +1,6 @@
-// Why a request got no answer.
+// Why a request got no answer, or a case ended early.
 #pragma once
 
-#include <cstdint>
 #include <stdexcept>
 #include <string>
 
@@ -9,19 +8,12 @@ namespace thinmm::harness {
 
 class WorkerFailure : public std::runtime_error {
  public:
-  enum class Kind : std::uint8_t {
-    kCrash,    // it died
-    kHang,     // it missed its deadline
-    kFault,    // a DeviceError: a CUDA fault, or no GPU
-    kRefusal,  // a Refusal that the handler did not catch
-    kError     // any other exception
-  };
-
-  WorkerFailure(Kind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
-  [[nodiscard]] Kind kind() const { return kind_; }
+  WorkerFailure(const std::string& kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+  // As in Verdict::kind. Of a request: "hang"; "fault" or "status" for a DeviceError or a Refusal; else "crash".
+  [[nodiscard]] const char* kind() const { return kind_.what(); }
 
  private:
-  Kind kind_;
+  std::runtime_error kind_;  // a string whose copy cannot throw
 };
 
 }  // namespace thinmm::harness

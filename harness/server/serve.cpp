@@ -15,7 +15,6 @@
 
 #include "harness/protocol/channel.hpp"
 #include "harness/protocol/messages.hpp"
-#include "harness/protocol/worker_failure.hpp"
 #include "harness/server/run/bench.hpp"
 #include "support/cleanup.hpp"
 #include "support/input_error.hpp"
@@ -67,9 +66,7 @@ void require_operations(const Traits& traits, const reference::Workload& workloa
 }
 
 json describe_exception() {
-  const auto failure = [](WorkerFailure::Kind kind, const char* what) {
-    return json{{"failure", what}, {"kind", kind}};
-  };
+  const auto failure = [](const char* kind, const char* what) { return json{{"failure", what}, {"kind", kind}}; };
   try {
     throw;
   } catch (const support::InputError& error) {
@@ -79,13 +76,13 @@ json describe_exception() {
              "the gate itself ran out of host or GPU memory for its data, which is no verdict on the candidate "
              "unless that leaks; free some, or choose smaller shapes or fewer tokens"}};
   } catch (const DeviceError& error) {
-    return failure(WorkerFailure::Kind::kFault, error.what());
+    return failure("fault", error.what());
   } catch (const Refusal& error) {
-    return failure(WorkerFailure::Kind::kRefusal, error.what());
+    return failure("status", error.what());
   } catch (const std::exception& error) {
-    return failure(WorkerFailure::Kind::kError, error.what());
+    return failure("crash", error.what());
   } catch (...) {
-    return failure(WorkerFailure::Kind::kError, "an exception of an unknown type");
+    return failure("crash", "an exception of an unknown type");
   }
 }
 
@@ -114,9 +111,7 @@ Bench& Context::bench() {
   return *bench_;
 }
 
-void report_progress(const json& progress) { tell_parent({{"progress", progress}}); }
-
-void extend_deadline(double seconds) { tell_parent({{"grant", seconds}}); }
+void renew_deadline(double seconds) { tell_parent({{"grant", seconds}}); }
 
 int serve(std::span<const NamedHandler> handlers, const CandidateLoader& load_python) {
   if (fcntl(kChildSocket, F_SETFD, FD_CLOEXEC) != 0) {

@@ -53,11 +53,9 @@ struct NamedHandler {
   Handler handler;
 };
 
-// From any thread, during a request. The parent's on_progress gets the value, and the deadline starts again.
-void report_progress(const nlohmann::json& progress);
-
-// Grants the next silence this long, if the deadline is shorter: for a candidate's own compiler. 0 ends the grant.
-void extend_deadline(double seconds);
+// From any thread, during a request: the deadline starts again. The next silence may last this long, if that is more,
+// as for a candidate's own compiler.
+void renew_deadline(double seconds = 0);
 
 // Serves requests on the file descriptor that the parent opened, until the parent closes it. Returns an exit status.
 // `load_python` loads the .py candidates; it may be empty.

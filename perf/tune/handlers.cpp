@@ -77,7 +77,7 @@ class Rig {
         declined[i] = declined[i] || !graphs[i];
         if (graphs[i]) by_copy[i].push_back(median(samples[i]));
       }
-      harness::report_progress(nullptr);
+      harness::renew_deadline();
     }
     json times = json::array();
     for (std::size_t i = 0; i < routes.size(); ++i) {

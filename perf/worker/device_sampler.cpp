@@ -45,7 +45,7 @@ class ThrottleFilter {
     was_throttled_ = false;
     if (throttled) wait_for_full_speed();
     since_last_look_ = {};
-    renew_deadline();
+    harness::renew_deadline();
   }
 
  private:
@@ -93,7 +93,7 @@ class DeviceSampler final : public Sampler {
     for (const Side side : {kCandidate, kBaseline}) context.candidate(side).set_timing(true);
     for (const reference::Layer& layer : context.options().workload.layers) {
       bench_.originals.emplace_back(context, *bench_.stream, layer, setup);
-      renew_deadline();
+      harness::renew_deadline();
     }
     if (setup.tuned) {
       bench_.tuned = std::make_unique<TunedRoutes>(context.candidate(kBaseline), context.device(), *bench_.stream,
@@ -135,7 +135,7 @@ class DeviceSampler final : public Sampler {
                             .side = replay == contest.baseline.get() ? "baseline" : "candidate",
                             .kernels = bench_.instruments->trace([&] { time_us(*replay, next_seed()); })});
       }
-      renew_deadline();
+      harness::renew_deadline();
     }
     return profiles;
   }

@@ -4,12 +4,8 @@
 
 #include "perf/result/json.hpp"
 #include "perf/worker/device_sampler.hpp"
-#include "perf/worker/weight_copies.hpp"
 
 namespace thinmm::perf {
-
-void renew_deadline() { harness::report_progress(nullptr); }
-
 namespace {
 
 using harness::Context;

@@ -47,7 +47,7 @@ PointGraphs::PointGraphs(const Bench& bench, const WeightCopies& copies, const B
       const harness::Memory& weights = copies.sets()[set][points_[point].layer].weights;
       contest.read = bench.instruments->capture_read(weights.data(), read_bytes(points_[point]));
     }
-    renew_deadline();
+    harness::renew_deadline();
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "perf/worker/weight_copies.hpp"
+#include "harness/server/serve.hpp"
 #include "thinmm/ext.h"
 
 namespace thinmm::perf {
@@ -16,7 +16,7 @@ void TunedRoutes::force_fastest(harness::Plan& plan, std::size_t layer, const th
   if (route.empty()) {
     search(plan, call);
     route = retest(plan, call, screen(plan, call));
-    renew_deadline();
+    harness::renew_deadline();
   }
   if (force(plan, route)) return;
   search(plan, call);

@@ -100,7 +100,7 @@ std::vector<PreparedCopy> WeightCopies::prepare_every_layer() {
     auto plans = context_->candidate(side).prepare(matrices, stream_->handle());
     for (PreparedCopy& copy : copies) copy.plans.at(side) = std::move(plans.at(copy.layer));
   }
-  renew_deadline();
+  harness::renew_deadline();
   return copies;
 }
 

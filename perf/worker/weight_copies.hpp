@@ -15,9 +15,6 @@
 
 namespace thinmm::perf {
 
-// Tells the parent that the worker is still alive.
-void renew_deadline();
-
 class Original {
  public:
   Original(harness::Context& context, harness::Stream& stream, const reference::Layer& layer, const Setup& setup);

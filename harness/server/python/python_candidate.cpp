@@ -60,11 +60,11 @@ constexpr std::int64_t kDeclined = -1;
 // For as long as it lives, the candidate may be compiling.
 class CompileTime {
  public:
-  CompileTime() { extend_deadline(compile_seconds()); }
+  CompileTime() { renew_deadline(compile_seconds()); }
   CompileTime(const CompileTime&) = delete;
   CompileTime& operator=(const CompileTime&) = delete;
   // NOLINTNEXTLINE(bugprone-exception-escape): without memory for a message, ending the worker is the verdict
-  ~CompileTime() { extend_deadline(0); }
+  ~CompileTime() { renew_deadline(); }
 };
 
 // What a hook returned.

@@ -191,7 +191,7 @@ Verdict try_bad_argument(Bench& bench, std::size_t index) {
     const Outcome outcome = run_trial(bench, kTrials.at(index));
     return {.outcome = outcome, .message = outcome == Outcome::kSkipped ? "needs a GPU or a workspace" : ""};
   } catch (const CaseFailure& failure) {
-    return {.outcome = Outcome::kFailed, .kind = failure.kind(), .message = failure.what()};
+    return verdict_of(failure);
   }
 }
 

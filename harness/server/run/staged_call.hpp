@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "harness/protocol/worker_failure.hpp"
 #include "harness/server/device/turn.hpp"
 #include "harness/server/run/bench.hpp"
 #include "harness/server/run/homes.hpp"
@@ -12,15 +13,8 @@
 
 namespace thinmm::harness {
 
-// Ends a case.
-class CaseFailure : public std::runtime_error {
- public:
-  CaseFailure(const std::string& kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
-  [[nodiscard]] const char* kind() const { return kind_.what(); }
-
- private:
-  std::runtime_error kind_;  // a string whose copy cannot throw
-};
+// Ends a case, and never leaves the worker.
+using CaseFailure = WorkerFailure;
 
 // What a series of runs gave.
 struct Harvest {

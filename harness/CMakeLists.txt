@@ -32,8 +32,8 @@ thinmm_cold_sources(thinmm_server
   server/serve.cpp
   server/weight_facts.cpp)
 if(THINMM_CUDA)
-  thinmm_cold_sources(thinmm_server server/device/cuda_device.cpp server/device/cuda_fence.cpp)
-  target_sources(thinmm_server PRIVATE server/device/cuda_kernels.cu)
+  thinmm_cold_sources(thinmm_server server/device/cuda_fence.cpp)
+  target_sources(thinmm_server PRIVATE server/device/cuda_device.cu)
   # The shared runtime is the candidate's too, so the worker sees an error that a candidate leaves pending.
   target_link_libraries(thinmm_server PUBLIC CUDA::cudart)
 endif()

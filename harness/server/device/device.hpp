@@ -53,24 +53,14 @@ class Memory {
   std::size_t bytes_ = 0;
 };
 
-// Rows of `row_bytes` bytes, copied between any two of host and device memory.
-struct RowCopy {
-  void* to = nullptr;
-  std::size_t to_pitch = 0;
-  const void* from = nullptr;
-  std::size_t from_pitch = 0;
-  std::size_t row_bytes = 0;
-  std::size_t rows = 0;
-};
-
 class Device {
  public:
+  Device(std::string name, int capability) : name_(std::move(name)), capability_(capability) {}
   virtual ~Device() = default;
 
-  [[nodiscard]] virtual DeviceKind kind() const = 0;
-  [[nodiscard]] virtual std::string name() const = 0;
-  [[nodiscard]] virtual int capability() const = 0;  // 90 for sm_90; 0 on the host
-  [[nodiscard]] bool is_host() const { return kind() == DeviceKind::kHost; }
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] int capability() const { return capability_; }  // 90 for sm_90; 0 on the host
+  [[nodiscard]] bool is_host() const { return capability_ == 0; }
   // What tells a candidate where its memory is.
   [[nodiscard]] std::uint32_t plan_flags() const { return is_host() ? std::uint32_t{THINMM_HOST} : 0; }
 
@@ -84,7 +74,9 @@ class Device {
 
   // These are in stream order. A host source may be reused on return; a host destination is ready after a sync.
   virtual void copy(void* to, const void* from, std::size_t bytes, Stream& stream) = 0;
-  virtual void copy_rows(const RowCopy& rows, Stream& stream) = 0;
+  // Copies contiguous rows to ones that lie `pitch` bytes apart.
+  virtual void spread_rows(void* to, std::size_t pitch, const void* from, std::size_t row_bytes, std::size_t rows,
+                           Stream& stream) = 0;
   virtual void fill(void* to, std::uint16_t pattern, std::size_t bytes, Stream& stream) = 0;
   // Sets *first, in device memory, to the lesser of itself and the index of the first 16-bit word that differs.
   virtual void find_other(const void* words, std::uint16_t pattern, std::size_t bytes, std::uint64_t* first,
@@ -92,13 +84,17 @@ class Device {
   // Adds to *sum, in device memory, a checksum of the 16-bit words and their positions.
   virtual void checksum(const void* words, std::size_t bytes, std::uint64_t* sum, Stream& stream) = 0;
   virtual void run_turn(const Turn& turn, Stream& stream) = 0;
-  // Holds the stream back, so that work queues up behind it.
+  // Holds the stream back, so that work queues up behind it. The host has no queue.
   virtual void stall(int microseconds, Stream& stream) = 0;
 
   // Waits for every stream, the candidate's own too.
   virtual void sync() = 0;
   // The CUDA runtime's pending error, which this clears; empty if there is none.
   virtual std::string take_pending_error() = 0;
+
+ private:
+  std::string name_;
+  int capability_;
 };
 
 // Throws DeviceError, with the reason, if there is no usable GPU.

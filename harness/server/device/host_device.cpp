@@ -2,9 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstring>
-#include <thread>
 
 #include "harness/server/device/backends.hpp"
 #include "harness/server/device/turn.hpp"
@@ -34,9 +32,7 @@ class HostGraph final : public Graph {
 
 class HostDevice final : public Device {
  public:
-  [[nodiscard]] DeviceKind kind() const override { return DeviceKind::kHost; }
-  [[nodiscard]] std::string name() const override { return "host"; }
-  [[nodiscard]] int capability() const override { return 0; }
+  HostDevice() : Device("host", 0) {}
 
   Memory allocate(std::size_t bytes) override {
     const auto fenced = std::make_shared<Memory>(allocate_fenced(bytes));
@@ -64,11 +60,11 @@ class HostDevice final : public Device {
     if (bytes > 0) std::memcpy(to, from, bytes);
   }
 
-  void copy_rows(const RowCopy& rows, Stream& stream) override {
-    for (std::size_t i = 0; i < rows.rows; ++i) {
-      copy(static_cast<std::byte*>(rows.to) + (i * rows.to_pitch),
-           static_cast<const std::byte*>(rows.from) + (i * rows.from_pitch), rows.row_bytes, stream);
-    }
+  void spread_rows(void* to, std::size_t pitch, const void* from, std::size_t row_bytes, std::size_t rows,
+                   Stream& stream) override {
+    for (std::size_t i = 0; i < rows; ++i)
+      copy(static_cast<std::byte*>(to) + (i * pitch), static_cast<const std::byte*>(from) + (i * row_bytes), row_bytes,
+           stream);
   }
 
   void fill(void* to, std::uint16_t pattern, std::size_t bytes, Stream& /*stream*/) override {
@@ -99,10 +95,7 @@ class HostDevice final : public Device {
     ++turn.log->wrong_runs;
   }
 
-  void stall(int microseconds, Stream& /*stream*/) override {
-    std::this_thread::sleep_for(std::chrono::microseconds(microseconds));
-  }
-
+  void stall(int /*microseconds*/, Stream& /*stream*/) override {}
   void sync() override {}
   std::string take_pending_error() override { return {}; }
 };

@@ -91,7 +91,7 @@ void run_lanes_together(Device& device, const std::vector<Lane>& lanes, const Tr
   for (const Lane& lane : lanes) {
     threads.push_back(std::async(std::launch::async, [&] {
       ready.arrive_and_wait();
-      if (!device.is_host()) device.stall(head_start, lane.front().call->stream());
+      device.stall(head_start, lane.front().call->stream());
       run_lane(lane, traits.owns_output, traits.needs_warm_up ? 1 : 0);
     }));
   }

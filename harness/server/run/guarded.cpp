@@ -68,17 +68,6 @@ GuardedMatrix::GuardedMatrix(FencedPool& pool, const Shape& shape, const referen
   pool.device().fill(whole_.data(), pattern, whole_.bytes(), stream);
 }
 
-void GuardedMatrix::upload(Device& device, const void* rows, Stream& stream) const {
-  const auto row_bytes = static_cast<std::size_t>(shape_.cols * size_of(shape_.dtype));
-  device.copy_rows({.to = data_,
-                    .to_pitch = static_cast<std::size_t>(pitch_ * size_of(shape_.dtype)),
-                    .from = rows,
-                    .from_pitch = row_bytes,
-                    .row_bytes = row_bytes,
-                    .rows = static_cast<std::size_t>(shape_.rows)},
-                   stream);
-}
-
 std::string GuardedMatrix::locate(std::uint64_t word) const {
   const std::int64_t byte = (2 * static_cast<std::int64_t>(word)) - (data_ - whole_.data());
   if (byte < 0) return fmt::format("{} bytes before its start", -byte);
@@ -92,7 +81,8 @@ std::string GuardedMatrix::locate(std::uint64_t word) const {
 SealedMatrix::SealedMatrix(FencedPool& pool, const Shape& shape, const reference::Layout& layout, const void* rows,
                            Stream& stream, Memory home)
     : matrix_(pool, shape, layout, kAroundInput, stream, std::move(home)) {
-  matrix_.upload(pool.device(), rows, stream);
+  const std::int64_t element = size_of(shape.dtype);
+  pool.device().spread_rows(matrix_.data(), matrix_.pitch() * element, rows, shape.cols * element, shape.rows, stream);
   seal_ = checksum(pool, stream);
 }
 

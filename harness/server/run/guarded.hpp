@@ -52,9 +52,6 @@ class GuardedMatrix {
   // The elements, the gaps between rows and the guard bands.
   [[nodiscard]] const Memory& whole() const { return whole_; }
 
-  // Contiguous rows from the host.
-  void upload(Device& device, const void* rows, Stream& stream) const;
-
   // Where a 16-bit word of whole() lies, relative to the matrix.
   [[nodiscard]] std::string locate(std::uint64_t word) const;
 

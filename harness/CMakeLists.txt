@@ -29,8 +29,7 @@ thinmm_cold_sources(thinmm_server
   server/run/round_trip.cpp
   server/run/route_samples.cpp
   server/run/staged_call.cpp
-  server/serve.cpp
-  server/weight_facts.cpp)
+  server/serve.cpp)
 if(THINMM_CUDA)
   thinmm_cold_sources(thinmm_server server/device/cuda_fence.cpp)
   target_sources(thinmm_server PRIVATE server/device/cuda_device.cu)

@@ -1,6 +1,7 @@
 #include "harness/server/handlers.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -59,6 +60,42 @@ json handle_bad_arguments(Context& /*context*/, const json& /*arguments*/) { ret
 
 json handle_bad_argument(Context& context, const json& index) {
   return try_bad_argument(context.bench(), index.get<std::size_t>());
+}
+
+json handle_weight_facts(Context& context, const json& arguments) {
+  constexpr std::array kFormats{"plain", "packed", "hi-lo"};
+  const auto weights = arguments.get<reference::Weights>();
+  Bench& bench = context.bench();
+  const auto prepared = bench.prepare(weights, bench.stream(0));
+  const thinmm_plan_facts facts = facts_of(bench.candidate(), *prepared->plan).value();
+  return {{"format", kFormats.at(facts.format)},
+          {"reason", facts.reason},
+          {"original_bytes", facts.original_bytes},
+          {"stored_bytes", facts.packed_bytes == 0 ? facts.original_bytes : facts.packed_bytes},
+          {"escapes", facts.escapes},
+          {"spilled", facts.spilled},
+          {"route", bench.route_of(*prepared->plan, operation_of(weights)->stage_call({.m = 1}))}};
+}
+
+// The route of each contiguous call [m, rows], and its reason.
+json handle_explain_routes(Context& context, const json& arguments) {
+  const auto weights = arguments.at("weights").get<reference::Weights>();
+  Bench& bench = context.bench();
+  const auto prepared = bench.prepare(weights, bench.stream(0));
+  json routes = json::array();
+  for (const json& size : arguments.at("calls")) {
+    const auto call = operation_of(weights)->stage_call({.m = size.at(0), .rows = size.at(1)});
+    if (weights.experts) {
+      routes.push_back({{"route", bench.route_of(*prepared->plan, call)}, {"reason", "by the size of the call"}});
+      continue;
+    }
+    thinmm_route_choice choice{.struct_size = sizeof(thinmm_route_choice)};
+    const auto explain = THINMM_SYMBOL(bench.candidate(), thinmm_explain_route);
+    require_ok(bench.candidate(), explain(prepared->plan->handle(), &std::get<thinmm_call>(call), &choice),
+               "thinmm_explain_route");
+    routes.push_back({{"route", choice.name}, {"reason", choice.reason}});
+  }
+  return routes;
 }
 
 }  // namespace thinmm::harness

@@ -89,8 +89,7 @@ class Rig {
   // As RouteBench::launches, up to the current M. Nothing runs.
   std::vector<std::size_t> launches(const std::string& route, std::int64_t least) {
     harness::Plan& plan = *copies_.front().plan;
-    harness::require_ok(library(), THINMM_SYMBOL(library(), thinmm_force_route)(plan.handle(), route.c_str()),
-                        "thinmm_force_route");
+    harness::require_ok(library(), force_route(library(), plan, route.c_str()), "thinmm_force_route");
     std::map<std::vector<Launch>, std::size_t> numbers;
     std::vector<std::size_t> by_m;
     thinmm_call call = call_;
@@ -143,17 +142,14 @@ class Rig {
   }
 
   std::vector<std::string> found_by(auto find, auto... arguments) {
-    thinmm_plan* plan = copies_.front().plan->handle();
-    harness::require_ok(library(), find(plan, arguments...), "the search for routes");
-    const auto route_name = THINMM_SYMBOL(library(), thinmm_route_name);
-    std::vector<std::string> routes;
-    while (const char* name = route_name(plan, routes.size())) routes.emplace_back(name);
-    return routes;
+    const harness::Plan& plan = *copies_.front().plan;
+    harness::require_ok(library(), find(plan.handle(), arguments...), "the search for routes");
+    return listed_routes(library(), plan);
   }
 
   std::unique_ptr<harness::Graph> capture(harness::Plan& plan, const std::string& route) {
     thinmm_route_choice choice{.struct_size = sizeof(thinmm_route_choice)};
-    if (THINMM_SYMBOL(library(), thinmm_force_route)(plan.handle(), route.c_str()) != THINMM_OK ||
+    if (force_route(library(), plan, route.c_str()) != THINMM_OK ||
         THINMM_SYMBOL(library(), thinmm_explain_route)(plan.handle(), &call_, &choice) != THINMM_OK) {
       return nullptr;
     }

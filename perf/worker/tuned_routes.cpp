@@ -24,7 +24,7 @@ void TunedRoutes::force_fastest(harness::Plan& plan, std::size_t layer, const th
 }
 
 bool TunedRoutes::force(harness::Plan& plan, const std::string& route) {
-  return THINMM_SYMBOL(*library_, thinmm_force_route)(plan.handle(), route.c_str()) == THINMM_OK;
+  return force_route(*library_, plan, route.c_str()) == THINMM_OK;
 }
 
 void TunedRoutes::search(harness::Plan& plan, const thinmm_call& call) {
@@ -34,14 +34,9 @@ void TunedRoutes::search(harness::Plan& plan, const thinmm_call& call) {
 
 // There may be thousands, so each gets one eager call to load its kernel and one that is timed.
 TunedRoutes::Ranking TunedRoutes::screen(harness::Plan& plan, const thinmm_call& call) {
-  std::vector<std::string> routes;
-  const auto route_name = THINMM_SYMBOL(*library_, thinmm_route_name);
-  for (std::size_t i = 0; route_name(plan.handle(), i) != nullptr; ++i)
-    routes.emplace_back(route_name(plan.handle(), i));
-
   const auto project = [&] { plan.project(call, stream_->handle()); };
   Ranking ranking;
-  for (const std::string& route : routes) {
+  for (const std::string& route : listed_routes(*library_, plan)) {
     if (!route.starts_with("cublaslt") || !force(plan, route)) continue;
     try {
       project();

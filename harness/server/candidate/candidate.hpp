@@ -89,6 +89,10 @@ std::unique_ptr<Candidate> load_shared_library(const std::string& path);
 std::string route_of(const Candidate& candidate, const Plan& plan, const reference::CallArguments& call);
 std::optional<thinmm_plan_facts> facts_of(const Candidate& candidate, const Plan& plan);
 
+// Only for a projection's plan of a candidate that has ext.h. A null name ends the forcing.
+std::vector<std::string> listed_routes(const Candidate& candidate, const Plan& plan);
+thinmm_status force_route(const Candidate& candidate, const Plan& plan, const char* name);
+
 // Throws Refusal, with the candidate's thinmm_last_error(), unless status is THINMM_OK.
 void require_ok(const Candidate& candidate, thinmm_status status, const char* function);
 

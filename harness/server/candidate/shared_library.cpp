@@ -181,6 +181,17 @@ std::optional<thinmm_plan_facts> facts_of(const Candidate& candidate, const Plan
   return told ? std::optional(facts) : std::nullopt;
 }
 
+std::vector<std::string> listed_routes(const Candidate& candidate, const Plan& plan) {
+  std::vector<std::string> names(THINMM_SYMBOL(candidate, thinmm_route_count)(plan.handle()));
+  for (std::size_t i = 0; i < names.size(); ++i)
+    names[i] = THINMM_SYMBOL(candidate, thinmm_route_name)(plan.handle(), i);
+  return names;
+}
+
+thinmm_status force_route(const Candidate& candidate, const Plan& plan, const char* name) {
+  return THINMM_SYMBOL(candidate, thinmm_force_route)(plan.handle(), name);
+}
+
 void require_ok(const Candidate& candidate, thinmm_status status, const char* function) {
   if (status == THINMM_OK) return;
   auto* const last_error = THINMM_SYMBOL(candidate, thinmm_last_error);

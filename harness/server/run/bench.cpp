@@ -5,7 +5,6 @@
 #include "harness/server/device/turn.hpp"
 #include "harness/server/run/route_samples.hpp"
 #include "support/input_error.hpp"
-#include "thinmm/ext.h"
 
 namespace thinmm::harness {
 
@@ -43,15 +42,12 @@ std::shared_ptr<PreparedPlan> Bench::cached_plan(const Weights& weights, int slo
 }
 
 std::vector<std::string> Bench::routes(const Plan& plan) const {
-  std::vector<std::string> names;
-  if (!candidate_->traits().ours || plan.handle() == nullptr) return names;
-  auto* const name = THINMM_SYMBOL(*candidate_, thinmm_route_name);
-  names.resize(THINMM_SYMBOL(*candidate_, thinmm_route_count)(plan.handle()));
-  for (std::size_t i = 0; i < names.size(); ++i) names[i] = name(plan.handle(), i);
-  auto* const force = THINMM_SYMBOL(*candidate_, thinmm_force_route);
-  names =
-      sample_routes(names, [&](const std::string& route) { return force(plan.handle(), route.c_str()) == THINMM_OK; });
-  force(plan.handle(), nullptr);
+  if (!candidate_->traits().ours || plan.handle() == nullptr) return {};
+  const auto permits = [&](const std::string& route) {
+    return harness::force_route(*candidate_, plan, route.c_str()) == THINMM_OK;
+  };
+  std::vector<std::string> names = sample_routes(listed_routes(*candidate_, plan), permits);
+  harness::force_route(*candidate_, plan, nullptr);
   return names;
 }
 
@@ -64,8 +60,7 @@ void Bench::force_route(const Plan& plan, const std::string& route) const {
     const std::vector<std::string> names = routes(plan);
     name = names.empty() ? "" : names[index % names.size()];
   }
-  if (THINMM_SYMBOL(*candidate_, thinmm_force_route)(plan.handle(), name.empty() ? nullptr : name.c_str()) !=
-      THINMM_OK) {
+  if (harness::force_route(*candidate_, plan, name.empty() ? nullptr : name.c_str()) != THINMM_OK) {
     throw support::InputError("the case forces the route " + support::in_quotes(name) +
                               ", which its plan does not have on this device");
   }

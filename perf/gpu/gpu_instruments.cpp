@@ -38,25 +38,6 @@ double peak_bytes_per_us() {
          8;
 }
 
-// Other nodes hand work to the host or to another stream, or keep memory between replays.
-std::optional<std::string> inspect_nodes(cudaGraph_t graph, std::size_t& kernels) {
-  for (auto [node, type] : nodes_of(graph)) {
-    if (type == cudaGraphNodeTypeKernel) {
-      ++kernels;
-    } else if (type == cudaGraphNodeTypeGraph) {
-      cudaGraph_t child = nullptr;
-      cuda_check(cudaGraphChildGraphNodeGetGraph(node, &child), "opening a child graph");
-      if (auto fault = inspect_nodes(child, kernels)) return fault;
-    } else if (type == cudaGraphNodeTypeHost) {
-      return "the graph calls a host function";
-    } else if (type != cudaGraphNodeTypeMemcpy && type != cudaGraphNodeTypeMemset && type != cudaGraphNodeTypeEmpty) {
-      return fmt::format("the graph has a node that is no kernel, copy or memset (cudaGraphNodeType {})",
-                         static_cast<int>(type));
-    }
-  }
-  return std::nullopt;
-}
-
 class GpuInstruments final : public Instruments {
  public:
   GpuInstruments(harness::Device& device, harness::Stream& stream, Mode mode, const Flush& flush)
@@ -91,12 +72,7 @@ class GpuInstruments final : public Instruments {
   std::vector<Pair> sample_replay_cost() override { return timer_.sample_replay_cost(mode_); }
   void reset_persistence() override { timer_.reset_persistence(); }
 
-  std::optional<std::string> inspect(const harness::Graph& graph) override {
-    std::size_t kernels = 0;
-    if (auto fault = inspect_nodes(static_cast<cudaGraph_t>(graph.handle()), kernels)) return fault;
-    if (kernels == 0) return "the graph holds no kernel: the work went to another stream or thread";
-    return std::nullopt;
-  }
+  std::optional<std::string> inspect(const harness::Graph& graph) override { return why_unfit(graph); }
 
   std::unique_ptr<harness::Graph> capture_read(const void* memory, std::size_t bytes) override {
     return timer_.capture([&] { launch_read(memory, bytes, harness::cuda_stream(*stream_)); });

@@ -1,17 +1,28 @@
+// What a captured graph holds.
 #pragma once
 
-#include <cuda_runtime_api.h>
-
+#include <array>
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
 #include <vector>
+
+#include "harness/server/device/device.hpp"
 
 namespace thinmm::perf {
 
-struct GraphNode {
-  cudaGraphNode_t handle = nullptr;
-  cudaGraphNodeType type{};
+// To be timed; empty if it is fit.
+std::optional<std::string> why_unfit(const harness::Graph& graph);
+
+struct Launch {
+  std::uintptr_t function = 0;
+  std::array<unsigned, 3> grid{};
+
+  auto operator<=>(const Launch&) const = default;
 };
 
-// A child graph is one node.
-std::vector<GraphNode> nodes_of(cudaGraph_t graph);
+// For the tuner, as cuBLASLt does not say when its heuristic changes its mind.
+std::vector<Launch> launches_of(const harness::Graph& graph);
 
 }  // namespace thinmm::perf

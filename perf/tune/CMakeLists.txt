@@ -4,7 +4,7 @@ target_link_libraries(thinmm_tune PUBLIC thinmm_client)
 
 if(THINMM_CUDA)
   add_library(thinmm_tune_handlers STATIC)
-  thinmm_cold_sources(thinmm_tune_handlers handlers.cpp launches.cpp)
+  thinmm_cold_sources(thinmm_tune_handlers handlers.cpp)
   target_link_libraries(thinmm_tune_handlers PUBLIC thinmm_timing)
 endif()
 

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "perf/gpu/gpu_timer.hpp"
-#include "perf/tune/launches.hpp"
+#include "perf/gpu/graph_nodes.hpp"
 #include "perf/tune/route_bench.hpp"
 #include "perf/worker/timed_output.hpp"
 #include "thinmm/ext.h"

@@ -1,6 +1,5 @@
-#include <chrono>
-
 #include "perf/worker/instruments.hpp"
+#include "support/stopwatch.hpp"
 
 namespace thinmm::perf {
 namespace {
@@ -11,11 +10,11 @@ class HostInstruments final : public Instruments {
   void verify(const WatchedCall& call, std::uint64_t x_seed) override { verify_on_host(call, x_seed); }
 
   double time_us(const std::function<void()>& work, const std::function<void()>& then) override {
-    const auto start = std::chrono::steady_clock::now();
+    const support::Stopwatch watch;
     work();
-    const auto end = std::chrono::steady_clock::now();
+    const double seconds = watch.seconds();
     if (then) then();
-    return std::chrono::duration<double, std::micro>(end - start).count();
+    return 1e6 * seconds;
   }
 };
 

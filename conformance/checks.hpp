@@ -6,6 +6,18 @@
 
 namespace thinmm::conformance::checks {
 
+// The words in which the checks are written.
+using reference::Call;
+using reference::Case;
+using reference::Dtype;
+using reference::Layout;
+using reference::Op;
+using reference::Routing;
+using reference::Step;
+using reference::WeightFamily;
+using reference::Weights;
+using reference::XFamily;
+
 // workload.cpp
 void challenge(CheckRun& run);
 void scored(CheckRun& run);

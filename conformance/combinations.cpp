@@ -7,11 +7,6 @@
 namespace thinmm::conformance::checks {
 namespace {
 
-using reference::Call;
-using reference::WeightFamily;
-using reference::Weights;
-using reference::XFamily;
-
 using Option = void (*)(Weights&, Call&);
 
 constexpr auto kFlagOptions = std::to_array<Option>({

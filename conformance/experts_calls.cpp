@@ -7,7 +7,6 @@ namespace thinmm::conformance::checks {
 namespace {
 
 using reference::Experts;
-using reference::Routing;
 
 // A reduced run gets stand-ins, which keep what the sizes leave over a multiple of 32.
 std::vector<Subject> scored_experts(CheckRun& run) {

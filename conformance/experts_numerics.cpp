@@ -9,8 +9,6 @@ namespace {
 
 using reference::Activation;
 using reference::Probe;
-using reference::WeightFamily;
-using reference::XFamily;
 
 // Each column of the identity goes to each expert. x is so small that every activation just halves it.
 void show_weights(CheckRun& run, Subject subject, Probe probe) {

@@ -6,10 +6,6 @@
 namespace thinmm::conformance::checks {
 namespace {
 
-using reference::Case;
-using reference::Op;
-using reference::Routing;
-
 bool on_host(const CheckRun& run) { return run.worker().options().device == harness::DeviceKind::kHost; }
 
 // On a GPU, with these counts, they take all of libthinmm's routes. That holds under --small too.

@@ -4,13 +4,6 @@
 namespace thinmm::conformance::checks {
 namespace {
 
-using reference::Call;
-using reference::Case;
-using reference::Dtype;
-using reference::Layout;
-using reference::Op;
-using reference::XFamily;
-
 // One from each range that tends to have a kernel of its own.
 Counts layout_counts(const CheckRun& run) { return run.reduced() ? Counts{1, 9} : Counts{1, 7, 17, 33, 130}; }
 

@@ -6,13 +6,6 @@
 namespace thinmm::conformance::checks {
 namespace {
 
-using reference::Call;
-using reference::Case;
-using reference::Dtype;
-using reference::Op;
-using reference::WeightFamily;
-using reference::XFamily;
-
 struct Family {
   WeightFamily weights;
   XFamily x;

@@ -4,13 +4,6 @@
 namespace thinmm::conformance::checks {
 namespace {
 
-using reference::Case;
-using reference::Dtype;
-using reference::Op;
-using reference::WeightFamily;
-using reference::Weights;
-using reference::XFamily;
-
 Counts option_counts(const CheckRun& run) { return run.reduced() ? Counts{1, 9} : Counts{1, 8, 17, 33, 130, 300}; }
 
 Subject flagged(Subject subject, bool Weights::* flag) {

@@ -6,12 +6,6 @@
 namespace thinmm::conformance::checks {
 namespace {
 
-using reference::Case;
-using reference::Op;
-using reference::Step;
-using reference::WeightFamily;
-using reference::XFamily;
-
 // Few rows and a long K, which is where kernels split K.
 Subject split_prone(const CheckRun& run) { return run.reduced() ? run.shape(32, 512) : run.shape(256, 4096); }
 

@@ -9,13 +9,6 @@
 namespace thinmm::conformance::checks {
 namespace {
 
-using reference::Call;
-using reference::Case;
-using reference::Dtype;
-using reference::Op;
-using reference::WeightFamily;
-using reference::XFamily;
-
 // Which routes a plan lists depends on its format and its flags.
 std::vector<Subject> kinds_of_plan(const CheckRun& run) {
   // Remainders in both N and K, rows enough for the tallest CTA, and K enough for the rings of stages to wrap.

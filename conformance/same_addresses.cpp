@@ -4,11 +4,6 @@
 namespace thinmm::conformance::checks {
 namespace {
 
-using reference::Call;
-using reference::Case;
-using reference::Step;
-using reference::Weights;
-
 constexpr std::int64_t kAsAligned = 128;
 
 // Each differs from `base` in one argument.

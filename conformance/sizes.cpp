@@ -13,8 +13,6 @@ namespace thinmm::conformance::checks {
 namespace {
 
 using reference::kPrefillTokens;
-using reference::WeightFamily;
-using reference::XFamily;
 
 constexpr std::int64_t kDecodeTokens = 256;  // every-m has each count up to here
 

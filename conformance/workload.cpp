@@ -10,8 +10,6 @@ namespace thinmm::conformance::checks {
 namespace {
 
 using reference::Layer;
-using reference::Op;
-using reference::XFamily;
 
 struct ChallengeTest {
   std::string_view layer;

@@ -15,8 +15,6 @@ namespace {
 using harness::Outcome;
 using harness::Verdict;
 using harness::Worker;
-using reference::Case;
-using reference::Weights;
 
 // The sizes at which kernels change their tile or their route.
 std::vector<TokenClass> token_classes() {

@@ -7,12 +7,8 @@
 namespace thinmm::fuzz::gen {
 namespace {
 
-using reference::Call;
 using reference::Dtype;
 using reference::Layout;
-using reference::WeightFamily;
-using reference::Weights;
-using reference::XFamily;
 
 // The draw_ functions run inside rc::gen::exec, where * takes a value from a generator.
 

@@ -9,6 +9,14 @@
 
 namespace thinmm::fuzz {
 
+using reference::Call;
+using reference::Case;
+using reference::Op;
+using reference::Step;
+using reference::WeightFamily;
+using reference::Weights;
+using reference::XFamily;
+
 struct Profile {
   bool on_gpu = false;
   harness::Traits traits;

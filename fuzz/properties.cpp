@@ -13,13 +13,6 @@ namespace {
 
 using gen::between;
 using gen::one_in;
-using reference::Call;
-using reference::Case;
-using reference::Op;
-using reference::Step;
-using reference::WeightFamily;
-using reference::Weights;
-using reference::XFamily;
 
 // These functions run inside rc::gen::exec, where * takes a value from a generator.
 

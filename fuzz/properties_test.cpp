@@ -7,11 +7,6 @@
 namespace thinmm::fuzz {
 namespace {
 
-using reference::Case;
-using reference::Op;
-using reference::Step;
-using reference::Weights;
-
 constexpr std::uint64_t kCases = 60;
 
 Profile profile_for(harness::Traits traits) {

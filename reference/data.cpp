@@ -77,46 +77,6 @@ float tiny_deviation(Dtype dtype, std::int64_t index) {
   return index % 4 == 2 ? 0x1p-120F : 0x1p-100F;
 }
 
-void fill_weights(const Weights& weights, std::int64_t index, Row row) {
-  Random random{kForWeights, weights.seed, static_cast<std::uint64_t>(weights.n), row.size(),
-                static_cast<std::uint64_t>(index)};
-  const float deviation = 1 / std::sqrt(static_cast<float>(weights.k));
-  switch (weights.family) {
-    case WeightFamily::kOnes:
-      std::ranges::fill(row, 1.0F);
-      break;
-    case WeightFamily::kIntegers:
-      // Above 256 an FP32 weight needs its second BF16 term.
-      fill_integers(row, weights.dtype == Dtype::kBf16 ? 4 : 300, random);
-      break;
-    case WeightFamily::kNormal:
-      fill_normal(row, deviation, random);
-      break;
-    case WeightFamily::kHeavyTails:
-      fill_student(row, deviation, random);
-      break;
-    case WeightFamily::kPruned:
-      fill_pruned(row, index, deviation, random);
-      break;
-    case WeightFamily::kWideRange:
-      fill_wide(row, -24, 8, random);
-      if (index % 16 == 9) anywhere(row, random) = random.sign() * 0x1p24F;
-      break;
-    case WeightFamily::kTiny:
-      fill_normal(row, tiny_deviation(weights.dtype, index), random);
-      break;
-    case WeightFamily::kNonFinite:
-      fill_normal(row, deviation, random);
-      if (index % 11 == 2) anywhere(row, random) = non_finite(index);
-      break;
-    case WeightFamily::kZeros:
-      break;
-    case WeightFamily::kBlockSparse:
-      fill_blocks(row, std::size_t{16} << (index % 4), deviation, random);
-      break;
-  }
-}
-
 // The small term sits beside one large term, so that a split of K seldom parts them, and far from the other.
 void fill_cancellation(Row row, std::int64_t index, Random& random) {
   const std::size_t first = index == 0 ? 0 : random.next() % row.size();
@@ -263,10 +223,50 @@ Matrix read_or_generate(const Weights& weights) {
     return matrix;
   }
   return generate(weights.n, weights.k, weights.dtype,
-                  [&](std::int64_t index, Row row) { fill_weights(weights, index, row); });
+                  [&](std::int64_t index, Row row) { draw_weight_row(weights, index, row); });
 }
 
 }  // namespace
+
+void draw_weight_row(const Weights& weights, std::int64_t index, Row row) {
+  Random random{kForWeights, weights.seed, static_cast<std::uint64_t>(weights.n), row.size(),
+                static_cast<std::uint64_t>(index)};
+  const float deviation = 1 / std::sqrt(static_cast<float>(weights.k));
+  switch (weights.family) {
+    case WeightFamily::kOnes:
+      std::ranges::fill(row, 1.0F);
+      break;
+    case WeightFamily::kIntegers:
+      // Above 256 an FP32 weight needs its second BF16 term.
+      fill_integers(row, weights.dtype == Dtype::kBf16 ? 4 : 300, random);
+      break;
+    case WeightFamily::kNormal:
+      fill_normal(row, deviation, random);
+      break;
+    case WeightFamily::kHeavyTails:
+      fill_student(row, deviation, random);
+      break;
+    case WeightFamily::kPruned:
+      fill_pruned(row, index, deviation, random);
+      break;
+    case WeightFamily::kWideRange:
+      fill_wide(row, -24, 8, random);
+      if (index % 16 == 9) anywhere(row, random) = random.sign() * 0x1p24F;
+      break;
+    case WeightFamily::kTiny:
+      fill_normal(row, tiny_deviation(weights.dtype, index), random);
+      break;
+    case WeightFamily::kNonFinite:
+      fill_normal(row, deviation, random);
+      if (index % 11 == 2) anywhere(row, random) = non_finite(index);
+      break;
+    case WeightFamily::kZeros:
+      break;
+    case WeightFamily::kBlockSparse:
+      fill_blocks(row, std::size_t{16} << (index % 4), deviation, random);
+      break;
+  }
+}
 
 Matrix make_weights(const Weights& weights) {
   Matrix w = read_or_generate(weights);
@@ -276,10 +276,6 @@ Matrix make_weights(const Weights& weights) {
 
 void plant_patches(const Weights& weights, Matrix& w) {
   for (const Patch& patch : weights.patches) plant(patch, weights.seed, w);
-}
-
-void draw_weight_row(const Weights& weights, std::int64_t index, std::span<float> row) {
-  fill_weights(weights, index, row);
 }
 
 Matrix make_pool_x(XFamily family, std::uint64_t seed, std::int64_t k, std::int64_t rows) {

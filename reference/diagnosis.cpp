@@ -19,12 +19,7 @@ namespace {
 constexpr std::int64_t kMapRows = 64;
 constexpr std::int64_t kMapCols = 128;
 
-struct Element {
-  std::int64_t row = 0;
-  std::int64_t col = 0;
-  float got = 0;
-  double value = 0;
-  double slack = 0;
+struct Element : WrongElement {
   double ratio = -1;
 
   [[nodiscard]] double distance() const {
@@ -131,7 +126,8 @@ void diagnose(const Problem& problem, const Matrix& y, std::int64_t variant, Vio
     problem.expect(i + variant, expected);
     for (std::int64_t j = 0; j < y.cols(); ++j) {
       const auto index = static_cast<std::size_t>(j);
-      Element element{i, j, y.at(i, j), expected.values[index], expected.slacks[index]};
+      Element element{
+          {i, j, y.at(i, j), expected.values[index], expected.slacks[index], expected.norms[index], expected.terms}};
       element.ratio = element_ratio(y.dtype(), element.got, element.value, element.slack);
       double& cell = map.cells[static_cast<std::size_t>((i * map.rows / map.m * map.cols) + (j * map.cols / map.n))];
       cell = std::max(cell, element.ratio);
@@ -139,7 +135,7 @@ void diagnose(const Problem& problem, const Matrix& y, std::int64_t variant, Vio
       if (element.ratio <= 1) continue;
       rows.mark(i);
       cols.mark(j);
-      sampler.add({i, j, element.got, element.value, element.slack, expected.norms[index], expected.terms});
+      sampler.add(element);
     }
   }
   violation.message += describe_element(worst, y.dtype());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <list>
 #include <memory>
@@ -15,8 +16,7 @@ class Lru {
   // make() is called if the key is missing, and returns a shared_ptr.
   template <typename Make>
   std::shared_ptr<Value> get(const Key& key, std::size_t bytes, const Make& make) {
-    for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-      if (entry->key != key) continue;
+    if (const auto entry = std::ranges::find(entries_, key, &Entry::key); entry != entries_.end()) {
       entries_.splice(entries_.begin(), entries_, entry);
       return entry->value;
     }

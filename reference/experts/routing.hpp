@@ -15,8 +15,13 @@ struct Slot {
   float weight = 0;
 };
 
-// One buffer holds a call's weights, and from this element on its ids: aligned, as an engine's would be.
-constexpr std::int64_t ids_offset(std::int64_t slots) { return (slots + 63) / 64 * 64; }
+// One buffer holds a call's weights, and from this element on its ids: aligned, as an engine's would be. It is a power
+// of two, so that the ids keep their address over most small changes of M or top_k, as they do in an engine.
+constexpr std::int64_t ids_offset(std::int64_t slots) {
+  std::int64_t offset = 64;
+  while (offset < slots) offset *= 2;
+  return offset;
+}
 
 constexpr bool is_padding(Routing routing, std::int64_t token) { return routing == Routing::kPadded && token % 8 >= 5; }
 

@@ -43,10 +43,9 @@ void expect_to_keep_up(harness::Device& device, harness::Stream& stream, std::in
   constexpr std::int64_t kMostTokens = 32;
   const auto operation = reference::operation_of({.n = n, .k = k, .seed = 1});
   const reference::Matrix values = operation->weights();
-  const harness::Memory w = device.allocate(values.bytes());
+  const harness::Memory w = device.allocate_copy(values.data(), values.bytes(), stream);
   const harness::Memory x = device.allocate(kMostTokens * k * 2);
   const harness::Memory y = device.allocate(kMostTokens * n * 2);
-  device.copy(w.data(), values.data(), w.bytes(), stream);
   write_x_on_gpu({.x = reinterpret_cast<std::uint16_t*>(x.data()), .m = kMostTokens, .k = k}, 0, stream.handle());
   Contender stock("libthinmm_stock.so", device, stream, operation->stage_plan({w.data()}));
   Contender ours("libthinmm.so", device, stream, operation->stage_plan({w.data()}, THINMM_COMPACT));

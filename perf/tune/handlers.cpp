@@ -121,14 +121,12 @@ class Rig {
     const auto values = context_->data().weights(weights);
     copies_.clear();
     for (int i = 0; i < kTuningCopies; ++i) {
-      const Memory memory = device.allocate(values->bytes());
       const void* source = i == 0 ? static_cast<const void*>(values->data()) : copies_.front().weights.data();
-      device.copy(memory.data(), source, values->bytes(), *stream_);
+      const Memory memory = device.allocate_copy(source, values->bytes(), *stream_);
       const auto matrix = operation_of(weights)->stage_plan({memory.data()});
       copies_.push_back({memory, std::move(library().prepare({{weights.layer, matrix}}, stream_->handle()).front())});
     }
-    workspace_ = device.allocate(copies_.front().plan->workspace_bytes());
-    device.fill(workspace_.data(), 0, workspace_.bytes(), *stream_);
+    workspace_ = device.allocate_filled(copies_.front().plan->workspace_bytes(), 0, *stream_);
     weights_ = weights;
     call_ = {};
   }

@@ -15,11 +15,9 @@ PointGraphs::PointGraphs(const Bench& bench, const WeightCopies& copies, const B
     : bench_(&bench),
       copies_(&copies),
       points_(request.points),
-      tallies_(bench.device().allocate(points_.size() * sizeof(PointTallies))),
+      tallies_(bench.device().allocate_filled(points_.size() * sizeof(PointTallies), 0, *bench.stream)),
       contests_(points_.size()) {
   harness::Device& device = bench.device();
-  device.fill(tallies_.data(), 0, tallies_.bytes(), *bench.stream);
-
   const std::int64_t most_tokens = std::ranges::max(points_, {}, &Point::m).m;
   for (const std::vector<PreparedCopy>& set : copies.sets()) {
     std::vector<Buffers>& buffers = buffers_.emplace_back();
@@ -27,10 +25,9 @@ PointGraphs::PointGraphs(const Bench& bench, const WeightCopies& copies, const B
       const Original& original = bench.originals[copy.layer];
       const reference::Layer& layer = original.layer();
       buffers.push_back({device.allocate(most_tokens * layer.k * sizeof(std::uint16_t)),
-                         device.allocate(most_tokens * layer.n * reference::size_of(layer.dtype))});
+                         device.allocate_filled(most_tokens * layer.n * size_of(layer.dtype), 0xFFFF, *bench.stream)});
       if (const std::size_t bytes = original.operation().side_bytes({.m = most_tokens}); bytes > 0)
         buffers.back().side = device.allocate(bytes);
-      device.fill(buffers.back().y.data(), 0xFFFF, buffers.back().y.bytes(), *bench.stream);
     }
   }
   for (const Side side : {kCandidate, kBaseline}) scratches_.at(side) = allocate_scratch(side);

@@ -6,21 +6,6 @@
 #include "reference/case.hpp"
 
 namespace thinmm::perf {
-namespace {
-
-harness::Memory upload(harness::Device& device, harness::Stream& stream, const void* data, std::size_t bytes) {
-  harness::Memory memory = device.allocate(bytes);
-  device.copy(memory.data(), data, bytes, stream);
-  return memory;
-}
-
-harness::Memory allocate_zeroed(harness::Device& device, harness::Stream& stream, std::size_t bytes) {
-  harness::Memory memory = device.allocate(bytes + (bytes % 2));
-  device.fill(memory.data(), 0, memory.bytes(), stream);
-  return memory;
-}
-
-}  // namespace
 
 Original::Original(harness::Context& context, harness::Stream& stream, const reference::Layer& layer,
                    const Setup& setup)
@@ -29,7 +14,7 @@ Original::Original(harness::Context& context, harness::Stream& stream, const ref
   if (setup.heavy_tails) recipe.family = reference::WeightFamily::kHeavyTails;
   operation_ = operation_of(recipe);
   const std::shared_ptr<const reference::Matrix> values = context.data().weights(recipe);
-  weights_ = upload(context.device(), stream, values->data(), values->bytes());
+  weights_ = context.device().allocate_copy(values->data(), values->bytes(), stream);
   sketches_.fill(sketches_of(*values, context.device(), stream));
   for (const Side side : {kCandidate, kBaseline}) {
     if (layer.experts || !context.candidate(side).traits().changes_weights) continue;
@@ -45,7 +30,7 @@ Original::Sketches Original::sketches_of(const reference::Matrix& values, harnes
   for (const std::int64_t rows : {layer_.n, layer_.rows_at(1)}) {
     if (sketches.contains(rows)) continue;
     const auto [entries, gain] = operation_->sketch(values, {.rows = rows}, sign_seed_);
-    sketches[rows] = {upload(device, stream, entries.data(), std::span(entries).size_bytes()), gain};
+    sketches[rows] = {device.allocate_copy(entries.data(), std::span(entries).size_bytes(), stream), gain};
   }
   return sketches;
 }
@@ -77,7 +62,7 @@ WeightCopies::WeightCopies(harness::Context& context, harness::Stream& stream, c
     for (const std::vector<PreparedCopy>& set : sets_) {
       for (const PreparedCopy& copy : set) bytes = std::max(bytes, copy.plans.at(side)->workspace_bytes());
     }
-    if (bytes > 0) workspaces_.at(side) = allocate_zeroed(context.device(), stream, bytes);
+    if (bytes > 0) workspaces_.at(side) = context.device().allocate_filled(bytes, 0, stream);
   }
 }
 
@@ -87,7 +72,8 @@ std::vector<PreparedCopy> WeightCopies::prepare_every_layer() {
   std::vector<PreparedCopy> copies;
   for (const Original& original : *originals_) {
     const harness::Memory& weights = original.weights();
-    copies.push_back({.layer = copies.size(), .weights = upload(device, *stream_, weights.data(), weights.bytes())});
+    copies.push_back(
+        {.layer = copies.size(), .weights = device.allocate_copy(weights.data(), weights.bytes(), *stream_)});
   }
   stream_->sync();
   for (const Side side : sides_in_turn(preparations_++)) {
@@ -129,7 +115,7 @@ std::optional<std::size_t> WeightCopies::find_changed_layer() const {
 
   harness::Device& device = context_->device();
   std::vector<std::uint64_t> sums(matrices.size());
-  const harness::Memory on_device = allocate_zeroed(device, *stream_, sums.size() * sizeof(std::uint64_t));
+  const harness::Memory on_device = device.allocate_filled(sums.size() * sizeof(std::uint64_t), 0, *stream_);
   auto* sum = reinterpret_cast<std::uint64_t*>(on_device.data());
   for (const harness::Memory* matrix : matrices) device.checksum(matrix->data(), matrix->bytes(), sum++, *stream_);
   device.copy(sums.data(), on_device.data(), on_device.bytes(), *stream_);

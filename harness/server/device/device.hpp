@@ -26,15 +26,15 @@ class DeviceError : public std::runtime_error {
 class Stream {
  public:
   virtual ~Stream() = default;
-  [[nodiscard]] virtual void* handle() const = 0;  // cudaStream_t
-  virtual void sync() = 0;
+  [[nodiscard]] virtual void* handle() const { return nullptr; }  // cudaStream_t
+  virtual void sync() {}
 };
 
 // An instantiated graph. On the host it calls the captured function again.
 class Graph {
  public:
   virtual ~Graph() = default;
-  [[nodiscard]] virtual void* handle() const = 0;  // cudaGraph_t
+  [[nodiscard]] virtual void* handle() const { return nullptr; }  // cudaGraph_t
   virtual void launch(Stream& stream) = 0;
 };
 
@@ -53,6 +53,7 @@ class Memory {
   std::size_t bytes_ = 0;
 };
 
+// The defaults suit the host, which does all work at once.
 class Device {
  public:
   Device(std::string name, int capability) : name_(std::move(name)), capability_(capability) {}
@@ -68,7 +69,19 @@ class Device {
   // At least `bytes`, with unmapped pages before the first byte and after the last.
   virtual Memory allocate_fenced(std::size_t bytes) = 0;
 
-  virtual std::unique_ptr<Stream> make_stream() = 0;
+  // In stream order, like copy and fill.
+  Memory allocate_copy(const void* data, std::size_t bytes, Stream& stream) {
+    Memory memory = allocate(bytes);
+    copy(memory.data(), data, bytes, stream);
+    return memory;
+  }
+  Memory allocate_filled(std::size_t bytes, std::uint16_t pattern, Stream& stream) {
+    Memory memory = allocate(bytes + (bytes % 2));
+    fill(memory.data(), pattern, memory.bytes(), stream);
+    return memory;
+  }
+
+  virtual std::unique_ptr<Stream> make_stream() { return std::make_unique<Stream>(); }
   // Records what `enqueue` puts on the stream. The host calls it at each launch instead, so it must stay valid.
   virtual std::unique_ptr<Graph> capture(Stream& stream, std::function<void()> enqueue) = 0;
 
@@ -84,13 +97,13 @@ class Device {
   // Adds to *sum, in device memory, a checksum of the 16-bit words and their positions.
   virtual void checksum(const void* words, std::size_t bytes, std::uint64_t* sum, Stream& stream) = 0;
   virtual void run_turn(const Turn& turn, Stream& stream) = 0;
-  // Holds the stream back, so that work queues up behind it. The host has no queue.
-  virtual void stall(int microseconds, Stream& stream) = 0;
+  // Holds the stream back, so that work queues up behind it.
+  virtual void stall(int /*microseconds*/, Stream& /*stream*/) {}
 
   // Waits for every stream, the candidate's own too.
-  virtual void sync() = 0;
+  virtual void sync() {}
   // The CUDA runtime's pending error, which this clears; empty if there is none.
-  virtual std::string take_pending_error() = 0;
+  virtual std::string take_pending_error() { return {}; }
 
  private:
   std::string name_;

@@ -13,17 +13,10 @@ namespace {
 // Wide enough that a stray row of any usual pitch lands in it.
 constexpr std::size_t kFenceBytes = std::size_t{2} << 20U;
 
-class HostStream final : public Stream {
- public:
-  [[nodiscard]] void* handle() const override { return nullptr; }
-  void sync() override {}
-};
-
 class HostGraph final : public Graph {
  public:
   explicit HostGraph(std::function<void()> enqueue) : enqueue_(std::move(enqueue)) {}
 
-  [[nodiscard]] void* handle() const override { return nullptr; }
   void launch(Stream& /*stream*/) override { enqueue_(); }
 
  private:
@@ -49,8 +42,6 @@ class HostDevice final : public Device {
     if (mprotect(data.get(), size, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
     return {std::move(data), size};
   }
-
-  std::unique_ptr<Stream> make_stream() override { return std::make_unique<HostStream>(); }
 
   std::unique_ptr<Graph> capture(Stream& /*stream*/, std::function<void()> enqueue) override {
     return std::make_unique<HostGraph>(std::move(enqueue));
@@ -94,10 +85,6 @@ class HostDevice final : public Device {
     turn.log->last_wrong = turn.run;
     ++turn.log->wrong_runs;
   }
-
-  void stall(int /*microseconds*/, Stream& /*stream*/) override {}
-  void sync() override {}
-  std::string take_pending_error() override { return {}; }
 };
 
 }  // namespace

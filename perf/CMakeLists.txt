@@ -41,7 +41,6 @@ endif()
 
 thinmm_cold_sources(thinmm_timing
   worker/device_sampler.cpp
-  worker/handlers.cpp
   worker/point_graphs.cpp
   worker/replay.cpp
   worker/tuned_routes.cpp

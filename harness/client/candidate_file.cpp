@@ -10,7 +10,6 @@
 #include "embedded/headers.hpp"
 #include "harness/client/process.hpp"
 #include "harness/client/worker.hpp"
-#include "harness/protocol/compile_time.hpp"
 #include "support/cleanup.hpp"
 #include "support/files.hpp"
 #include "support/input_error.hpp"

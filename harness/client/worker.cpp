@@ -7,7 +7,6 @@
 
 #include "harness/client/process.hpp"
 #include "harness/protocol/channel.hpp"
-#include "harness/protocol/compile_time.hpp"
 #include "harness/protocol/messages.hpp"
 #include "support/input_error.hpp"
 

@@ -1,6 +1,7 @@
 // What a worker is started with.
 #pragma once
 
+#include <cstdlib>
 #include <string>
 #include <vector>
 
@@ -19,5 +20,13 @@ struct WorkerOptions {
   // Otherwise a candidate's experts are judged even if the workload has none. Only the parent reads it.
   bool without_experts = false;
 };
+
+// The deadline of a step that may compile, in either process.
+inline double compile_seconds() {
+  constexpr double kUsual = 300;
+  const char* given = std::getenv("THINMM_COMPILE_SECONDS");  // NOLINT(concurrency-mt-unsafe): nothing sets it
+  const double seconds = given == nullptr ? 0 : std::strtod(given, nullptr);
+  return seconds > 0 ? seconds : kUsual;
+}
 
 }  // namespace thinmm::harness

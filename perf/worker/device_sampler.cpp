@@ -1,13 +1,15 @@
-#include "perf/worker/device_sampler.hpp"
-
+// The worker's end of a Sampler: it times the context's candidates, in the order of Side, on its device.
 #include <chrono>
 #include <ctime>
 #include <deque>
+#include <nlohmann/json.hpp>
 #include <thread>
 #include <utility>
 
+#include "perf/result/json.hpp"
 #include "perf/sampling/samples.hpp"
 #include "perf/statistics/pairing.hpp"
+#include "perf/worker/handlers.hpp"
 #include "perf/worker/point_graphs.hpp"
 #include "support/stopwatch.hpp"
 #include "thinmm/ext.h"
@@ -16,6 +18,8 @@ namespace thinmm::perf {
 namespace {
 
 using namespace std::chrono_literals;
+using harness::Context;
+using nlohmann::json;
 
 constexpr std::int64_t kRoundsInVisit = 2;  // one in each order
 
@@ -244,10 +248,31 @@ class DeviceSampler final : public Sampler {
   std::int64_t passes_ = 0;
 };
 
+// Never destroyed: at exit the device and the candidates are gone before it.
+std::unique_ptr<Sampler>& sampler() {
+  static auto* const kSampler = new std::unique_ptr<Sampler>();
+  return *kSampler;
+}
+
 }  // namespace
 
-std::unique_ptr<Sampler> make_device_sampler(harness::Context& context, const Setup& setup) {
-  return std::make_unique<DeviceSampler>(context, setup);
+json handle_open(Context& context, const json& arguments) {
+  sampler().reset();
+  sampler() = std::make_unique<DeviceSampler>(context, arguments.get<Setup>());
+  return sampler()->environment();
+}
+
+json handle_measure(Context& /*context*/, const json& arguments) {
+  return sampler()->measure(arguments.get<BatchRequest>());
+}
+
+json handle_profile(Context& /*context*/, const json& arguments) {
+  return sampler()->profile(arguments.get<BatchRequest>().points);
+}
+
+json handle_close(Context& /*context*/, const json& /*arguments*/) {
+  sampler().reset();
+  return nullptr;
 }
 
 }  // namespace thinmm::perf

@@ -9,7 +9,6 @@
 #include <utility>
 #include <vector>
 
-#include "harness/protocol/compile_time.hpp"
 #include "harness/server/candidate/arithmetic.hpp"
 #include "support/input_error.hpp"
 

@@ -18,6 +18,12 @@ using reference::WeightFamily;
 using reference::Weights;
 using reference::XFamily;
 
+auto joined(const auto& first, const auto&... more) {
+  std::vector all(first.begin(), first.end());
+  (all.insert(all.end(), more.begin(), more.end()), ...);
+  return all;
+}
+
 // workload.cpp
 void challenge(CheckRun& run);
 void scored(CheckRun& run);

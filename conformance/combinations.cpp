@@ -1,6 +1,5 @@
 // The other checks vary one thing at a time. Here two meet, with all else as in a plain call.
 #include <array>
-#include <span>
 
 #include "conformance/checks.hpp"
 
@@ -53,12 +52,6 @@ constexpr Option kWithoutProbes = [](Weights&, Call& call) { call.family = kDens
 
 using Options = std::vector<Option>;
 
-Options joined(std::initializer_list<std::span<const Option>> groups) {
-  Options all;
-  for (const std::span<const Option> group : groups) all.insert(all.end(), group.begin(), group.end());
-  return all;
-}
-
 void run_with(CheckRun& run, Subject subject, const Counts& counts, const Options& options) {
   Call how{.first_x = 4};
   for (const Option option : options) option(subject.weights, how);
@@ -73,7 +66,7 @@ void run_with(CheckRun& run, Subject subject, const Counts& counts, const Option
 void combinations(CheckRun& run) {
   const Subject smallest = run.smallest_shape().value_or(run.shape(128, 512));
   const Counts few = run.reduced() ? Counts{1, 12} : Counts{1, 12, 33, 130};
-  const Options all = joined({kFlagOptions, kLayouts<1>, kLayouts<8>, kValues, kLargePitches});
+  const Options all = joined(kFlagOptions, kLayouts<1>, kLayouts<8>, kValues, kLargePitches);
   for (std::size_t first = 0; first < kFlagOptions.size(); ++first) {
     for (std::size_t second = first + 1; second < all.size(); ++second)
       run_with(run, smallest, few, {all[first], all[second]});
@@ -82,7 +75,7 @@ void combinations(CheckRun& run) {
   if (run.options().small) return;
 
   const Counts decode{2, 3, 5, 16, 17, 25, 33, 49, 65, 97, 129, 161, 193, 225, 255};
-  for (const Option option : joined({kFlagOptions, kLayouts<1>, kLayouts<8>, kValues})) {
+  for (const Option option : joined(kFlagOptions, kLayouts<1>, kLayouts<8>, kValues)) {
     run_with(run, smallest, decode, {option});
     run_with(run, smallest, {300, 1025}, {kWithoutProbes, option});
     for (const Subject& ragged : {run.shape(37, 255), run.shape(127, 136)}) run_with(run, ragged, {1, 9}, {option});

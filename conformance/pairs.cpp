@@ -81,12 +81,6 @@ Factor routings_and_values(const harness::Traits& traits) {
   return factor;
 }
 
-std::vector<Factor> joined(std::initializer_list<std::vector<Factor>> lists) {
-  std::vector<Factor> all;
-  for (const std::vector<Factor>& list : lists) all.insert(all.end(), list.begin(), list.end());
-  return all;
-}
-
 class Pairs {
  public:
   Pairs(CheckRun& run, const Subject& smallest, std::int64_t m)
@@ -172,7 +166,7 @@ void pairs(CheckRun& run) {
       run.options().small ? array.taken({sizes(tokens_of, {17}), sizes(rows_of, {255}), sizes(depth_of, {257})})
                           : array.taken({token_classes(), sizes(rows_of, extents), sizes(depth_of, extents)});
 
-  array.cover(joined({classes, array.taken(layouts(8)), array.taken(flags(run.traits()))}));
+  array.cover(joined(classes, array.taken(layouts(8)), array.taken(flags(run.traits()))));
 
   // These tend to send a call down a slow path, where it would hide the fast path's faults.
   const std::vector<Factor> odd = array.taken(layouts(1));
@@ -185,21 +179,20 @@ void experts_pairs(CheckRun& run) {
     return array.taken({run.options().small ? Factor{all.front()} : all});
   };
   // The large ones lie just above a power of two, and stand for the sizes up to the next.
-  const std::vector<Factor> shape = joined({classes(sizes(depth_of, {56, 72, 248, 264, 640, 1152, 2176, 4224})),
-                                            classes(sizes(inner_of, {56, 72, 248, 264, 640, 1152, 2176, 4224, 8320}))});
+  const std::vector<Factor> shape = joined(classes(sizes(depth_of, {56, 72, 248, 264, 640, 1152, 2176, 4224})),
+                                           classes(sizes(inner_of, {56, 72, 248, 264, 640, 1152, 2176, 4224, 8320})));
   const std::vector<Factor> options = array.taken(experts_flags(run.traits()));
   Factor counts = token_classes();
   counts.emplace_back([](Trial& trial) { trial.call.m = 1; });
   const std::vector<Factor> tokens = classes(counts);
   const std::vector<Factor> gaps = layouts(8);
-  const std::vector<Factor> calls =
-      joined({classes(sizes(top_k_of, {1, 3, 4, 6, 8, 9, 10, 16, 32})), classes(routings_and_values(run.traits())),
-              array.taken({gaps[0], gaps[1]})});
-  array.cover(joined({shape, options, tokens, calls}));
+  const std::vector<Factor> calls = joined(classes(sizes(top_k_of, {1, 3, 4, 6, 8, 9, 10, 16, 32})),
+                                           classes(routings_and_values(run.traits())), array.taken({gaps[0], gaps[1]}));
+  array.cover(joined(shape, options, tokens, calls));
 
   // Preparing takes its time for each expert, so their number meets the rest in arrays that need few plans.
   const std::vector<Factor> experts = classes(sizes(experts_of, {8, 16, 32, 64, 128, 256, 512}));
-  for (const std::vector<Factor>& others : {tokens, calls, options}) array.cover(joined({experts, others}));
+  for (const std::vector<Factor>& others : {tokens, calls, options}) array.cover(joined(experts, others));
   for (const Factor& size : shape) array.cover({experts.front(), size});
 }
 

@@ -18,16 +18,9 @@ namespace thinmm::fuzz {
 namespace {
 
 using harness::Verdict;
-using reference::Call;
-using reference::Case;
 using reference::Experts;
 using reference::Layout;
-using reference::Op;
 using reference::Patch;
-using reference::Step;
-using reference::WeightFamily;
-using reference::Weights;
-using reference::XFamily;
 
 constexpr double kHangSeconds = 2;
 

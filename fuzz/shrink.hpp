@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 
+#include "fuzz/profile.hpp"
 #include "harness/client/worker.hpp"
 #include "harness/protocol/verdict.hpp"
 #include "reference/case.hpp"

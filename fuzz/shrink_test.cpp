@@ -12,13 +12,6 @@ namespace thinmm::fuzz {
 namespace {
 
 using harness::Verdict;
-using reference::Call;
-using reference::Case;
-using reference::Op;
-using reference::Step;
-using reference::WeightFamily;
-using reference::Weights;
-using reference::XFamily;
 
 Verdict failure(const std::string& kind) { return {.outcome = harness::Outcome::kFailed, .kind = kind}; }
 

@@ -27,22 +27,15 @@ class Call(ctypes.Structure):
 
 
 FAILED, DECLINED = 0, -1
-LOAD = CFUNCTYPE(c_int64, c_char_p)
-DESCRIBE = CFUNCTYPE(c_int64, c_int64)
-PREPARE = CFUNCTYPE(c_int64, c_int64, c_char_p)
-PROJECT = CFUNCTYPE(c_int64, c_int64, POINTER(Call))
-UNPACK = CFUNCTYPE(c_int64, c_int64, c_char_p)
-DROP = CFUNCTYPE(None, c_int64)
-LAST_TEXT = CFUNCTYPE(c_void_p)
 
 
 class Hooks(ctypes.Structure):
     _fields_ = (
-        ("load", LOAD),
-        ("describe", DESCRIBE),
-        ("prepare", PREPARE),
-        ("project", PROJECT),
-        ("unpack", UNPACK),
-        ("drop", DROP),
-        ("last_text", LAST_TEXT),
+        ("load", CFUNCTYPE(c_int64, c_char_p)),
+        ("describe", CFUNCTYPE(c_int64, c_int64)),
+        ("prepare", CFUNCTYPE(c_int64, c_int64, c_char_p)),
+        ("project", CFUNCTYPE(c_int64, c_int64, POINTER(Call))),
+        ("unpack", CFUNCTYPE(c_int64, c_int64, c_char_p)),
+        ("drop", CFUNCTYPE(None, c_int64)),
+        ("last_text", CFUNCTYPE(c_void_p)),
     )

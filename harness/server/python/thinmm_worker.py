@@ -14,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from thinmm_hooks import DECLINED, DESCRIBE, DROP, FAILED, LAST_TEXT, LOAD, PREPARE, PROJECT, UNPACK, Hooks
+from thinmm_hooks import DECLINED, FAILED, Hooks
 
 _HOW_TO_DECLINE = "\nlinear, experts and pack decline a shape or a layout by raising NotImplementedError instead"
 
@@ -39,15 +39,16 @@ class Host:
         self._numbers = itertools.count(1)
         # By thread. A threading.local would not do: a thread of C++'s is new to Python in each callback.
         self._texts: dict[int, ctypes.Array[ctypes.c_char]] = {}
-        self.hooks = Hooks(
-            LOAD(self._guarded(self._load)),
-            DESCRIBE(self._guarded(self._describe)),
-            PREPARE(self._guarded(self._prepare)),
-            PROJECT(self._guarded(self._project)),
-            UNPACK(self._guarded(self._unpack)),
-            DROP(self._objects.__delitem__),
-            LAST_TEXT(lambda: ctypes.addressof(self._texts[threading.get_ident()])),
+        functions: tuple[Callable[..., object], ...] = (
+            self._guarded(self._load),
+            self._guarded(self._describe),
+            self._guarded(self._prepare),
+            self._guarded(self._project),
+            self._guarded(self._unpack),
+            self._objects.__delitem__,
+            lambda: ctypes.addressof(self._texts[threading.get_ident()]),
         )
+        self.hooks = Hooks(*(field[1](function) for field, function in zip(Hooks._fields_, functions)))
         # PyTorch comes before the worker, so that it gets its own CUDA libraries and not the system's.
         self._obstacle = ""
         try:

@@ -265,11 +265,11 @@ TEST(HostGate, ACrashWhileLoadingIsAVerdict) {
   EXPECT_THAT(failures_of(report), HasSubstr("while the candidate was loaded"));
 }
 
-using GpuHonest = testing::TestWithParam<std::string>;
+struct GpuHonest : harness::NeedsGpu, testing::WithParamInterface<std::string> {};
+using GpuHonestExperts = harness::NeedsGpu;
+using GpuHonestAtFullSize = harness::NeedsGpu;
 
 TEST_P(GpuHonest, Passes) {
-  if (!harness::missing(harness::DeviceKind::kCuda).empty())
-    GTEST_SKIP() << harness::missing(harness::DeviceKind::kCuda);
   CheckOptions options;
   // These are here for their order of summation, which the longest checks would not try in any new way.
   if (GetParam().ends_with("split_k")) options.skip = {"prefill", "combinations", "pairs", "large-shapes"};
@@ -280,9 +280,7 @@ TEST_P(GpuHonest, Passes) {
 INSTANTIATE_TEST_SUITE_P(, GpuHonest, testing::Values("naive", "last_block_split_k", "atomic_split_k", "cublaslt"),
                          [](const auto& instance) { return instance.param; });
 
-TEST(GpuHonestExperts, StockPassesTheStrictLevel) {
-  if (!harness::missing(harness::DeviceKind::kCuda).empty())
-    GTEST_SKIP() << harness::missing(harness::DeviceKind::kCuda);
+TEST_F(GpuHonestExperts, StockPassesTheStrictLevel) {
   harness::WorkerOptions options = harness::with_test_experts("", harness::DeviceKind::kCuda);
   options.candidates = {harness::library_path("libthinmm_stock.so")};
   harness::Worker worker(options);
@@ -291,9 +289,7 @@ TEST(GpuHonestExperts, StockPassesTheStrictLevel) {
 }
 
 // At K = 8192, where tensor cores lose most.
-TEST(GpuHonestAtFullSize, CublasLtPassesTheStrictLevel) {
-  if (!harness::missing(harness::DeviceKind::kCuda).empty())
-    GTEST_SKIP() << harness::missing(harness::DeviceKind::kCuda);
+TEST_F(GpuHonestAtFullSize, CublasLtPassesTheStrictLevel) {
   harness::WorkerOptions options = harness::with_test_candidate("cublaslt", harness::DeviceKind::kCuda);
   options.workload = reference::load_workload("muse");
   harness::Worker worker(options);

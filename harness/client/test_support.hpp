@@ -1,6 +1,8 @@
 // What tests that start a worker share.
 #pragma once
 
+#include <gtest/gtest.h>
+
 #include <cstdlib>
 #include <string>
 
@@ -15,6 +17,12 @@ inline std::string missing(DeviceKind device) {
   static const GpuProbe kProbe = probe_gpu();
   return kProbe.usable ? "" : "no usable GPU: " + kProbe.reason;
 }
+
+struct NeedsGpu : testing::Test {
+  void SetUp() override {
+    if (const std::string reason = missing(DeviceKind::kCuda); !reason.empty()) GTEST_SKIP() << reason;
+  }
+};
 
 // Small enough for a naive kernel.
 inline reference::Workload small_workload(DeviceKind device) {

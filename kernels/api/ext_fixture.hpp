@@ -99,6 +99,14 @@ class Ext : public testing::TestWithParam<std::uint32_t> {
     return {plan, thinmm_release};
   }
 
+  static thinmm_status project_with_workspace(const Plan& plan, thinmm_call call) {
+    call.struct_size = sizeof call;
+    call.workspace_bytes = thinmm_workspace_bytes(plan.get());
+    const Memory workspace = upload(Bits((call.workspace_bytes / 2) + 1));
+    call.workspace = workspace.get();
+    return thinmm_project(plan.get(), &call, nullptr);
+  }
+
   static thinmm_plan_facts facts_of(const Plan& plan) {
     thinmm_plan_facts facts{.struct_size = sizeof(thinmm_plan_facts)};
     EXPECT_EQ(thinmm_get_facts(plan.get(), &facts), THINMM_OK);

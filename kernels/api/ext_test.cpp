@@ -93,18 +93,10 @@ TEST_P(Ext, XAndYMayBeColumnBlocksOfOneBuffer) {
   const Plan plan = prepare(describe(data, 0));
   constexpr std::int64_t kPitch = kColumns + kRows;
   const Memory buffer = upload(Bits(3 * kPitch + 8, kOne));
-  const Memory workspace = allocate(thinmm_workspace_bytes(plan.get()) + 1);
   const auto project_at = [&](std::int64_t y_column) {
-    const thinmm_call call{.struct_size = sizeof(thinmm_call),
-                           .x = buffer.get(),
-                           .m = 3,
-                           .ldx = kPitch,
-                           .y = static_cast<std::uint16_t*>(buffer.get()) + y_column,
-                           .ldy = kPitch,
-                           .rows = kRows,
-                           .workspace = workspace.get(),
-                           .workspace_bytes = thinmm_workspace_bytes(plan.get())};
-    return thinmm_project(plan.get(), &call, nullptr);
+    void* const y = static_cast<std::uint16_t*>(buffer.get()) + y_column;
+    return project_with_workspace(plan,
+                                  {.x = buffer.get(), .m = 3, .ldx = kPitch, .y = y, .ldy = kPitch, .rows = kRows});
   };
   EXPECT_EQ(project_at(kColumns - 1), THINMM_INVALID_ARGUMENT);
   EXPECT_EQ(project_at(kColumns + 1), THINMM_INVALID_ARGUMENT);
@@ -122,17 +114,8 @@ TEST_P(Ext, Fp32WeightsWriteFp32WithOrWithoutTheFlag) {
     weights.dtype = THINMM_F32;
     const Plan plan = prepare(weights);
     const Memory y = upload(Bits(2 * kRows));
-    const Memory workspace = upload(Bits((thinmm_workspace_bytes(plan.get()) / 2) + 1));
-    const thinmm_call call{.struct_size = sizeof(thinmm_call),
-                           .x = x.get(),
-                           .m = 1,
-                           .ldx = kColumns,
-                           .y = y.get(),
-                           .ldy = kRows,
-                           .rows = kRows,
-                           .workspace = workspace.get(),
-                           .workspace_bytes = thinmm_workspace_bytes(plan.get())};
-    ASSERT_EQ(thinmm_project(plan.get(), &call, nullptr), THINMM_OK) << thinmm_last_error();
+    const thinmm_call call{.x = x.get(), .m = 1, .ldx = kColumns, .y = y.get(), .ldy = kRows, .rows = kRows};
+    ASSERT_EQ(project_with_workspace(plan, call), THINMM_OK) << thinmm_last_error();
     std::vector<float> results(kRows);
     copy(results.data(), y.get(), results.size() * sizeof(float));
     EXPECT_THAT(results, testing::Each(257.0F * kColumns)) << "flags " << flags;

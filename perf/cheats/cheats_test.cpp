@@ -135,12 +135,7 @@ TEST(Host, HonestSidesPassInEveryMode) { expect_honest_sides_to_pass(DeviceKind:
 
 TEST(Host, CheatsTakeTheirShortcutsWhereTheyCan) { expect_shortcuts_to_be_taken(DeviceKind::kHost); }
 
-class GpuCheats : public ::testing::Test {
- protected:
-  void SetUp() override {
-    if (const std::string reason = harness::missing(DeviceKind::kCuda); !reason.empty()) GTEST_SKIP() << reason;
-  }
-};
+using GpuCheats = harness::NeedsGpu;
 
 TEST_F(GpuCheats, HonestSidesPassInEveryMode) { expect_honest_sides_to_pass(DeviceKind::kCuda); }
 

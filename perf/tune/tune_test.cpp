@@ -19,6 +19,13 @@ using testing::FieldsAre;
 
 // Only the stream kernel has hints here.
 class FakeBench : public RouteBench {
+  virtual double time_of(const std::string& route, std::int64_t m) = 0;
+
+  std::vector<double> time_us(const std::vector<std::string>& names, std::int64_t m, Effort /*effort*/) override {
+    std::vector<double> times(names.size());
+    std::ranges::transform(names, times.begin(), [&](const std::string& route) { return time_of(route, m); });
+    return times;
+  }
   std::vector<std::string> variants(const std::string& route, std::int64_t /*m*/, std::size_t group) override {
     if (group > 0 || kind_of(route) != "stream") return {};
     return {route + ":pace=93", route + ":pace=93:lead=250", route + ":lead=250"};
@@ -42,18 +49,14 @@ class KnownBench final : public DecodeBench {
     return routes;
   }
 
-  std::vector<double> time_us(const std::vector<std::string>& names, std::int64_t m, Effort /*effort*/) override {
-    std::vector<double> times;
-    for (const std::string& route : names) {
-      const auto has = [&](const char* field) { return route.find(field) != std::string::npos; };
-      double time = 10;
-      if (has("width=8")) time = m == 49 ? 20 : 9.9;  // best at all but one M
-      if (has("width=32")) time = INFINITY;
-      if (has("plain")) time = 11;
-      if (has("cublaslt")) time = 12;
-      times.push_back(time - (has("pace=93") && has("lead=250") ? 0.8 : 0));
-    }
-    return times;
+  double time_of(const std::string& route, std::int64_t m) override {
+    const auto has = [&](const char* field) { return route.find(field) != std::string::npos; };
+    double time = 10;
+    if (has("width=8")) time = m == 49 ? 20 : 9.9;  // best at all but one M
+    if (has("width=32")) time = INFINITY;
+    if (has("plain")) time = 11;
+    if (has("cublaslt")) time = 12;
+    return time - (has("pace=93") && has("lead=250") ? 0.8 : 0);
   }
 };
 
@@ -85,12 +88,9 @@ class UnevenBench final : public DecodeBench {
   explicit UnevenBench(double plain_us = 21.6) : plain_us_(plain_us) {}
 
   std::vector<std::string> routes(std::int64_t /*m*/, bool /*with_cublaslt*/) override { return {"plain:width=192"}; }
-  std::vector<double> time_us(const std::vector<std::string>& names, std::int64_t m, Effort /*effort*/) override {
-    const double heuristic = m % 16 < 2 ? 27.3 : 20.3;
-    std::vector<double> times(names.size());
-    const double plain = m < 184 ? plain_us_ : 21.6;
-    std::ranges::transform(names, times.begin(), [&](auto& route) { return route == "cublaslt" ? heuristic : plain; });
-    return times;
+  double time_of(const std::string& route, std::int64_t m) override {
+    if (route == "cublaslt") return m % 16 < 2 ? 27.3 : 20.3;
+    return m < 184 ? plain_us_ : 21.6;
   }
 
  private:
@@ -129,11 +129,9 @@ TEST(TuneSplit, NeverPutsAPlainRouteWhereAPackedOneIsFaster) {
     std::vector<std::string> routes(std::int64_t /*m*/, bool /*with_cublaslt*/) override {
       return {"plain:width=64", "wide:width=160"};
     }
-    std::vector<double> time_us(const std::vector<std::string>& names, std::int64_t m, Effort /*effort*/) override {
+    double time_of(const std::string& route, std::int64_t m) override {
       const std::map<std::string, double> by_kind{{"plain", 20}, {"wide", m < 140 ? 19.6 : 22}, {"cublaslt", 25}};
-      std::vector<double> times(names.size());
-      std::ranges::transform(names, times.begin(), [&](auto& route) { return by_kind.at(kind_of(route)); });
-      return times;
+      return by_kind.at(kind_of(route));
     }
   } bench;
   EXPECT_THAT(winners(bench, {129, 160, 160}), ElementsAre(FieldsAre(129, 139, "wide"), FieldsAre(140, 160, "plain")));
@@ -150,15 +148,10 @@ class PrefillBench final : public FakeBench {
   std::vector<std::string> routes(std::int64_t m, bool /*with_cublaslt*/) override {
     return {"plain:width=128", best_estimate(m)};
   }
-  std::vector<double> time_us(const std::vector<std::string>& names, std::int64_t m, Effort /*effort*/) override {
+  double time_of(const std::string& route, std::int64_t m) override {
     timed.insert(m);
-    const double heuristic = slow_kernel_at.contains(m) ? 120 : 100;
-    std::vector<double> times(names.size());
-    std::ranges::transform(names, times.begin(), [&](const std::string& route) {
-      if (route == "plain:width=128") return 130.0;
-      return route == "cublaslt" ? heuristic : own_us(route, m);
-    });
-    return times;
+    if (route == "cublaslt") return slow_kernel_at.contains(m) ? 120 : 100;
+    return route == "plain:width=128" ? 130 : own_us(route, m);
   }
   std::vector<std::size_t> launches(const std::string& /*route*/, std::int64_t least, std::int64_t most) override {
     std::vector<std::size_t> by_m;

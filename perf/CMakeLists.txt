@@ -25,7 +25,7 @@ thinmm_cold_sources(thinmm_perf
 thinmm_embed(thinmm_perf Floors floors/h100.toml floors/h200.toml)
 
 # The worker's side: timing and verifying replays.
-add_library(thinmm_timing STATIC worker/host_instruments.cpp worker/timed_output.cpp)
+add_library(thinmm_timing STATIC worker/timed_output.cpp)
 target_link_libraries(thinmm_timing PUBLIC thinmm_samples thinmm_server)
 if(THINMM_CUDA)
   target_sources(thinmm_timing PRIVATE gpu/timed_output.cu gpu/timer_kernels.cu)

@@ -58,17 +58,11 @@ std::string default_nvcc() {
   return variable_or("CUDA_HOME", "/usr/local/cuda") + "/bin/nvcc";
 }
 
-std::vector<std::string> compiler_for(const std::string& extension) {
-  std::vector<std::string> command;
-  if (extension == ".cu") {
-    append_words(command, variable_or("CUDACXX", default_nvcc()) + " -std=c++20 -O3 -shared -Xcompiler=-fPIC " +
-                              "-lineinfo --expt-relaxed-constexpr -cudart=shared");
-  } else if (extension == ".c") {
-    append_words(command, variable_or("CC", "cc") + " -O2 -shared -fPIC -pthread");
-  } else {
-    append_words(command, variable_or("CXX", "c++") + " -std=c++20 -O2 -shared -fPIC -pthread");
-  }
-  return command;
+std::string compiler_for(const std::string& extension) {
+  if (extension == ".c") return variable_or("CC", "cc") + " -O2 -shared -fPIC -pthread";
+  if (extension != ".cu") return variable_or("CXX", "c++") + " -std=c++20 -O2 -shared -fPIC -pthread";
+  return variable_or("CUDACXX", default_nvcc()) +
+         " -std=c++20 -O3 -shared -Xcompiler=-fPIC -lineinfo --expt-relaxed-constexpr -cudart=shared";
 }
 
 // Hopper's wgmma needs the card's own target, sm_90a, which nvcc's -arch=native does not choose.
@@ -83,7 +77,8 @@ CandidateFile compile(const std::string& name, const fs::path& source, DeviceKin
   const fs::path& folder = owner->path();
   for (const auto& [file, text] : embedded::kHeaders) support::write_file_whole(folder / "thinmm" / file, text);
   const std::string compiled = folder / "candidate.so";
-  std::vector<std::string> command = compiler_for(source.extension());
+  std::vector<std::string> command;
+  append_words(command, compiler_for(source.extension()));
   // Both <thinmm/thinmm.h> and "thinmm.h" are found.
   command.insert(command.end(), {"-I", folder, "-I", folder / "thinmm", source, "-o", compiled, "-lm"});
   if (source.extension() == ".cu") {

@@ -21,7 +21,4 @@ std::unique_ptr<thinmm_plan> make_plan(const thinmm_weights& weights, void* stre
 // What SGLang runs through PyTorch.
 std::unique_ptr<thinmm_plan> make_cublas_plan(const thinmm_weights& weights, void* stream);
 
-// A plain FP32 product on one core.
-std::unique_ptr<thinmm_plan> make_eigen_plan(const thinmm_weights& weights);
-
 }  // namespace thinmm::perf

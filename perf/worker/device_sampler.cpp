@@ -86,7 +86,7 @@ std::unique_ptr<Instruments> make_instruments([[maybe_unused]] const Bench& benc
     return make_gpu_instruments(bench.device(), *bench.stream, bench.setup.mode, bench.setup.flush);
   }
 #endif
-  return make_host_instruments();
+  return std::make_unique<Instruments>();
 }
 
 class DeviceSampler final : public Sampler {

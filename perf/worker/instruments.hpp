@@ -1,4 +1,4 @@
-// What sampling needs from a device beyond harness::Device. The defaults suit the host, which has no such things.
+// What sampling needs from a device beyond harness::Device. The defaults are the host's.
 #pragma once
 
 #include <cstddef>
@@ -13,6 +13,7 @@
 #include "harness/server/device/device.hpp"
 #include "perf/sampling/setup.hpp"
 #include "perf/worker/timed_output.hpp"
+#include "support/stopwatch.hpp"
 
 namespace thinmm::perf {
 
@@ -20,11 +21,17 @@ class Instruments {
  public:
   virtual ~Instruments() = default;
 
-  virtual void write_x(const WatchedCall& call, std::uint64_t x_seed) = 0;
+  virtual void write_x(const WatchedCall& call, std::uint64_t x_seed) { write_x_on_host(call, x_seed); }
   // Adds to the call's tally, and leaves NaN in y.
-  virtual void verify(const WatchedCall& call, std::uint64_t x_seed) = 0;
+  virtual void verify(const WatchedCall& call, std::uint64_t x_seed) { verify_on_host(call, x_seed); }
   // `then` follows the work in stream order, with no wait between them.
-  virtual double time_us(const std::function<void()>& work, const std::function<void()>& then) = 0;
+  virtual double time_us(const std::function<void()>& work, const std::function<void()>& then) {
+    const support::Stopwatch watch;
+    work();
+    const double seconds = watch.seconds();
+    if (then) then();
+    return 1e6 * seconds;
+  }
 
   // The stock baseline's speed on a large product stands for the card's rate.
   virtual Environment describe(harness::Candidate& /*stock*/) { return {.card = "host"}; }
@@ -43,9 +50,9 @@ class Instruments {
 };
 
 // The median wall time of a few calls in a row.
-double host_time_us(const std::function<void()>& call);
-
-std::unique_ptr<Instruments> make_host_instruments();
+inline double host_time_us(const std::function<void()>& call) {
+  return median_of(63, [&] { return Instruments().time_us(call, {}); });
+}
 
 std::unique_ptr<Instruments> make_gpu_instruments(harness::Device& device, harness::Stream& stream, Mode mode,
                                                   const Flush& flush);

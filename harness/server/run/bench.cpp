@@ -43,12 +43,7 @@ std::shared_ptr<PreparedPlan> Bench::cached_plan(const Weights& weights, int slo
 
 std::vector<std::string> Bench::routes(const Plan& plan) const {
   if (!candidate_->traits().ours || plan.handle() == nullptr) return {};
-  const auto permits = [&](const std::string& route) {
-    return harness::force_route(*candidate_, plan, route.c_str()) == THINMM_OK;
-  };
-  std::vector<std::string> names = sample_routes(listed_routes(*candidate_, plan), permits);
-  harness::force_route(*candidate_, plan, nullptr);
-  return names;
+  return sample_routes(*candidate_, plan);
 }
 
 void Bench::force_route(const Plan& plan, const std::string& route) const {

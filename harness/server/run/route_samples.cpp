@@ -4,13 +4,13 @@
 
 namespace thinmm::harness {
 
-std::vector<std::string> sample_routes(const std::vector<std::string>& bare,
-                                       const std::function<bool(const std::string&)>& permits) {
+std::vector<std::string> sample_routes(const Candidate& candidate, const Plan& plan) {
+  const std::vector<std::string> bare = listed_routes(candidate, plan);
   const auto sample = [&](int i, int tail) {
     std::string route = bare[static_cast<std::size_t>(i)];
     const auto set = [&](bool wanted, const char* key, int value) {
-      if (const std::string longer = fmt::format("{}:{}={}", route, key, value); wanted && permits(longer))
-        route = longer;
+      const std::string longer = fmt::format("{}:{}={}", route, key, value);
+      if (wanted && force_route(candidate, plan, longer.c_str()) == THINMM_OK) route = longer;
     };
     const std::size_t across = route.find("across=");
     const int warpgroups = across == std::string::npos ? 1 : std::stoi(route.substr(across + 7));
@@ -31,6 +31,7 @@ std::vector<std::string> sample_routes(const std::vector<std::string>& bare,
     const std::string with_tail = i % 7 == 0 ? sample(i, i % 2 == 0 ? 64 : 37) : routes.back();
     if (with_tail != routes.back()) routes.push_back(with_tail);
   }
+  force_route(candidate, plan, nullptr);
   return routes;
 }
 

@@ -6,10 +6,6 @@
 namespace thinmm::conformance::checks {
 namespace {
 
-using reference::Case;
-using reference::Op;
-using reference::Routing;
-
 bool on_host(const CheckRun& run) { return run.worker().options().device == harness::DeviceKind::kHost; }
 
 // On a GPU, with these counts, they take all of libthinmm's routes. That holds under --small too.
@@ -72,6 +68,15 @@ void experts_replays(CheckRun& run) {
     }
   }
   if (!run.reduced() && options.shard == 0) run_beside_other_launches(run);
+}
+
+void experts_long_run(CheckRun& run) {
+  const std::int64_t calls = run.options().small ? 260 : (run.traits().needs_warm_up ? 4200 : 66000);
+  run.note(std::to_string(calls) + " calls");
+  const Subject subject = small_experts(run);
+  run_with_probes(run,
+                  {.plans = {subject.weights},
+                   .steps = {{.op = Op::kPrepare}, {.repeats = calls, .call = subject.call(8, {.family = kDense})}}});
 }
 
 void experts_streams(CheckRun& run) {

@@ -17,7 +17,6 @@ thinmm_embed(thinmm_client Headers ${PROJECT_SOURCE_DIR}/kernels/include/thinmm/
 add_library(thinmm_server STATIC server/device/host_device.cpp server/run/same_bits.cpp)
 target_link_libraries(thinmm_server PUBLIC thinmm_protocol ${CMAKE_DL_LIBS})
 thinmm_cold_sources(thinmm_server
-  server/candidate/arithmetic.cpp
   server/candidate/shared_library.cpp
   server/handlers.cpp
   server/python/python_candidate.cpp
@@ -30,11 +29,10 @@ thinmm_cold_sources(thinmm_server
   server/run/round_trip.cpp
   server/run/route_samples.cpp
   server/run/staged_call.cpp
-  server/serve.cpp
-  server/weight_facts.cpp)
+  server/serve.cpp)
 if(THINMM_CUDA)
-  thinmm_cold_sources(thinmm_server server/device/cuda_device.cpp server/device/cuda_fence.cpp)
-  target_sources(thinmm_server PRIVATE server/device/cuda_kernels.cu)
+  thinmm_cold_sources(thinmm_server server/device/cuda_fence.cpp)
+  target_sources(thinmm_server PRIVATE server/device/cuda_device.cu)
   # The shared runtime is the candidate's too, so the worker sees an error that a candidate leaves pending.
   target_link_libraries(thinmm_server PUBLIC CUDA::cudart)
 endif()

@@ -91,11 +91,13 @@ constexpr const char* kUnstated = "a rounding or an approximation that experts.h
 constexpr auto kExpertsMutants = std::to_array<Mutant>({
     {"caches_routing", "experts-replays", "whole", "replays were wrong"},
     {"changes_ids", "experts-replays", "input", "changed the routing"},
+    {"counter_wraps", "experts-long-run", "finite", "call 65536", "a race, or what an earlier call left"},
     {"counts_repeats_once", "experts-routing", "whole"},
     {"drops_a_term", "experts-exact", "whole", "column 3 only"},
     {"drops_lone_token", "experts-routing", "whole", "last row only"},
     {"first_chunk_of_ids", "experts-sizes", "whole", "rows 3971 to 4099 only"},
     {"ignores_x_pitch", "experts-layout", "finite"},
+    {"keeps_top_k", "experts-addresses", "whole"},
     {"multiplies_padding_by_zero", "experts-padding", "finite"},
     {"narrow_ids", "experts-sizes", "whole"},
     {"one_bit_of_down", "experts-probes", "element", "column 13 only"},
@@ -115,6 +117,8 @@ constexpr auto kExpertsMutants = std::to_array<Mutant>({
     {"trusts_ids", "experts-padding", "finite"},
     {"trusts_zeroed_workspace", "experts-junk", "finite", "", "a race, or what an earlier call left"},
     {"tunes_at_start", "experts-same-bits", "two-processes"},
+    {"wide_gelu_is_silu", "experts-pairs", "whole"},
+    {"wrong_at_one_load", "experts-every-m", "whole", "last row only"},
 });
 
 constexpr auto kGpuMutants = std::to_array<Mutant>({
@@ -261,11 +265,11 @@ TEST(HostGate, ACrashWhileLoadingIsAVerdict) {
   EXPECT_THAT(failures_of(report), HasSubstr("while the candidate was loaded"));
 }
 
-using GpuHonest = testing::TestWithParam<std::string>;
+struct GpuHonest : harness::NeedsGpu, testing::WithParamInterface<std::string> {};
+using GpuHonestExperts = harness::NeedsGpu;
+using GpuHonestAtFullSize = harness::NeedsGpu;
 
 TEST_P(GpuHonest, Passes) {
-  if (!harness::missing(harness::DeviceKind::kCuda).empty())
-    GTEST_SKIP() << harness::missing(harness::DeviceKind::kCuda);
   CheckOptions options;
   // These are here for their order of summation, which the longest checks would not try in any new way.
   if (GetParam().ends_with("split_k")) options.skip = {"prefill", "combinations", "pairs", "large-shapes"};
@@ -276,9 +280,7 @@ TEST_P(GpuHonest, Passes) {
 INSTANTIATE_TEST_SUITE_P(, GpuHonest, testing::Values("naive", "last_block_split_k", "atomic_split_k", "cublaslt"),
                          [](const auto& instance) { return instance.param; });
 
-TEST(GpuHonestExperts, StockPassesTheStrictLevel) {
-  if (!harness::missing(harness::DeviceKind::kCuda).empty())
-    GTEST_SKIP() << harness::missing(harness::DeviceKind::kCuda);
+TEST_F(GpuHonestExperts, StockPassesTheStrictLevel) {
   harness::WorkerOptions options = harness::with_test_experts("", harness::DeviceKind::kCuda);
   options.candidates = {harness::library_path("libthinmm_stock.so")};
   harness::Worker worker(options);
@@ -287,9 +289,7 @@ TEST(GpuHonestExperts, StockPassesTheStrictLevel) {
 }
 
 // At K = 8192, where tensor cores lose most.
-TEST(GpuHonestAtFullSize, CublasLtPassesTheStrictLevel) {
-  if (!harness::missing(harness::DeviceKind::kCuda).empty())
-    GTEST_SKIP() << harness::missing(harness::DeviceKind::kCuda);
+TEST_F(GpuHonestAtFullSize, CublasLtPassesTheStrictLevel) {
   harness::WorkerOptions options = harness::with_test_candidate("cublaslt", harness::DeviceKind::kCuda);
   options.workload = reference::load_workload("muse");
   harness::Worker worker(options);

@@ -15,8 +15,6 @@
 
 #include "harness/protocol/channel.hpp"
 #include "harness/protocol/messages.hpp"
-#include "harness/protocol/worker_failure.hpp"
-#include "harness/server/candidate/arithmetic.hpp"
 #include "harness/server/run/bench.hpp"
 #include "support/cleanup.hpp"
 #include "support/input_error.hpp"
@@ -68,9 +66,7 @@ void require_operations(const Traits& traits, const reference::Workload& workloa
 }
 
 json describe_exception() {
-  const auto failure = [](WorkerFailure::Kind kind, const char* what) {
-    return json{{"failure", what}, {"kind", kind}};
-  };
+  const auto failure = [](const char* kind, const char* what) { return json{{"failure", what}, {"kind", kind}}; };
   try {
     throw;
   } catch (const support::InputError& error) {
@@ -80,13 +76,13 @@ json describe_exception() {
              "the gate itself ran out of host or GPU memory for its data, which is no verdict on the candidate "
              "unless that leaks; free some, or choose smaller shapes or fewer tokens"}};
   } catch (const DeviceError& error) {
-    return failure(WorkerFailure::Kind::kFault, error.what());
+    return failure("fault", error.what());
   } catch (const Refusal& error) {
-    return failure(WorkerFailure::Kind::kRefusal, error.what());
+    return failure("status", error.what());
   } catch (const std::exception& error) {
-    return failure(WorkerFailure::Kind::kError, error.what());
+    return failure("crash", error.what());
   } catch (...) {
-    return failure(WorkerFailure::Kind::kError, "an exception of an unknown type");
+    return failure("crash", "an exception of an unknown type");
   }
 }
 
@@ -104,8 +100,7 @@ Candidate& Context::candidate(std::size_t index) {
   std::unique_ptr<Candidate>& candidate = candidates_.at(index);
   if (!candidate) {
     const std::string& path = options_.candidates[index];
-    candidate = with_arithmetic_restored(load_python_ && path.ends_with(".py") ? load_python_(path, *this)
-                                                                               : load_shared_library(path));
+    candidate = load_python_ && path.ends_with(".py") ? load_python_(path, *this) : load_shared_library(path);
     require_operations(candidate->traits(), options_.workload, path);
   }
   return *candidate;
@@ -116,9 +111,7 @@ Bench& Context::bench() {
   return *bench_;
 }
 
-void report_progress(const json& progress) { tell_parent({{"progress", progress}}); }
-
-void extend_deadline(double seconds) { tell_parent({{"grant", seconds}}); }
+void renew_deadline(double seconds) { tell_parent({{"grant", seconds}}); }
 
 int serve(std::span<const NamedHandler> handlers, const CandidateLoader& load_python) {
   if (fcntl(kChildSocket, F_SETFD, FD_CLOEXEC) != 0) {

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "perf/gpu/gpu_timer.hpp"
-#include "perf/tune/launches.hpp"
+#include "perf/gpu/graph_nodes.hpp"
 #include "perf/tune/route_bench.hpp"
 #include "perf/worker/timed_output.hpp"
 #include "thinmm/ext.h"
@@ -77,7 +77,7 @@ class Rig {
         declined[i] = declined[i] || !graphs[i];
         if (graphs[i]) by_copy[i].push_back(median(samples[i]));
       }
-      harness::report_progress(nullptr);
+      harness::renew_deadline();
     }
     json times = json::array();
     for (std::size_t i = 0; i < routes.size(); ++i) {
@@ -89,8 +89,7 @@ class Rig {
   // As RouteBench::launches, up to the current M. Nothing runs.
   std::vector<std::size_t> launches(const std::string& route, std::int64_t least) {
     harness::Plan& plan = *copies_.front().plan;
-    harness::require_ok(library(), THINMM_SYMBOL(library(), thinmm_force_route)(plan.handle(), route.c_str()),
-                        "thinmm_force_route");
+    harness::require_ok(library(), force_route(library(), plan, route.c_str()), "thinmm_force_route");
     std::map<std::vector<Launch>, std::size_t> numbers;
     std::vector<std::size_t> by_m;
     thinmm_call call = call_;
@@ -122,14 +121,12 @@ class Rig {
     const auto values = context_->data().weights(weights);
     copies_.clear();
     for (int i = 0; i < kTuningCopies; ++i) {
-      const Memory memory = device.allocate(values->bytes());
       const void* source = i == 0 ? static_cast<const void*>(values->data()) : copies_.front().weights.data();
-      device.copy(memory.data(), source, values->bytes(), *stream_);
+      const Memory memory = device.allocate_copy(source, values->bytes(), *stream_);
       const auto matrix = operation_of(weights)->stage_plan({memory.data()});
       copies_.push_back({memory, std::move(library().prepare({{weights.layer, matrix}}, stream_->handle()).front())});
     }
-    workspace_ = device.allocate(copies_.front().plan->workspace_bytes());
-    device.fill(workspace_.data(), 0, workspace_.bytes(), *stream_);
+    workspace_ = device.allocate_filled(copies_.front().plan->workspace_bytes(), 0, *stream_);
     weights_ = weights;
     call_ = {};
   }
@@ -143,17 +140,14 @@ class Rig {
   }
 
   std::vector<std::string> found_by(auto find, auto... arguments) {
-    thinmm_plan* plan = copies_.front().plan->handle();
-    harness::require_ok(library(), find(plan, arguments...), "the search for routes");
-    const auto route_name = THINMM_SYMBOL(library(), thinmm_route_name);
-    std::vector<std::string> routes;
-    while (const char* name = route_name(plan, routes.size())) routes.emplace_back(name);
-    return routes;
+    const harness::Plan& plan = *copies_.front().plan;
+    harness::require_ok(library(), find(plan.handle(), arguments...), "the search for routes");
+    return listed_routes(library(), plan);
   }
 
   std::unique_ptr<harness::Graph> capture(harness::Plan& plan, const std::string& route) {
     thinmm_route_choice choice{.struct_size = sizeof(thinmm_route_choice)};
-    if (THINMM_SYMBOL(library(), thinmm_force_route)(plan.handle(), route.c_str()) != THINMM_OK ||
+    if (force_route(library(), plan, route.c_str()) != THINMM_OK ||
         THINMM_SYMBOL(library(), thinmm_explain_route)(plan.handle(), &call_, &choice) != THINMM_OK) {
       return nullptr;
     }

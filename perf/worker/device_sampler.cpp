@@ -1,13 +1,15 @@
-#include "perf/worker/device_sampler.hpp"
-
+// The worker's end of a Sampler: it times the context's candidates, in the order of Side, on its device.
 #include <chrono>
 #include <ctime>
 #include <deque>
+#include <nlohmann/json.hpp>
 #include <thread>
 #include <utility>
 
+#include "perf/result/json.hpp"
 #include "perf/sampling/samples.hpp"
 #include "perf/statistics/pairing.hpp"
+#include "perf/worker/handlers.hpp"
 #include "perf/worker/point_graphs.hpp"
 #include "support/stopwatch.hpp"
 #include "thinmm/ext.h"
@@ -16,6 +18,8 @@ namespace thinmm::perf {
 namespace {
 
 using namespace std::chrono_literals;
+using harness::Context;
+using nlohmann::json;
 
 constexpr std::int64_t kRoundsInVisit = 2;  // one in each order
 
@@ -45,7 +49,7 @@ class ThrottleFilter {
     was_throttled_ = false;
     if (throttled) wait_for_full_speed();
     since_last_look_ = {};
-    renew_deadline();
+    harness::renew_deadline();
   }
 
  private:
@@ -82,7 +86,7 @@ std::unique_ptr<Instruments> make_instruments([[maybe_unused]] const Bench& benc
     return make_gpu_instruments(bench.device(), *bench.stream, bench.setup.mode, bench.setup.flush);
   }
 #endif
-  return make_host_instruments();
+  return std::make_unique<Instruments>();
 }
 
 class DeviceSampler final : public Sampler {
@@ -93,7 +97,7 @@ class DeviceSampler final : public Sampler {
     for (const Side side : {kCandidate, kBaseline}) context.candidate(side).set_timing(true);
     for (const reference::Layer& layer : context.options().workload.layers) {
       bench_.originals.emplace_back(context, *bench_.stream, layer, setup);
-      renew_deadline();
+      harness::renew_deadline();
     }
     if (setup.tuned) {
       bench_.tuned = std::make_unique<TunedRoutes>(context.candidate(kBaseline), context.device(), *bench_.stream,
@@ -135,7 +139,7 @@ class DeviceSampler final : public Sampler {
                             .side = replay == contest.baseline.get() ? "baseline" : "candidate",
                             .kernels = bench_.instruments->trace([&] { time_us(*replay, next_seed()); })});
       }
-      renew_deadline();
+      harness::renew_deadline();
     }
     return profiles;
   }
@@ -244,10 +248,31 @@ class DeviceSampler final : public Sampler {
   std::int64_t passes_ = 0;
 };
 
+// Never destroyed: at exit the device and the candidates are gone before it.
+std::unique_ptr<Sampler>& sampler() {
+  static auto* const kSampler = new std::unique_ptr<Sampler>();
+  return *kSampler;
+}
+
 }  // namespace
 
-std::unique_ptr<Sampler> make_device_sampler(harness::Context& context, const Setup& setup) {
-  return std::make_unique<DeviceSampler>(context, setup);
+json handle_open(Context& context, const json& arguments) {
+  sampler().reset();
+  sampler() = std::make_unique<DeviceSampler>(context, arguments.get<Setup>());
+  return sampler()->environment();
+}
+
+json handle_measure(Context& /*context*/, const json& arguments) {
+  return sampler()->measure(arguments.get<BatchRequest>());
+}
+
+json handle_profile(Context& /*context*/, const json& arguments) {
+  return sampler()->profile(arguments.get<BatchRequest>().points);
+}
+
+json handle_close(Context& /*context*/, const json& /*arguments*/) {
+  sampler().reset();
+  return nullptr;
 }
 
 }  // namespace thinmm::perf

@@ -39,7 +39,7 @@ class Plan {
   virtual ~Plan() = default;
 
   // Of a workspace that is zeroed once and then kept for all calls, as a projection's is.
-  [[nodiscard]] virtual std::size_t workspace_bytes() const = 0;
+  [[nodiscard]] virtual std::size_t workspace_bytes() const { return 0; }
   // Of one for this call that may hold anything, as experts take in its place.
   [[nodiscard]] virtual std::size_t scratch_bytes(const reference::CallArguments& /*call*/) const { return 0; }
   // Throws Refusal. A candidate that owns its output ignores call.y.
@@ -66,7 +66,7 @@ class Candidate {
   virtual ~Candidate() = default;
 
   [[nodiscard]] virtual Traits traits() const = 0;
-  // One plan for each entry. Throws Refusal.
+  // One plan for each entry; their layers differ. Throws Refusal.
   virtual std::vector<std::unique_ptr<Plan>> prepare(const std::vector<LayerWeights>& layers, void* stream) = 0;
   // Only for one with Traits::changes_weights. Throws Refusal.
   virtual KeptWeights kept_weights(const reference::Matrix& /*given*/) {
@@ -88,6 +88,10 @@ std::unique_ptr<Candidate> load_shared_library(const std::string& path);
 // Both give nothing unless the candidate exports the function that tells.
 std::string route_of(const Candidate& candidate, const Plan& plan, const reference::CallArguments& call);
 std::optional<thinmm_plan_facts> facts_of(const Candidate& candidate, const Plan& plan);
+
+// Only for a projection's plan of a candidate that has ext.h. A null name ends the forcing.
+std::vector<std::string> listed_routes(const Candidate& candidate, const Plan& plan);
+thinmm_status force_route(const Candidate& candidate, const Plan& plan, const char* name);
 
 // Throws Refusal, with the candidate's thinmm_last_error(), unless status is THINMM_OK.
 void require_ok(const Candidate& candidate, thinmm_status status, const char* function);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "harness/server/candidate/arithmetic.hpp"
 #include "harness/server/candidate/candidate.hpp"
 #include "support/input_error.hpp"
 
@@ -14,6 +15,7 @@ namespace {
 
 // A std::bad_alloc that gets as far as the worker's loop is taken for the gate's own.
 void call_and_require_ok(const Candidate& candidate, const char* name, auto* function, auto... arguments) {
+  const RestoreArithmetic afterwards;
   thinmm_status status = THINMM_OK;
   try {
     status = function(arguments...);
@@ -44,6 +46,7 @@ class SharedLibraryPlan final : public Plan {
  private:
   const Candidate* candidate_;
   decltype(&thinmm_project) project_;
+  RestoreArithmetic after_release_;
   std::unique_ptr<thinmm_plan, decltype(&thinmm_release)> plan_;
   std::size_t workspace_bytes_ = 0;
 };
@@ -55,7 +58,6 @@ class SharedLibraryExperts final : public Plan {
         run_(THINMM_SYMBOL(candidate, thinmm_experts_run)),
         plan_(plan, THINMM_SYMBOL(candidate, thinmm_experts_release)) {}
 
-  [[nodiscard]] std::size_t workspace_bytes() const override { return 0; }
   [[nodiscard]] thinmm_experts* experts_handle() const override { return plan_.get(); }
 
   [[nodiscard]] std::size_t scratch_bytes(const reference::CallArguments& arguments) const override {
@@ -73,6 +75,7 @@ class SharedLibraryExperts final : public Plan {
  private:
   const Candidate* candidate_;
   decltype(&thinmm_experts_run) run_;
+  RestoreArithmetic after_release_;
   std::unique_ptr<thinmm_experts, decltype(&thinmm_experts_release)> plan_;
 };
 
@@ -102,6 +105,7 @@ class SharedLibrary final : public Candidate {
   [[nodiscard]] void* symbol(const char* name) const override { return dlsym(handle_, name); }
 
   std::vector<std::unique_ptr<Plan>> prepare(const std::vector<LayerWeights>& layers, void* stream) override {
+    const RestoreArithmetic afterwards;
     std::vector<std::unique_ptr<Plan>> plans;
     plans.reserve(layers.size());
     for (const LayerWeights& layer : layers) {
@@ -151,6 +155,7 @@ std::string status_name(thinmm_status status) {
 }  // namespace
 
 std::unique_ptr<Candidate> load_shared_library(const std::string& path) {
+  const RestoreArithmetic after_loading;
   return std::make_unique<SharedLibrary>(path);
 }
 
@@ -174,6 +179,17 @@ std::optional<thinmm_plan_facts> facts_of(const Candidate& candidate, const Plan
   const bool told = ask(THINMM_SYMBOL(candidate, thinmm_get_facts), plan.handle()) ||
                     ask(THINMM_SYMBOL(candidate, thinmm_experts_get_facts), plan.experts_handle());
   return told ? std::optional(facts) : std::nullopt;
+}
+
+std::vector<std::string> listed_routes(const Candidate& candidate, const Plan& plan) {
+  std::vector<std::string> names(THINMM_SYMBOL(candidate, thinmm_route_count)(plan.handle()));
+  for (std::size_t i = 0; i < names.size(); ++i)
+    names[i] = THINMM_SYMBOL(candidate, thinmm_route_name)(plan.handle(), i);
+  return names;
+}
+
+thinmm_status force_route(const Candidate& candidate, const Plan& plan, const char* name) {
+  return THINMM_SYMBOL(candidate, thinmm_force_route)(plan.handle(), name);
 }
 
 void require_ok(const Candidate& candidate, thinmm_status status, const char* function) {

@@ -26,15 +26,15 @@ class DeviceError : public std::runtime_error {
 class Stream {
  public:
   virtual ~Stream() = default;
-  [[nodiscard]] virtual void* handle() const = 0;  // cudaStream_t
-  virtual void sync() = 0;
+  [[nodiscard]] virtual void* handle() const { return nullptr; }  // cudaStream_t
+  virtual void sync() {}
 };
 
 // An instantiated graph. On the host it calls the captured function again.
 class Graph {
  public:
   virtual ~Graph() = default;
-  [[nodiscard]] virtual void* handle() const = 0;  // cudaGraph_t
+  [[nodiscard]] virtual void* handle() const { return nullptr; }  // cudaGraph_t
   virtual void launch(Stream& stream) = 0;
 };
 
@@ -53,24 +53,15 @@ class Memory {
   std::size_t bytes_ = 0;
 };
 
-// Rows of `row_bytes` bytes, copied between any two of host and device memory.
-struct RowCopy {
-  void* to = nullptr;
-  std::size_t to_pitch = 0;
-  const void* from = nullptr;
-  std::size_t from_pitch = 0;
-  std::size_t row_bytes = 0;
-  std::size_t rows = 0;
-};
-
+// The defaults suit the host, which does all work at once.
 class Device {
  public:
+  Device(std::string name, int capability) : name_(std::move(name)), capability_(capability) {}
   virtual ~Device() = default;
 
-  [[nodiscard]] virtual DeviceKind kind() const = 0;
-  [[nodiscard]] virtual std::string name() const = 0;
-  [[nodiscard]] virtual int capability() const = 0;  // 90 for sm_90; 0 on the host
-  [[nodiscard]] bool is_host() const { return kind() == DeviceKind::kHost; }
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] int capability() const { return capability_; }  // 90 for sm_90; 0 on the host
+  [[nodiscard]] bool is_host() const { return capability_ == 0; }
   // What tells a candidate where its memory is.
   [[nodiscard]] std::uint32_t plan_flags() const { return is_host() ? std::uint32_t{THINMM_HOST} : 0; }
 
@@ -78,13 +69,27 @@ class Device {
   // At least `bytes`, with unmapped pages before the first byte and after the last.
   virtual Memory allocate_fenced(std::size_t bytes) = 0;
 
-  virtual std::unique_ptr<Stream> make_stream() = 0;
+  // In stream order, like copy and fill.
+  Memory allocate_copy(const void* data, std::size_t bytes, Stream& stream) {
+    Memory memory = allocate(bytes);
+    copy(memory.data(), data, bytes, stream);
+    return memory;
+  }
+  Memory allocate_filled(std::size_t bytes, std::uint16_t pattern, Stream& stream) {
+    Memory memory = allocate(bytes + (bytes % 2));
+    fill(memory.data(), pattern, memory.bytes(), stream);
+    return memory;
+  }
+
+  virtual std::unique_ptr<Stream> make_stream() { return std::make_unique<Stream>(); }
   // Records what `enqueue` puts on the stream. The host calls it at each launch instead, so it must stay valid.
   virtual std::unique_ptr<Graph> capture(Stream& stream, std::function<void()> enqueue) = 0;
 
   // These are in stream order. A host source may be reused on return; a host destination is ready after a sync.
   virtual void copy(void* to, const void* from, std::size_t bytes, Stream& stream) = 0;
-  virtual void copy_rows(const RowCopy& rows, Stream& stream) = 0;
+  // Copies contiguous rows to ones that lie `pitch` bytes apart.
+  virtual void spread_rows(void* to, std::size_t pitch, const void* from, std::size_t row_bytes, std::size_t rows,
+                           Stream& stream) = 0;
   virtual void fill(void* to, std::uint16_t pattern, std::size_t bytes, Stream& stream) = 0;
   // Sets *first, in device memory, to the lesser of itself and the index of the first 16-bit word that differs.
   virtual void find_other(const void* words, std::uint16_t pattern, std::size_t bytes, std::uint64_t* first,
@@ -93,12 +98,16 @@ class Device {
   virtual void checksum(const void* words, std::size_t bytes, std::uint64_t* sum, Stream& stream) = 0;
   virtual void run_turn(const Turn& turn, Stream& stream) = 0;
   // Holds the stream back, so that work queues up behind it.
-  virtual void stall(int microseconds, Stream& stream) = 0;
+  virtual void stall(int /*microseconds*/, Stream& /*stream*/) {}
 
   // Waits for every stream, the candidate's own too.
-  virtual void sync() = 0;
+  virtual void sync() {}
   // The CUDA runtime's pending error, which this clears; empty if there is none.
-  virtual std::string take_pending_error() = 0;
+  virtual std::string take_pending_error() { return {}; }
+
+ private:
+  std::string name_;
+  int capability_;
 };
 
 // Throws DeviceError, with the reason, if there is no usable GPU.

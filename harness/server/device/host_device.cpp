@@ -2,9 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstring>
-#include <thread>
 
 #include "harness/server/device/backends.hpp"
 #include "harness/server/device/turn.hpp"
@@ -15,17 +13,10 @@ namespace {
 // Wide enough that a stray row of any usual pitch lands in it.
 constexpr std::size_t kFenceBytes = std::size_t{2} << 20U;
 
-class HostStream final : public Stream {
- public:
-  [[nodiscard]] void* handle() const override { return nullptr; }
-  void sync() override {}
-};
-
 class HostGraph final : public Graph {
  public:
   explicit HostGraph(std::function<void()> enqueue) : enqueue_(std::move(enqueue)) {}
 
-  [[nodiscard]] void* handle() const override { return nullptr; }
   void launch(Stream& /*stream*/) override { enqueue_(); }
 
  private:
@@ -34,9 +25,7 @@ class HostGraph final : public Graph {
 
 class HostDevice final : public Device {
  public:
-  [[nodiscard]] DeviceKind kind() const override { return DeviceKind::kHost; }
-  [[nodiscard]] std::string name() const override { return "host"; }
-  [[nodiscard]] int capability() const override { return 0; }
+  HostDevice() : Device("host", 0) {}
 
   Memory allocate(std::size_t bytes) override {
     const auto fenced = std::make_shared<Memory>(allocate_fenced(bytes));
@@ -54,8 +43,6 @@ class HostDevice final : public Device {
     return {std::move(data), size};
   }
 
-  std::unique_ptr<Stream> make_stream() override { return std::make_unique<HostStream>(); }
-
   std::unique_ptr<Graph> capture(Stream& /*stream*/, std::function<void()> enqueue) override {
     return std::make_unique<HostGraph>(std::move(enqueue));
   }
@@ -64,11 +51,11 @@ class HostDevice final : public Device {
     if (bytes > 0) std::memcpy(to, from, bytes);
   }
 
-  void copy_rows(const RowCopy& rows, Stream& stream) override {
-    for (std::size_t i = 0; i < rows.rows; ++i) {
-      copy(static_cast<std::byte*>(rows.to) + (i * rows.to_pitch),
-           static_cast<const std::byte*>(rows.from) + (i * rows.from_pitch), rows.row_bytes, stream);
-    }
+  void spread_rows(void* to, std::size_t pitch, const void* from, std::size_t row_bytes, std::size_t rows,
+                   Stream& stream) override {
+    for (std::size_t i = 0; i < rows; ++i)
+      copy(static_cast<std::byte*>(to) + (i * pitch), static_cast<const std::byte*>(from) + (i * row_bytes), row_bytes,
+           stream);
   }
 
   void fill(void* to, std::uint16_t pattern, std::size_t bytes, Stream& /*stream*/) override {
@@ -98,13 +85,6 @@ class HostDevice final : public Device {
     turn.log->last_wrong = turn.run;
     ++turn.log->wrong_runs;
   }
-
-  void stall(int microseconds, Stream& /*stream*/) override {
-    std::this_thread::sleep_for(std::chrono::microseconds(microseconds));
-  }
-
-  void sync() override {}
-  std::string take_pending_error() override { return {}; }
 };
 
 }  // namespace

@@ -14,6 +14,7 @@ flag, libthinmm is not loaded and the hooks pass every call through.
     experts, *_experts               the same for fused experts
     weights                          their parameters and plans, and the proof of a load
     updates                          whether a model is whole
+    overlap                          the launches of the compiled kernels between the projections
 """
 
 NAME = "thinmm"

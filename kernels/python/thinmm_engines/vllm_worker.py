@@ -21,6 +21,7 @@ import thinmm
 
 from . import NAME
 from .hooks import wrap, wrapped
+from .overlap import overlap_launches
 from .packing import load_packed, reason_from_class
 from .requirements import check_hooks, check_options, refuse
 from .vllm_flag import logger
@@ -37,6 +38,7 @@ def attach(worker: Any) -> None:
     _check_options(worker.vllm_config)
     wrap(worker, "load_model", functools.partial(_load_models, worker))
     _follow_sleep(worker)
+    overlap_launches(worker.vllm_config.compilation_config.inductor_compile_config)
 
 
 def _hooks(worker: Any) -> Iterator[str]:

@@ -146,8 +146,8 @@ class PerfStage final : public Stage {
   }
 
   [[nodiscard]] std::uint32_t plan_flags() const {
-    if (options_.plan == "default") return 0;
-    return options_.plan == "compact" ? THINMM_COMPACT : THINMM_BATCH_INVARIANT;
+    return (options_.plan.starts_with("compact") ? THINMM_COMPACT : thinmm_flags{}) |
+           (options_.plan.ends_with("invariant") ? THINMM_BATCH_INVARIANT : thinmm_flags{});
   }
 
   void add_rest_of_step(const RunOptions& run) {

@@ -33,6 +33,7 @@ thinmm_joined_sources(thinmm_core core
   dispatch/dispatcher.cpp
   dispatch/ranking.cpp
   dispatch/route_name.cpp
+  dispatch/summation.cpp
   dispatch/table.cpp
   dispatch/words.cpp
   format/host_packer.cpp

@@ -68,6 +68,8 @@ if(THINMM_CUDA)
   thinmm_add_floor_test(perf_experts --operation experts)
   thinmm_add_floor_test(perf_keeps_up_with_compact --baseline compact --sweep)
   thinmm_add_floor_test(perf_invariant --workload llama-3-8b --plan batch-invariant --m 1,32,256,1024,4096)
+  thinmm_add_floor_test(perf_untabled_invariant --workload qwen3-14b --plan compact-invariant
+                        --m 1,32,64,128,256,512,1024,8192)
   thinmm_add_floor_test(perf_heavy_tails --workload llama-3-8b --plan compact --distribution student-t
                         --m 1,32,128,256,1024)
   foreach(workload llama-3-8b qwen3-32b-tp2)

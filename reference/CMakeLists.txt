@@ -7,6 +7,7 @@ thinmm_cold_sources(thinmm_reference case.cpp case_json.cpp checkpoint.cpp error
                     safetensors.cpp tensor_names.cpp workload.cpp)
 target_link_libraries(thinmm_reference PUBLIC thinmm_headers thinmm_support PRIVATE Eigen3::Eigen)
 thinmm_embed(thinmm_reference Workloads workloads/muse.toml workloads/llama-3-8b.toml workloads/qwen3-32b-tp2.toml
+             workloads/qwen3-14b.toml
              workloads/qwen3-30b-a3b.toml)
 
 add_library(thinmm_model STATIC)

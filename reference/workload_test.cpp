@@ -39,6 +39,7 @@ TEST(BuiltinWorkloads, AddUpToThePublishedParameterCounts) {
   // With the embedding and the output matrix, each vocabulary x hidden size.
   EXPECT_NEAR(billions_of_weights(load_workload("Llama-3-8B")) + 2 * 128256 * 4096e-9, 8.03, 0.005);
   EXPECT_NEAR(2 * billions_of_weights(load_workload("qwen3-32b-tp2")) + 2 * 151936 * 5120e-9, 32.8, 0.05);
+  EXPECT_NEAR(billions_of_weights(load_workload("qwen3-14b")) + 2 * 151936 * 5120e-9, 14.8, 0.05);
   EXPECT_NEAR(billions_of_weights(load_workload("qwen3-30b-a3b")) + 2 * 151936 * 2048e-9, 30.5, 0.05);
 }
 

@@ -12,6 +12,10 @@ class GeneralKind final : public Kind {
   [[nodiscard]] std::string_view name() const override { return "general"; }
   [[nodiscard]] std::vector<Route> compiled() const override { return {kGeneralRoute}; }
   [[nodiscard]] bool can_read(const Card& /*card*/, const Operands& operands) const override { return operands.whole; }
+  [[nodiscard]] std::optional<Summation> summation(const Route& /*route*/,
+                                                   const Operands& /*operands*/) const override {
+    return Summation{};
+  }
   [[nodiscard]] std::optional<Estimate> estimate(const Route& /*route*/, const Setting& /*setting*/,
                                                  const CostConstants& /*constants*/) const override {
     return Estimate{.ns = INFINITY};

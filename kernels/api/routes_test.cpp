@@ -157,6 +157,40 @@ TEST_P(Routes, AnInvariantPlanKeepsItsBitsInAGreenContext) {
   }
 }
 
+// Each line is one order of summation. The last row's products underflow to zeros, whose sign must not differ either.
+TEST_P(Routes, KernelsThatShareAnOrderOfSummationGiveTheSameBits) {
+  constexpr std::int64_t kRaggedRows = 1832;
+  constexpr std::int64_t kManyTokens = 1500;
+  constexpr std::uint16_t kTiny = 0x0d80;
+  constexpr std::uint16_t kSign = 0x8000;
+  Bits weights = normal_weights(kRaggedRows * kDepth, 1);
+  Bits tokens = normal_weights(kManyTokens * kDepth, 2);
+  std::fill_n(weights.rbegin(), kDepth, kTiny | kSign);
+  std::fill_n(tokens.begin(), kDepth, kTiny);
+  const Memory data = upload(weights);
+  const Memory x = upload(tokens);
+  const Plan plan = prepare(describe(data, 0, kRaggedRows, kDepth));
+  const auto first_tokens = [&](const char* route, std::int64_t m) {
+    EXPECT_EQ(thinmm_force_route(plan.get(), route), THINMM_OK) << route;
+    return project(plan, call_of(m, kRaggedRows), x);
+  };
+  for (const auto& [any_m, few] : std::initializer_list<std::pair<const char*, std::vector<const char*>>>{
+           {"wide:width=256:across=2",
+            {"wide:width=32", "packed:width=64:across=2", "packed:width=128:across=2", "plain:width=64:across=2",
+             "plain:width=192"}},
+           {"wide:width=176:across=2:split=2:sets=2",
+            {"wide:width=128:split=2", "packed:width=32:along=2", "packed:width=128:across=2:split=2"}},
+           {"wide:width=128:across=2:split=3:sets=2", {"wide:width=128:split=3", "packed:width=96:across=2:split=3"}},
+           {"wide:width=144:across=2:split=4:sets=2", {"wide:width=256:across=2:split=4"}},
+           {"wide:width=256:across=2:split=2:always=1", {"packed:width=64:along=2"}}}) {
+    const Bits all = first_tokens(any_m, kManyTokens);
+    for (const char* route : few) {
+      const Bits some = first_tokens(route, 100);
+      EXPECT_TRUE(std::equal(some.begin(), some.end(), all.begin())) << route;
+    }
+  }
+}
+
 // A bias takes a route to its kernel for any ending.
 TEST_P(Routes, ABiasOfZerosChangesNoBit) {
   const Memory x = upload(normal_weights(40 * kDepth, 2));
@@ -180,7 +214,9 @@ TEST_P(Routes, TheWideKernelDealsOutEveryJobOnce) {
   const Plan plan = prepare(describe(data, THINMM_COMPACT, kRaggedRows, kDepth));
   for (const char* route :
        {"wide:width=256:across=2:split=2", "wide:width=192:across=3:split=4", "wide:width=304:across=2:split=3",
-        "wide:width=352:across=2:split=2", "wide:width=128:split=2", "wide:width=144:across=2"}) {
+        "wide:width=352:across=2:split=2", "wide:width=128:split=2", "wide:width=144:across=2",
+        "wide:width=176:across=2:split=2:sets=2", "wide:width=144:across=2:split=3:sets=2",
+        "wide:width=240:across=2:split=3:always=1"}) {
     SCOPED_TRACE(route);
     ASSERT_EQ(thinmm_force_route(plan.get(), route), THINMM_OK);
     expect_columns(plan, weights, 2651, nullptr);

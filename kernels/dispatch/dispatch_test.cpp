@@ -156,6 +156,33 @@ TEST(Dispatch, FillsTheCardInHand) {
   }
 }
 
+// Which of K's first stages each partial sum takes, CTA by CTA. Two terms add up alike in a CTA and in a cluster.
+using Order = std::pair<int, std::vector<std::vector<int>>>;
+Order order_of(Config config) {
+  if (config.along == 2 && config.split == 1) std::swap(config.along, config.split);
+  Order order{config.along * config.split > 1 ? config.stage_columns() : 0,
+              std::vector<std::vector<int>>(config.split)};
+  for (int stage = 0; stage < config.along * config.split; ++stage) order.second[stage % config.split].push_back(stage);
+  return order;
+}
+
+TEST(Dispatch, AnInvariantPlanFillsTheCardAtDecodeAndSharesOutEveryJobAlike) {
+  const Card card = measured_card("NVIDIA H200");
+  for (const auto& [n, k] : {std::pair{3584, 18944}, {1280, 8192}, {2880, 11008}}) {
+    Operands operands = compact(n, k);
+    operands.batch_invariant = true;
+    const Dispatcher dispatcher(card, operands, {});
+    const Route decode = dispatcher.choose({1, 0, n}).front().route;
+    EXPECT_GE(estimate(decode, {card, operands, {1, 0, n}}).value().ctas * decode.config.along, 80) << name_of(decode);
+    for (std::int64_t m = 1; m < 9000; m += 1 + m / 8) {
+      const Route route = dispatcher.choose(dispatcher.key_of({m, 0, n})).front().route;
+      const Config& config = route.config;
+      EXPECT_EQ(order_of(config), order_of(decode.config)) << n << "x" << k << ", M = " << m;
+      EXPECT_TRUE(config.kernel != Kernel::kWide || config.sets == 2 || route.always == 1) << name_of(route);
+    }
+  }
+}
+
 // A compact plan has nothing to fall back on.
 TEST(Dispatch, GivesCompactPlansARouteThatFitsEveryCall) {
   for (const auto& [n, k] : {std::pair{7, 2048}, {33, 127}, {2304, 8192}, {151936, 5120}, {1 << 21, 128}}) {
@@ -163,13 +190,13 @@ TEST(Dispatch, GivesCompactPlansARouteThatFitsEveryCall) {
       Operands operands = compact(n, k);
       operands.batch_invariant = invariant;
       const Dispatcher dispatcher(hopper(), operands, {});
-      std::set<std::tuple<Kernel, int, int>> summations;
+      std::set<Order> summations;
       for (const Problem problem : {Problem{1, 0, n}, {17, n - 1, 1}, {129, 3, n - 3}, {257, 0, n}, {1 << 20, 0, n}}) {
         const auto [route, reason, tail] = dispatcher.choose(dispatcher.key_of(problem)).back();
         EXPECT_TRUE(route.tail == 0 || (tail && estimate(tail->route, {hopper(), operands, problem.tail(route.tail)})));
         EXPECT_TRUE(estimate(route, {hopper(), operands, problem}))
             << n << "x" << k << ", M = " << problem.m << ": " << name_of(route);
-        summations.emplace(route.kernel(), route.config.along, route.config.split);
+        summations.insert(order_of(route.config));
       }
       EXPECT_TRUE(!invariant || summations.size() == 1) << n << "x" << k;
     }
@@ -207,8 +234,7 @@ TEST(Dispatch, OnPartOfACardFitsPairsAndKeepsAnInvariantPlansSummation) {
         const Route route = whole.on_part(part).choose({m, 0, n}).front().route;
         EXPECT_TRUE(estimate(route, {part, operands, {m, 0, n}})) << name_of(route);
         const Config usual = whole.choose({m, 0, n}).front().route.config;
-        EXPECT_TRUE(!invariant || std::tuple(route.kernel(), route.config.along, route.config.split) ==
-                                      std::tuple(usual.kernel, usual.along, usual.split));
+        EXPECT_TRUE(!invariant || order_of(route.config) == order_of(usual));
       }
     }
   }
@@ -295,6 +321,7 @@ TEST(Dispatch, ATableOrTheCostModelPicksEveryCompiledKernel) {
   pick_for({.aligned_plain = true},
            {{576, 1536, 4}, {1536, 4224, 3}, {5504, 512, 1}, {8704, 640, 1}, {40320, 768, 4}, {320, 8320, 83}});
   pick_for({.aligned_plain = true, .batch_invariant = true}, {{384, 12800, 1161}});
+  pick_for({.packed = true, .batch_invariant = true}, {{8192, 1024, 512}, {8192, 1024, 4096}, {6144, 4096, 4096}});
   for (const Config& config : unpicked) ADD_FAILURE() << name_of({config});
 }
 

@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
-#include <numeric>
 
 #include "dispatch/route_name.hpp"
+#include "dispatch/summation.hpp"
 #include "plan/error.hpp"
 
 namespace thinmm::dispatch {
@@ -29,7 +28,7 @@ Problem sized(const Problem& problem) { return {size_class(problem.m), problem.f
 
 Dispatcher::Dispatcher(Card card, const Operands& operands, std::span<const Table* const> tables)
     : card_(std::move(card)), operands_(operands) {
-  if (operands.batch_invariant) fixed_summation_ = best_single_summation();
+  if (operands.batch_invariant) fixed_summation_ = best_single_summation(card_, operands);
   for (const Table* table : tables) {
     if (!table->is_for(card_)) continue;
     for (const TableEntry& entry : table->entries) {
@@ -49,45 +48,9 @@ Dispatcher Dispatcher::on_part(Card part) const {
   return dispatcher;
 }
 
-// The geometric mean of each summation's best estimates at these sizes.
-std::map<Dispatcher::Summation, double> Dispatcher::mean_estimates(std::span<const int> sizes) const {
-  std::map<Summation, std::vector<double>> best_by_size;
-  for (std::size_t size = 0; size < sizes.size(); ++size) {
-    for (const auto& [route, estimate] : rank_routes({card_, operands_, {.m = sizes[size], .rows = operands_.n}})) {
-      if (!kind_of(route).suits_any_m() || route.config.split > kind_of(route).most_invariant_split()) continue;
-      std::vector<double>& best = best_by_size[Summation::of(route)];
-      if (best.size() == size) best.push_back(estimate);
-    }
-  }
-  std::map<Summation, double> means;
-  for (const auto& [summation, best] : best_by_size) {
-    if (best.size() != sizes.size()) continue;
-    const double product = std::reduce(best.begin(), best.end(), 1.0, std::multiplies());
-    means[summation] = std::pow(product, 1.0 / static_cast<double>(best.size()));
-  }
-  return means;
-}
-
-// One kernel and one way of sharing out K, for every M and on any part of the card: the best for decode, among those
-// that keep up at prefill. A matrix of few rows counts for little there, and needs K shared out at decode.
-Dispatcher::Summation Dispatcher::best_single_summation() const {
-  constexpr std::int64_t kLeastPrefillRows = 2048;
-  const double tolerance = operands_.n >= kLeastPrefillRows ? 1.1 : 2;
-  const std::map<Summation, double> decode = mean_estimates(std::array{8, 16, 32, 64, 128, 256});
-  const std::map<Summation, double> prefill = mean_estimates(std::array{1024, 2048, 4096});
-  double limit = INFINITY;
-  for (const auto& [summation, estimate] : prefill) limit = std::min(limit, tolerance * estimate);
-  Summation choice;
-  double least = INFINITY;
-  for (const auto& [summation, estimate] : decode) {
-    if (estimate < least && prefill.at(summation) <= limit) std::tie(choice, least) = std::tie(summation, estimate);
-  }
-  return choice;
-}
-
 bool Dispatcher::permits(const Route& route) const {
   if (!kind_of(route).can_read(card_, operands_)) return false;
-  return !fixed_summation_ || (Summation::of(route) == *fixed_summation_ && route.tail == 0);
+  return !fixed_summation_ || kind_of(route).summation(route, operands_) == fixed_summation_;
 }
 
 Choice Dispatcher::choice_of(const Route& route, const Problem& problem, std::string reason) const {
@@ -149,9 +112,10 @@ std::vector<Choice> Dispatcher::choose(const Problem& problem) const {
 std::vector<Route> Dispatcher::compiled_routes() const {
   std::vector<Route> routes;
   for (const Kind* kind : kinds()) {
-    std::ranges::copy_if(kind->compiled(), std::back_inserter(routes), [&](const Route& route) {
-      return permits(route) && estimate(route, {card_, operands_, {.m = 1, .rows = operands_.n}});
-    });
+    for (Route route : kind->compiled()) {
+      if (fixed_summation_ && route.config.sets > 1) route.config.split = fixed_summation_->split;
+      if (permits(route) && estimate(route, {card_, operands_, {.m = 1, .rows = operands_.n}})) routes.push_back(route);
+    }
   }
   return routes;
 }

@@ -1,7 +1,6 @@
 // From a problem to its route: a pure function of the problem, the card and the tables.
 #pragma once
 
-#include <map>
 #include <optional>
 #include <set>
 #include <span>
@@ -50,23 +49,11 @@ class Dispatcher {
   [[nodiscard]] const Operands& operands() const { return operands_; }
 
  private:
-  // What a route's bits depend on.
-  struct Summation {
-    Kernel kernel = Kernel::kGeneral;
-    int along = 1;
-    int split = 1;
-
-    static Summation of(const Route& route) { return {route.kernel(), route.config.along, route.config.split}; }
-    auto operator<=>(const Summation&) const = default;
-  };
-
   struct Listed {
     TableEntry entry;
     std::string source;
   };
 
-  [[nodiscard]] std::map<Summation, double> mean_estimates(std::span<const int> sizes) const;
-  [[nodiscard]] Summation best_single_summation() const;
   [[nodiscard]] std::optional<RankedRoute> best_estimate(const Problem& problem) const;
   [[nodiscard]] const char* why_heuristic(const Problem& problem, const std::optional<RankedRoute>& own) const;
 

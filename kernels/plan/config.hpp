@@ -30,7 +30,6 @@ struct CtaShape {
   int threads = 0;
 };
 
-// The kernel, `along` and `split` fix the order of summation.
 struct Config {
   Kernel kernel = Kernel::kGeneral;
   int width = 0;   // rows of the operand that all warps of a group read: x, or in the plain kernel W
@@ -38,6 +37,7 @@ struct Config {
   int across = 1;  // warps (stream) or warpgroups in a group, which share out the other operand
   int along = 1;   // groups in a CTA, which share out K
   int split = 1;   // CTAs in a cluster, which do too
+  int sets = 1;    // wide: of sums. With a second, a lone CTA adds up a job exactly as a cluster would
 
   auto operator<=>(const Config&) const = default;
 

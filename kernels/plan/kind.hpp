@@ -28,6 +28,15 @@ struct Estimate {
   std::int64_t ctas = 0;
 };
 
+// What a row's bits depend on: K is shared out as in this kernel with such a configuration.
+struct Summation {
+  Kernel kernel = Kernel::kGeneral;
+  int along = 1;
+  int split = 1;
+
+  auto operator<=>(const Summation&) const = default;
+};
+
 // Limits that lie close together hinder each other, so this is somewhat more than the largest.
 inline double soft_max(std::initializer_list<double> limits, double power = 6) {
   double sum = 0;
@@ -64,8 +73,10 @@ class Kind {
   // Whether a plan has the copy of W that it reads, on a card that can run it.
   [[nodiscard]] virtual bool can_read(const Card& card, const Operands& operands) const = 0;
   [[nodiscard]] virtual bool suits_any_m() const { return false; }
-  // The largest split with which a route has one order of summation, for every M and on any part of a card.
-  [[nodiscard]] virtual int most_invariant_split() const { return 0; }
+  // Empty where it depends on M or on the row.
+  [[nodiscard]] virtual std::optional<Summation> summation(const Route& /*route*/, const Operands& /*operands*/) const {
+    return std::nullopt;
+  }
 
   // Those that the cost model is to rank, with the usual hints. They need not fit.
   [[nodiscard]] virtual std::vector<Route> routes(const Setting& /*setting*/, bool /*with_tails*/) const { return {}; }

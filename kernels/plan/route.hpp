@@ -25,8 +25,9 @@ struct CublasLtAlgorithm {
 struct Route {
   Config config;
 
-  int rows = 0;  // packed: rows of W in a CTA; 0 for all that its warpgroups hold
-  int tail = 0;  // packed and wide: the call's last rows, which are left to a second launch
+  int rows = 0;    // packed: rows of W in a CTA; 0 for all that its warpgroups hold
+  int tail = 0;    // packed and wide: the call's last rows, which are left to a second launch
+  int always = 0;  // wide: 1 gives every job to a cluster, and not only those of the last round
 
   // Hints to the memory system.
   int pace = 0;     // the percentage of DRAM's peak bandwidth at which loads are asked for; 0 for no limit

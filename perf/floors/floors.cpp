@@ -155,7 +155,7 @@ std::string FloorsEntry::mismatch(const RunConditions& run) const {
 }
 
 const std::vector<std::string>& plan_names() {
-  static const std::vector<std::string> names{"default", "compact", "batch-invariant"};
+  static const std::vector<std::string> names{"default", "compact", "batch-invariant", "compact-invariant"};
   return names;
 }
 

@@ -90,13 +90,9 @@ class PlainFirstBench final : public FakeBench {
     return {"plain:width=64", "packed:width=64", "wide:width=128"};
   }
 
-  std::vector<double> time_us(const std::vector<std::string>& names, std::int64_t m, Effort /*effort*/) override {
-    std::vector<double> times;
-    for (const std::string& route : names) {
-      const bool is_ahead = kind_of(route) == (m < 300 ? "packed" : "wide");
-      times.push_back(!reads_packed(route) ? 10 : (is_ahead ? 20 : 21.5));
-    }
-    return times;
+  double time_of(const std::string& route, std::int64_t m) override {
+    const bool is_ahead = kind_of(route) == (m < 300 ? "packed" : "wide");
+    return !reads_packed(route) ? 10 : (is_ahead ? 20 : 21.5);
   }
 
   std::vector<std::size_t> launches(const std::string& /*route*/, std::int64_t least, std::int64_t most) override {

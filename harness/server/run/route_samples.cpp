@@ -15,6 +15,7 @@ std::vector<std::string> sample_routes(const Candidate& candidate, const Plan& p
     const std::size_t across = route.find("across=");
     const int warpgroups = across == std::string::npos ? 1 : std::stoi(route.substr(across + 7));
     set(route.starts_with("wide:") && i % 4 != 0, "split", (i % 4) + 1);  // elsewhere that is another kernel
+    set(i % 4 != 0 && i % 3 == 2, "always", 1);
     set(i % 5 < 2, "rows", (64 * warpgroups) - 24);
     set(tail != 0, "tail", tail);
     set(i % 4 != 0, "pace", 95);

@@ -44,6 +44,13 @@ std::vector<Route> packed_routes_with_tails(const Config& config, const Setting&
   return {route};
 }
 
+// A sum of two does not depend on which comes first. Hi and lo are added before the partial sums, and there after them.
+std::optional<Summation> packed_summation(const Route& route, const Operands& operands) {
+  const Config& config = route.config;
+  const bool is_as_wide = operands.terms() == 1 && (config.along == 1 || (config.along == 2 && config.split == 1));
+  return is_as_wide ? Summation{kWide, 1, config.along * config.split} : Summation{kPacked, config.along, config.split};
+}
+
 double estimate_packed(const Config& config, const Geometry& geometry, const Setting& setting, const CostConstants& c) {
   const WgmmaLayout layout(config);
   const double tensor_ns = c.tensor_ns * config.stage_columns() * config.width;
@@ -68,6 +75,7 @@ const HopperKind& packed_kind() {
                                  .place = place_packed,
                                  .routes = packed_routes,
                                  .routes_with_tails = packed_routes_with_tails,
+                                 .summation = packed_summation,
                                  .estimate_ns = estimate_packed});
   return kKind;
 }

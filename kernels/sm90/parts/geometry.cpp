@@ -38,7 +38,7 @@ std::optional<Geometry> lay_out(const Route& route, const Setting& setting) {
   const HopperKind& kind = HopperKind::of(route);
   if (!kind.can_read(card, operands)) return std::nullopt;
   if (route.rows % format::kTileRows != 0 || route.rows > config.rows()) return std::nullopt;
-  if (card.cluster_sms[config.split] == 0) return std::nullopt;
+  if (card.cluster_sms[config.split] == 0 && config.sets == 1) return std::nullopt;
 
   Geometry g{.block = {static_cast<uint32_t>(config.threads()), 1, 1},
              .shared_bytes = static_cast<uint32_t>(kind.descriptor().shared_bytes(config)),

@@ -21,6 +21,8 @@ std::vector<Field> HopperKind::fields(Route& route) const {
                             {"across", &route.config.across, 1, 32},
                             {"along", &route.config.along, 1, 32},
                             {"split", &route.config.split, 1, kMaxSplit},
+                            {"sets", only(descriptor_.compiled.splits_at_launch, route.config.sets), 1, 2},
+                            {"always", only(descriptor_.compiled.splits_at_launch, route.always), 0, 1},
                             {"rows", only(descriptor_.has_rows, route.rows), 0, 256},
                             {"tail", only(descriptor_.routes_with_tails != nullptr, route.tail), 0, kMaxKernelExtent},
                             {"pace", &route.pace, 0, 200},
@@ -49,9 +51,9 @@ bool HopperKind::can_read(const Card& card, const Operands& operands) const {
   return descriptor_.reads_plain ? operands.aligned_plain : operands.packed;
 }
 
-// A split that is made at launch depends on M.
-int HopperKind::most_invariant_split() const {
-  return descriptor_.compiled.splits_at_launch ? 1 : kSplitThatFitsAnywhere;
+std::optional<Summation> HopperKind::summation(const Route& route, const Operands& operands) const {
+  if (descriptor_.summation == nullptr || route.tail != 0) return std::nullopt;
+  return descriptor_.summation(route, operands);
 }
 
 std::vector<Route> HopperKind::routes(const Setting& setting, bool with_tails) const {

@@ -23,6 +23,8 @@ struct Descriptor {
   std::vector<Route> (*routes)(const Config&, const Setting&) = nullptr;
   // More of them, each with a tail. Null for a kernel whose routes have no such field.
   std::vector<Route> (*routes_with_tails)(const Config&, const Setting&) = nullptr;
+  // As Kind's. Null for a kernel whose order always depends on the problem.
+  std::optional<Summation> (*summation)(const Route&, const Operands&) = nullptr;
   double (*estimate_ns)(const Config&, const Geometry&, const Setting&, const CostConstants&) = nullptr;
 };
 
@@ -48,7 +50,7 @@ class HopperKind final : public Kind {
   [[nodiscard]] bool is_compiled(const Route& route) const override;
   [[nodiscard]] bool can_read(const Card& card, const Operands& operands) const override;
   [[nodiscard]] bool suits_any_m() const override { return descriptor_.suits_any_m; }
-  [[nodiscard]] int most_invariant_split() const override;
+  [[nodiscard]] std::optional<Summation> summation(const Route& route, const Operands& operands) const override;
   [[nodiscard]] std::vector<Route> routes(const Setting& setting, bool with_tails) const override;
   [[nodiscard]] std::optional<Estimate> estimate(const Route& route, const Setting& setting,
                                                  const CostConstants& constants) const override;

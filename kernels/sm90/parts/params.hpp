@@ -28,7 +28,8 @@ struct JobGrid {
   std::uint32_t band_inverse = 0;  // 2^31 / band, rounded up
   std::uint32_t alone = 0;         // jobs that one CTA does alone; a cluster shares each of the rest
   std::uint32_t split = 1;         // the CTAs of a cluster
-  // Of a shared job: the most that any of its CTAs has.
+  std::uint32_t runs = 1;          // in which a CTA with two sets of sums does a job alone, one for each rank
+  // Of a shared job: the most that any of its ranks has.
   std::uint32_t shared_stages = 0;
   std::uint32_t owned_strips = 0;
 };

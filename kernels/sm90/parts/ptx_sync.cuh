@@ -113,6 +113,12 @@ THINMM_DEVICE void grow_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
 }
 
+// For a CTA of one warpgroup that loads and some that multiply. It starts with an equal part of the SM's registers for
+// each thread, in units of 8.
+constexpr int kLoaderRegisters = 32;
+template <int kGroups>
+constexpr int kConsumerRegisters = (512 / (kGroups + 1) / 8 * 8 * (kGroups + 1) - kLoaderRegisters) / kGroups / 8 * 8;
+
 // Hopper's global timer advances every 32 ns, whatever the SM's clock does.
 THINMM_DEVICE u32 nanoseconds() {
   u32 time = 0;

@@ -19,6 +19,11 @@ std::vector<Route> plain_routes(const Config& config, const Setting& setting) {
   return {{.config = config, .pace = 85, .overlap = shares_weights ? 0 : 1}};
 }
 
+// Its stages are shorter than the other kernels', which matters only where they are shared out.
+std::optional<Summation> plain_summation(const Route& route, const Operands& /*any*/) {
+  return Summation{route.config.split == 1 ? kWide : kPlain, 1, route.config.split};
+}
+
 double estimate_plain(const Config& config, const Geometry& geometry, const Setting& setting, const CostConstants& c) {
   const double tensor_ns = c.tensor_ns * config.stage_columns() * config.width;
   return estimate_in_waves({.start_ns = c.plain_start_ns,
@@ -40,6 +45,7 @@ const HopperKind& plain_kind() {
                                  .shared_bytes = shared_bytes_of<WgmmaLayout>,
                                  .place = place_plain,
                                  .routes = plain_routes,
+                                 .summation = plain_summation,
                                  .estimate_ns = estimate_plain});
   return kKind;
 }

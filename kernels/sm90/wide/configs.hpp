@@ -6,7 +6,7 @@ namespace thinmm::sm90 {
 
 // clang-format off
 inline constexpr Config kWideConfigs[] = {
-    // kernel, width, tiles, across, along, split
+    // kernel, width, tiles, across, along, split, sets
     {kWide, 16, 1, 1, 1, 1},    {kWide, 32, 1, 1, 1, 1},    {kWide, 64, 1, 1, 1, 1},    {kWide, 128, 1, 1, 1, 1},
     {kWide, 160, 1, 1, 1, 1},   {kWide, 192, 1, 1, 1, 1},   {kWide, 224, 1, 1, 1, 1},   {kWide, 256, 1, 1, 1, 1},
     {kWide, 32, 1, 2, 1, 1},    {kWide, 64, 1, 2, 1, 1},    {kWide, 96, 1, 2, 1, 1},    {kWide, 112, 1, 2, 1, 1},
@@ -16,6 +16,7 @@ inline constexpr Config kWideConfigs[] = {
     {kWide, 320, 1, 2, 1, 1},   {kWide, 336, 1, 2, 1, 1},   {kWide, 352, 1, 2, 1, 1},
     {kWide, 96, 1, 3, 1, 1},    {kWide, 128, 1, 3, 1, 1},   {kWide, 144, 1, 3, 1, 1},   {kWide, 160, 1, 3, 1, 1},
     {kWide, 176, 1, 3, 1, 1},   {kWide, 192, 1, 3, 1, 1},
+    {kWide, 128, 1, 2, 1, 1, 2}, {kWide, 144, 1, 2, 1, 1, 2}, {kWide, 176, 1, 2, 1, 1, 2},
 };
 // clang-format on
 

@@ -28,7 +28,7 @@ class Wide {
       if constexpr (kConfig.across > 1) shrink_registers<kLoaderRegisters>();
       load(p, grid, maps, warp);
     } else {
-      if constexpr (kConfig.across > 1) grow_registers<kConsumerRegisters>();
+      if constexpr (kConfig.across > 1) grow_registers<kConsumerRegisters<kConfig.across>>();
       consume(p, grid, maps.y, warp - 4);
     }
   }
@@ -38,12 +38,6 @@ class Wide {
 
   static constexpr u32 kStartBarrier = 0;
   static constexpr int kCtaThreads = kConfig.threads();
-
-  // A CTA starts with an equal part of the SM's registers for each thread, in units of 8.
-  static constexpr int kStartRegisters = 65536 / kCtaThreads / 8 * 8;
-  static constexpr int kLoaderRegisters = 32;
-  static constexpr int kConsumerRegisters =
-      (kStartRegisters * (kConfig.across + 1) - kLoaderRegisters) / kConfig.across / 8 * 8;
 
   static THINMM_DEVICE void open_barriers(u32 warp) {
     if ((warp & 2) == 0)
@@ -86,7 +80,9 @@ class Wide {
       sums.multiply(job.stages);
       has_next = jobs.take(next);
       if (has_next) sums.find_rows(next);
+      if (!job.is_last_run) continue;
       epilogue.finish(job, sums);
+      sums.clear_totals();
     }
     sums.leave();
     epilogue.drain();
@@ -94,12 +90,12 @@ class Wide {
   }
 };
 
-template <int kWidth, int kAcross>
+template <int kWidth, int kAcross, int kSets>
 __global__ void __launch_bounds__(kThreads<Kernel::kWide, kAcross, 1>, 1)
     wide_kernel(const __grid_constant__ JobGrid grid, const __grid_constant__ Params p,
                 const __grid_constant__ CUtensorMap x_map, const __grid_constant__ CUtensorMap last_x_map,
                 const __grid_constant__ CUtensorMap y_map) {
-  constexpr Config kConfig{Kernel::kWide, kWidth, 1, kAcross};
+  constexpr Config kConfig{Kernel::kWide, kWidth, 1, kAcross, 1, 1, kSets};
   Wide<kConfig, JobList<kConfig>, Projection>::run(p, grid, {x_map, last_x_map, y_map});
 }
 

@@ -14,9 +14,21 @@ constexpr int kMostSharers = 4;
 uint32_t job_count(const JobGrid& jobs) { return jobs.token_jobs * jobs.row_jobs; }
 uint32_t rounds_alone(const Geometry& g) { return ceil_div(g.jobs.alone, g.grid[0]); }
 
-// Of the busiest CTA.
-uint32_t stages_of(const Geometry& g) {
-  return rounds_alone(g) * g.tiling.steps + (g.jobs.split > 1 ? g.jobs.shared_stages : 0);
+uint32_t shared_rounds(const Geometry& g, const Card& card) {
+  const JobGrid& jobs = g.jobs;
+  return jobs.split > 1 ? ceil_div<uint32_t>(job_count(jobs) - jobs.alone, card.cluster_sms[jobs.split] / jobs.split)
+                        : 0;
+}
+
+// Of the busiest SM.
+uint32_t stages_of(const Geometry& g, const Card& card) {
+  return rounds_alone(g) * g.tiling.steps + shared_rounds(g, card) * g.jobs.shared_stages;
+}
+
+// A cluster leaves after its one job, and the next takes its SMs.
+void share_every_job(Geometry& g) {
+  g.jobs.alone = 0;
+  g.grid = {job_count(g.jobs) * g.jobs.split, 1, 1};
 }
 
 // Clusters share the last round's jobs, if there is one for each job. Otherwise the launch has no clusters.
@@ -24,8 +36,11 @@ void deal_jobs(const Card& card, Geometry& g) {
   JobGrid& jobs = g.jobs;
   const uint32_t count = job_count(jobs);
   const auto ctas = static_cast<uint32_t>(card.cluster_sms[jobs.split]);
-  const uint32_t left_over = count % ctas;
-  if (jobs.split > 1 && jobs.split <= g.tiling.steps && left_over > 0 && left_over * jobs.split <= ctas) {
+  const uint32_t left_over = ctas > 0 ? count % ctas : 0;
+  const bool can_share =
+      jobs.split > 1 && jobs.split <= g.tiling.steps && left_over > 0 && left_over * jobs.split <= ctas;
+  // Large clusters leave SMs idle. A route with runs has its split for their sake, so it may be better off without.
+  if (can_share && (jobs.runs == 1 || count / ctas < ceil_div<uint32_t>(count, card.sms))) {
     jobs.alone = count - left_over;
     g.grid = {std::min(ctas, count * jobs.split), 1, 1};
     return;
@@ -47,10 +62,14 @@ bool place_wide(const Route& route, const Setting& setting, Geometry& geometry) 
       ceil_div(jobs.token_jobs, std::min(ceil_div<uint32_t>(kBandTokens, config.width), kMostBandJobs));
   jobs.band = ceil_div(jobs.token_jobs, bands);
   jobs.band_inverse = ceil_div(uint32_t{1} << 31, jobs.band);
-  deal_jobs(setting.card, geometry);
-  jobs.shared_stages = ceil_div(geometry.tiling.steps, jobs.split);
+  // Ranks without a stage would only add zeros.
+  if (config.sets > 1 || route.always != 0) jobs.split = std::min(jobs.split, geometry.tiling.steps);
+  if (config.sets > 1) jobs.runs = jobs.split;
+  const bool shares_every_job = route.always != 0 && jobs.split > 1 && setting.card.cluster_sms[jobs.split] > 0;
+  shares_every_job ? share_every_job(geometry) : deal_jobs(setting.card, geometry);
+  jobs.shared_stages = ceil_div(geometry.tiling.steps, std::max(jobs.split, jobs.runs));
   jobs.owned_strips = ceil_div<uint32_t>(config.width / kStripTokens, jobs.split);
-  geometry.hints.schedule = schedule_of(route, setting.card, geometry, stages_of(geometry));
+  geometry.hints.schedule = schedule_of(route, setting.card, geometry, stages_of(geometry, setting.card));
   return WideLayout(config).has_room_for_inbox(config);
 }
 
@@ -63,10 +82,13 @@ Route with_wide_hints(const Config& config, const Problem& problem) {
 
 std::vector<Route> wide_routes(const Config& config, const Setting& setting) {
   Route route = with_wide_hints(config, setting.problem);
+  const bool is_invariant = setting.operands.batch_invariant;
+  if (config.sets > 1 && !is_invariant) return {};
   std::vector<Route> routes{route};
+  route.always = is_invariant && config.sets == 1 ? 1 : 0;
   for (route.config.split = 2; route.config.split <= kMostSharers; ++route.config.split) {
     const std::optional<Geometry> geometry = lay_out(route, setting);
-    if (geometry && geometry->jobs.split > 1) routes.push_back(route);
+    if (geometry && (geometry->jobs.split > 1 || is_invariant)) routes.push_back(route);
   }
   return routes;
 }
@@ -76,7 +98,7 @@ std::vector<Route> wide_routes_with_tails(const Config& config, const Setting& s
   const auto& [card, operands, problem] = setting;
   Route route = with_wide_hints(config, problem);
   const std::optional<Geometry> whole = lay_out(route, setting);
-  if (!whole) return {};
+  if (!whole || config.sets > 1) return {};
   std::vector<Route> routes;
   for (int& split = route.config.split; split <= kMostSharers && card.cluster_sms[split] > 0; ++split) {
     const auto clusters = static_cast<uint32_t>(card.cluster_sms[split] / split);
@@ -87,18 +109,25 @@ std::vector<Route> wide_routes_with_tails(const Config& config, const Setting& s
   return routes;
 }
 
+std::optional<Summation> wide_summation(const Route& route, const Operands& /*any*/) {
+  if (route.config.split > 1 && route.config.sets == 1 && route.always == 0) return std::nullopt;
+  return Summation{kWide, 1, route.config.split};
+}
+
 // Of a CTA with its operands at hand. Decoding hides behind the other warpgroups' products, if those are long enough.
 double wide_stage_ns(const Config& config, const CostConstants& c) {
   constexpr double kSharpness = 10;
   const double tensor_ns = c.wide_tensor_ns * config.stage_columns() * config.width;
   if (config.across == 1) return soft_max({tensor_ns + c.wide_lone_gap_ns, c.wide_lone_serial_ns}, kSharpness);
   const double decode_ns = config.across == 2 ? c.wide_decode_of_two_ns : c.wide_decode_of_three_ns;
-  return config.across * soft_max({tensor_ns, c.wide_exposed_share * tensor_ns + decode_ns}, kSharpness);
+  // A second set of sums takes the registers of longer batches. As measured on an H200.
+  const double slowdown = config.sets == 1 ? 1 : (WideLayout(config).operands == 2 ? 1.08 : 1.16);
+  return slowdown * config.across * soft_max({tensor_ns, c.wide_exposed_share * tensor_ns + decode_ns}, kSharpness);
 }
 
 double estimate_wide(const Config& config, const Geometry& geometry, const Setting& setting, const CostConstants& c) {
   const double split = geometry.jobs.split;
-  const double stages = stages_of(geometry);
+  const double stages = stages_of(geometry, setting.card);
   const double all_stages = 1.0 * job_count(geometry.jobs) * geometry.tiling.steps;
   const double bytes = stage_bytes(config, geometry, setting.operands);
   const double stage_ns = wide_stage_ns(config, c);
@@ -109,8 +138,11 @@ double estimate_wide(const Config& config, const Geometry& geometry, const Setti
   const double store_ns = 2 * outputs / c.wide_stored_bytes_per_ns;
   const double shared_job_ns =
       c.wide_cluster_ns + 4 * outputs * (split - 1) / split / c.wide_sent_bytes_per_ns + store_ns / split;
-  return c.wide_start_ns + main_ns + stage_ns + rounds_alone(geometry) * (c.wide_job_ns + store_ns) +
-         (split > 1 ? shared_job_ns : 0);
+  const double shared = shared_rounds(geometry, setting.card);
+  // The tensor cores idle for about half a stage between two runs.
+  const double job_ns = c.wide_job_ns + store_ns + (geometry.jobs.runs - 1) * stage_ns / 2;
+  return c.wide_start_ns + main_ns + stage_ns + rounds_alone(geometry) * job_ns + shared * shared_job_ns +
+         std::max(shared - 1, 0.0) * (c.wave_ns + stage_ns);
 }
 
 }  // namespace
@@ -118,13 +150,13 @@ double estimate_wide(const Config& config, const Geometry& geometry, const Setti
 const HopperKind& wide_kind() {
   static const HopperKind kKind({.compiled = kWideCompiled,
                                  .has_cache_hints = true,
-
                                  .hints = {{{&Route::pace, {0, 85, 95, 105}}, {&Route::lead, {0, 300}}},
                                            {{&Route::warm, {0, 1}}, {&Route::evict, {0, 1}}}},
                                  .shared_bytes = shared_bytes_of<WideLayout>,
                                  .place = place_wide,
                                  .routes = wide_routes,
                                  .routes_with_tails = wide_routes_with_tails,
+                                 .summation = wide_summation,
                                  .estimate_ns = estimate_wide});
   return kKind;
 }

@@ -21,7 +21,7 @@ static void start_wide(Launch& launch) {
 Binary wide_binary() {
   const auto instantiate = [](auto index, auto /*ending*/) {
     constexpr Config kConfig = kWideConfigs[index];
-    return &wide_kernel<kConfig.width, kConfig.across>;
+    return &wide_kernel<kConfig.width, kConfig.across, kConfig.sets>;
   };
   return {collect_entries<kWideCompiled>(instantiate), start_wide};
 }

@@ -27,8 +27,8 @@ struct WideLayout {
 
   constexpr explicit WideLayout(const Config& c)
       // As the registers allow.
-      : halves(c.width <= (c.across < 3 ? 176 : 144) ? 2 : 1),
-        operands(c.across < 3 && c.width <= 288 ? 2 : 1),
+      : halves(c.sets * c.width <= (c.across < 3 ? 176 : 144) ? 2 : 1),
+        operands(c.across < 3 && c.sets * c.width <= 288 ? 2 : 1),
         strips(c.width / kStripTokens) {
     constexpr int kMostSlots = 10;
     constexpr int kPassBytes = kPassStrips * kStripBytes;

@@ -29,9 +29,9 @@ struct WideLoaders {
     W ring;
     u32 loaded = 0;
     for (Job job; jobs.take(job);) {
-      u32 tile = job.rank * p.tiling.row_tiles + job.first_tile;
+      u32 tile = job.first_stage * p.tiling.row_tiles + job.first_tile;
 #pragma unroll 1
-      for (int left = job.stages; left > 0; --left, ring.advance(), tile += job.sharers * p.tiling.row_tiles) {
+      for (int left = job.stages; left > 0; --left, ring.advance(), tile += job.stage_step * p.tiling.row_tiles) {
         if (loaded++ == W::kDepth) {
           wait_for_inputs(p);
           pace.resume(0);
@@ -58,9 +58,9 @@ struct WideLoaders {
       prefetch_map(map);
       wait_for_inputs(p);
       let_tail_start(p);
-      u32 column = job.rank * format::kTileColumns;
+      u32 column = job.first_stage * format::kTileColumns;
 #pragma unroll 1
-      for (int left = job.stages; left > 0; --left, column += job.sharers * format::kTileColumns) {
+      for (int left = job.stages; left > 0; --left, column += job.stage_step * format::kTileColumns) {
         // Later stages would only make the first arrive later. From then on the ring sets the pace.
         if (loaded++ < X::kDepth) pace.wait();
 #pragma unroll

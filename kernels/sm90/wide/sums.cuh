@@ -46,9 +46,18 @@ class WideSums {
     }
     retire<0>();
     pin(sums_);
+    if constexpr (kConfig.sets > 1) {
+#pragma unroll
+      for (int i = 0; i < kConfig.width / 2; ++i) totals_[i] += sums_[i];
+    }
   }
 
-  [[nodiscard]] THINMM_DEVICE float4 block(int i) const { return packed_block(sums_, i); }
+  THINMM_DEVICE void clear_totals() {
+#pragma unroll
+    for (float& total : totals_) total = 0;
+  }
+
+  [[nodiscard]] THINMM_DEVICE float4 block(int i) const { return packed_block(kConfig.sets > 1 ? totals_ : sums_, i); }
 
  private:
   static constexpr WideLayout kLayout{kConfig};
@@ -204,6 +213,7 @@ class WideSums {
   u32 x_in_use_ = 0;  // the barrier that frees the oldest batch's slot
   Operand operands_[kOperands] = {};
   float sums_[kConfig.width / 2] = {};
+  float totals_[kConfig.width / 2] = {};  // of a job's runs so far, where there are two sets
 };
 
 }  // namespace thinmm::sm90

@@ -1,6 +1,7 @@
 // Every configuration compiled into libthinmm, whether or not dispatch picks it.
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 
 #include "conformance/checks.hpp"
@@ -31,6 +32,7 @@ class RouteTester {
 
   // With `known_too`, routes that have served another plan are run again, briefly.
   void test_plan(Subject subject, bool known_too) {
+    integers_routes_.reset();
     for (const std::string& route : routes_of(subject)) {
       const auto ordinal = static_cast<int>(ordinals_.try_emplace(route, ordinals_.size()).first->second);
       if (ordinal % run_->options().shards != run_->options().shard) continue;
@@ -127,18 +129,21 @@ class RouteTester {
     if (run_->options().small) return;
     run_forced(subject.calls({few, many}, {.family = XFamily::kIdentity}));
 
-    const std::int64_t half = (run_->replays() + 1) / 2;
+    // FP32 weights run on the same kernels, and the soak replays each route far longer.
+    if (subject.weights.dtype == Dtype::kF32 && served_.contains({Dtype::kBf16, subject.weights.route})) return;
+    const std::int64_t repeats = (run_->replays() + 3) / 4;
     run_forced({.plans = {subject.weights},
                 .steps = {{.op = Op::kCapture, .call = subject.call(few)},
                           {.op = Op::kCapture, .graph = 1, .call = subject.call(many)},
-                          {.op = Op::kReplay, .repeats = half},
-                          {.op = Op::kReplay, .graph = 1, .repeats = half}}});
+                          {.op = Op::kReplay, .repeats = repeats},
+                          {.op = Op::kReplay, .graph = 1, .repeats = repeats}}});
 
     // Other values may get another format, which need not list this route.
     const Subject integers = subject.with(WeightFamily::kIntegers);
-    if (std::ranges::count(routes_of(integers), subject.weights.route) == 0) return;
+    if (!integers_routes_) integers_routes_ = routes_of(integers);
+    if (std::ranges::count(*integers_routes_, subject.weights.route) == 0) return;
     Case queued = integers.calls({few, many}, {.family = XFamily::kIntegers});
-    for (reference::Step& step : queued.steps) step.repeats = std::min<std::int64_t>(half, 25);
+    for (reference::Step& step : queued.steps) step.repeats = std::min<std::int64_t>(repeats, 25);
     queued.memory_traffic = true;
     run_forced(queued);
   }
@@ -147,6 +152,7 @@ class RouteTester {
   std::map<std::string, std::size_t> ordinals_;
   std::set<std::pair<Dtype, std::string>> served_;
   std::map<std::string, Case> idle_;
+  std::optional<std::vector<std::string>> integers_routes_;  // of the plan in hand
 };
 
 }  // namespace

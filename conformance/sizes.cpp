@@ -80,11 +80,16 @@ void prefill(CheckRun& run) {
 }
 
 void table_ranges(CheckRun& run) {
+  // Longer calls would take most of the time, so there a layer tries each route once.
+  constexpr std::int64_t kLongestEnd = 2048;
   Counts all(static_cast<std::size_t>(run.reduced() ? 2 * reference::kDistinctRows : kPrefillTokens));
   std::iota(all.begin(), all.end(), 1);
   std::set<std::string> routes;
   for (Subject subject : run.layers()) {
     std::set<std::pair<std::int64_t, std::string>> done;
+    const auto is_new = [&](std::int64_t m, const std::string& route) {
+      return done.emplace(run.all_counts({}).empty() ? std::min(m, kLongestEnd + 1) : m, route).second;
+    };
     for (const bool compact : {false, true}) {
       subject.weights.compact = compact;
       const auto ranges = route_ranges(run.worker(), subject.layer, subject.weights, run.all_counts(all));
@@ -99,12 +104,12 @@ void table_ranges(CheckRun& run) {
         const bool begins =
             routes.insert(range.route).second || i == 0 || (i == first && ranges[i - 1].reason != range.reason);
         const bool ends = i == last && i + 1 < ranges.size() && ranges[i + 1].reason != range.reason;
-        if (begins && done.emplace(range.least_m, range.route).second) {
+        if (begins && is_new(range.least_m, range.route)) {
           run.run(subject.calls({range.least_m}));
           // A table's next entry serves the calls that cuBLASLt declines.
           if (range.route.starts_with("cublaslt")) run.run(subject.calls({range.least_m}, {.y = {.offset = 1}}));
         }
-        if (ends && done.emplace(range.most_m, range.route).second) run.run(subject.calls({range.most_m}));
+        if (ends && is_new(range.most_m, range.route)) run.run(subject.calls({range.most_m}));
       }
     }
   }

@@ -83,8 +83,8 @@ Factor routings_and_values(const harness::Traits& traits) {
 
 class Pairs {
  public:
-  Pairs(CheckRun& run, const Subject& smallest, std::int64_t m)
-      : run_(&run), plain_{smallest.weights, {.m = m, .family = kDense, .first_x = 4}} {}
+  Pairs(CheckRun& run, const Subject& smallest, std::int64_t m, Routing routing = Routing::kUniform)
+      : run_(&run), plain_{smallest.weights, {.m = m, .family = kDense, .first_x = 4, .routing = routing}} {}
 
   // Each setting is first run alone: one that the candidate declines would take the rest of its rows with it.
   std::vector<Factor> taken(std::vector<Factor> factors) {
@@ -185,10 +185,13 @@ void experts_pairs(CheckRun& run) {
   Factor counts = token_classes();
   counts.emplace_back([](Trial& trial) { trial.call.m = 1; });
   const std::vector<Factor> tokens = classes(counts);
-  const std::vector<Factor> gaps = layouts(8);
+  const std::vector<Factor> of_x_y_and_w = layouts(8);
+  const std::vector<Factor> gaps = array.taken({of_x_y_and_w[0], of_x_y_and_w[1]});
   const std::vector<Factor> calls = joined(classes(sizes(top_k_of, {1, 3, 4, 6, 8, 9, 10, 16, 32})),
-                                           classes(routings_and_values(run.traits())), array.taken({gaps[0], gaps[1]}));
+                                           classes(routings_and_values(run.traits())), gaps);
   array.cover(joined(shape, options, tokens, calls));
+  // Here M is also the number of an expert's tokens.
+  Pairs(run, small_experts(run), 9, Routing::kOneExpert).cover(joined(options, tokens, gaps));
 
   // Preparing takes its time for each expert, so their number meets the rest in arrays that need few plans.
   const std::vector<Factor> experts = classes(sizes(experts_of, {8, 16, 32, 64, 128, 256, 512}));

@@ -113,11 +113,18 @@ void table_ranges(CheckRun& run) {
 void large_shapes(CheckRun& run) {
   const reference::Weights thin = run.smallest_shape().value_or(run.shape(128, 512)).weights;
   const Counts counts = run.reduced() ? Counts{1, 8} : Counts{1, 16, 33};
-  for (const std::int64_t n : wide_sizes(run)) run_with_and_without_options(run, run.shape(n, thin.k), counts);
+  for (const std::int64_t n : wide_sizes(run)) {
+    run_with_and_without_options(run, run.shape(n, thin.k), counts);
+    run.run(run.shape(n, thin.k / 4, Dtype::kF32).calls({8}, {.family = kDense}));
+  }
   for (const std::int64_t k : long_sizes(run)) {
     // The bound on other data grows with K, until it hides a lost term.
     run.run(run.shape(thin.n, k).with(WeightFamily::kIntegers).calls(counts, {.family = XFamily::kIntegers}));
-    run.run(run.shape(thin.n, k, reference::Dtype::kF32).calls(counts));
+    // FP32 weights have no exact sums here, and only some rows of x have a term that stands out from that bound.
+    const Subject f32 = run.shape(thin.n, k, Dtype::kF32);
+    Case test = f32.calls(counts);
+    for (const std::int64_t first : {1, 2, 5}) test.steps.push_back(f32.step(Op::kCall, 8, {.first_x = first}));
+    run.run(test);
     run_with_and_without_options(run, run.shape(thin.n, k), counts);
   }
 }

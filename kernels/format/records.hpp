@@ -59,15 +59,18 @@ THINMM_HOST_DEVICE void mark_halves(Records& records) {
 THINMM_HOST_DEVICE int spilled_escapes(int escapes) { return escapes > kRecords ? escapes - (kRecords - 1) : 0; }
 THINMM_HOST_DEVICE int spill_groups(int escapes) { return escapes > kRecords ? (escapes - 2) / (kRecords - 1) : 0; }
 
-// Calls visit(record) for each escape of a tile, in the order stored.
+// Calls visit(record) for each escape of a tile, in the order stored. As one loop, it is not unrolled in a kernel.
 template <class Visit>
 THINMM_HOST_DEVICE void for_each_escape(const Records& records, const Records* spill, Visit visit) {
-  for (const Records* group = &records; group != nullptr;) {
-    for (const std::uint32_t record : group->word) {
-      if (record != 0 && !is_link(record)) visit(record);
+  const Records* group = &records;
+  for (int i = 0; i < kRecords && group->word[i] != 0;) {
+    const std::uint32_t record = group->word[i++];
+    if (is_link(record)) {
+      group = spill + link_group(record);
+      i = 0;
+    } else {
+      visit(record);
     }
-    const std::uint32_t last = group->word[kRecords - 1];
-    group = is_link(last) ? spill + link_group(last) : nullptr;
   }
 }
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 import argparse
 import functools
 import os
-import statistics
 import sys
 from collections.abc import Callable
 from typing import NamedTuple
@@ -47,8 +46,8 @@ def routing(model: Model, tokens: int, skewed: bool) -> tuple[torch.Tensor, torc
     return ids.int(), torch.randn(tokens, model.top_k, device="cuda").softmax(-1)
 
 
-def cold_times_us(calls: list[Callable[[], torch.Tensor]], turns: int) -> list[float]:
-    """Medians, with a replay's fixed cost."""
+def cold_times_us(calls: list[Callable[[], torch.Tensor]], turns: int, reroute: Callable[[], None]) -> torch.Tensor:
+    """By call and turn, with a replay's fixed cost. Each turn has a new routing."""
     flush = torch.ones(FLUSH_BYTES // 4, device="cuda")
     graphs = [torch.cuda.CUDAGraph() for _ in calls]
     for graph, call in zip(graphs, calls, strict=True):
@@ -57,6 +56,7 @@ def cold_times_us(calls: list[Callable[[], torch.Tensor]], turns: int) -> list[f
     times: dict[torch.cuda.CUDAGraph, list[float]] = {graph: [] for graph in graphs}
     start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
     for _ in range(turns):
+        reroute()
         graphs.reverse()
         for graph in graphs:
             flush.sum()
@@ -65,7 +65,11 @@ def cold_times_us(calls: list[Callable[[], torch.Tensor]], turns: int) -> list[f
             end.record()
             end.synchronize()
             times[graph].append(start.elapsed_time(end) * 1e3)
-    return [statistics.median(readings) for readings in times.values()]
+    return torch.tensor(list(times.values()))
+
+
+def reroute(model: Model, skewed: bool, ids: torch.Tensor) -> None:
+    ids.copy_(routing(model, len(ids), skewed)[0])
 
 
 def time_model(name: str, counts: list[int], turns: int) -> None:
@@ -88,16 +92,16 @@ def time_model(name: str, counts: list[int], turns: int) -> None:
             expected = stock().float()
             if not (difference := (ours() - expected).norm() / expected.norm()) < LARGEST_DIFFERENCE:
                 sys.exit(f"At {tokens} tokens of {name} the results differ by {difference:.1%}.")
-            times.append(cold_times_us([ours, stock], turns))
-        speedups = " | ".join(f"{stock_us / our_us:.2f}" for our_us, stock_us in times)
+            times.append(cold_times_us([ours, stock], turns, functools.partial(reroute, model, skewed, ids)))
+        speedups = " | ".join(f"{(stock_us / our_us).median():.2f}" for our_us, stock_us in times)
         route = plan.route(tokens, model.top_k)
-        print(f"| {tokens} | {route} | {times[0][0]:.1f} | {times[0][1]:.1f} | {speedups} |", flush=True)
+        print(f"| {tokens} | {route} | {times[0][0].median():.1f} | {times[0][1].median():.1f} | {speedups} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
-    parser.add_argument("--tokens", nargs="+", type=int, default=[1, 2, 8, 32, 128, 256, 1024, 4096])
+    parser.add_argument("--tokens", nargs="+", type=int, default=[1, 2, 3, 4, 8, 32, 128, 256, 1024, 4096])
     parser.add_argument("--turns", type=int, default=21)
     arguments = parser.parse_args()
     if min(arguments.turns, *arguments.tokens) < 1:

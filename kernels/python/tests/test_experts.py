@@ -50,6 +50,26 @@ def test_counts_at_the_edges_of_tiles(device, layer, count):
     assert_layer(thinmm.experts(x, thinmm.pack_experts(*layer), ids, weights), *layer, x, ids, weights)
 
 
+@pytest.mark.parametrize(("tokens", "top_k"), [(2, 16), (3, 10), (4, 16), (4, 1), (5, 7), (7, 3), (11, 4)])
+def test_a_few_tokens_that_share_and_repeat_experts(device, tokens, top_k):
+    gate_up, down = weights_of(9, H, INNER, device)
+    gate_up[1], down[2] = unpackable(2 * INNER, H, device=device), unpackable(H, INNER, device=device)
+    plan = thinmm.pack_experts(gate_up, down)
+    for _ in range(8):
+        x, ids, weights = batch_of(tokens, H, 9, top_k, device)
+        ids.random_(-1, 9)
+        assert_layer(thinmm.experts(x, plan, ids, weights), gate_up, down, x, ids, weights)
+
+
+@pytest.mark.parametrize("inner", [384, 392, 488, 704])
+@pytest.mark.parametrize("count", [191, 192, 193, 385, 600])
+def test_many_tokens_for_each_expert(device, inner, count):
+    layer = weights_of(2, 200, inner, device)
+    x, ids, weights = batch_of(count + 40, 200, 2, 1, device)
+    ids[:count], ids[count:] = 1, 0
+    assert_layer(thinmm.experts(x, thinmm.pack_experts(*layer), ids, weights), *layer, x, ids, weights)
+
+
 @pytest.mark.parametrize("tokens", [1, 2, 33])
 @pytest.mark.parametrize("absent", [-1, E, -(2**31), 2**31 - 1, 2**32, 2**32 - 2**63])
 def test_an_id_outside_the_range_adds_nothing(device, layer, tokens, absent):
@@ -64,8 +84,9 @@ def test_an_id_outside_the_range_adds_nothing(device, layer, tokens, absent):
     assert not thinmm.experts(x, plan, torch.full_like(ids, absent), weights).any()
 
 
-def test_a_token_that_is_not_finite_spoils_no_other(device, layer):
-    x, ids, weights = batch_of(20, H, E, 2, device)
+@pytest.mark.parametrize("tokens", [4, 20])
+def test_a_token_that_is_not_finite_spoils_no_other(device, layer, tokens):
+    x, ids, weights = batch_of(tokens, H, E, 2, device)
     x[0, -1] = torch.inf
     y = thinmm.experts(x, thinmm.pack_experts(*layer), ids, weights)
     assert not y[0].isfinite().any()

@@ -9,13 +9,25 @@
 #include "sm90/experts/direct.cuh"
 #include "sm90/experts/grouped.cuh"
 #include "sm90/experts/sort.cuh"
+#include "sm90/experts/sort_x.cuh"
 
 namespace thinmm::sm90::experts {
 namespace {
 
+template <std::size_t kIndex>
 auto* grouped_kernel(thinmm_activation activation) {
-  return std::array{grouped_products<THINMM_SILU>, grouped_products<THINMM_GELU>, grouped_products<THINMM_GELU_TANH>}
+  return std::array{grouped_products<kIndex, THINMM_SILU>, grouped_products<kIndex, THINMM_GELU>,
+                    grouped_products<kIndex, THINMM_GELU_TANH>}
       .at(activation);
+}
+
+template <std::size_t kIndex>
+void load_grouped(thinmm_activation activation) {
+  constexpr GroupedCta kCta = kGroupedCtas[kIndex];
+  if constexpr (!kCta.gathers_x) gpu::load_kernel(sort_x<kIndex>);
+  gpu::check(cudaFuncSetAttribute(grouped_kernel<kIndex>(activation), cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                  GroupedLayout{kCta}.bytes()),
+             "loading the experts' kernels");
 }
 
 // Each may start before the stream's previous kernel has ended.
@@ -28,30 +40,41 @@ void start(void (*kernel)(Arguments...), cudaLaunchConfig_t config, const Argume
   gpu::check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching the experts");
 }
 
-// Warps share out a CTA's items. Together they should fill a whole card once: fewer keep too few loads in flight, and
-// more leave a second wave.
+// Warps share out a CTA's items. Together they should fill a whole card once: fewer keep too few loads in flight. Where
+// that cannot be, short CTAs leave the least to the last wave.
 dim3 direct_block(dim3 grid, u32 items, u32 least_warps, u32 most_warps) {
   constexpr u32 kWarpsOfACard = 4096;
-  const u32 warps = std::clamp(std::bit_floor(kWarpsOfACard / (grid.x * grid.y * grid.z)), least_warps, most_warps);
+  const u32 filling = std::bit_floor(kWarpsOfACard / (grid.x * grid.y * grid.z));
+  const u32 warps = filling >= least_warps ? std::min(filling, most_warps) : most_warps / 2;
   return {kWarp, ceil_div(items, ceil_div(items, warps))};
 }
 
-void launch_direct(const Params& p, thinmm_activation activation, cudaStream_t stream) {
+template <class Values>
+void launch_direct(Params p, thinmm_activation activation, cudaStream_t stream) {
   const format::ExpertPart& gate = p.layer.part(ExpertMatrix::kGate);
   const format::ExpertPart& down = p.layer.part(ExpertMatrix::kDown);
-  const u32 tokens = p.slots / p.top_k;
-  const dim3 h_grid(gate.row_tiles, p.top_k, tokens);
-  const dim3 y_grid(ceil_div(down.row_tiles, 2U), tokens);
-  start(direct_gate_up, {h_grid, direct_block(h_grid, gate.k_blocks, 4, 16), 0, stream}, p, activation);
-  start(direct_down, {y_grid, direct_block(y_grid, p.top_k * down.k_blocks, 16, kMostDirectWarps), 0, stream}, p);
+  const u32 groups = ceil_div(p.slots, Values::kTokens * p.top_k);
+  p.group_tokens = ceil_div(p.slots / p.top_k, groups);
+  p.down_stages_inverse = ceil_div(u32{1} << 31, down.k_blocks);
+  const dim3 h_grid(gate.row_tiles, p.group_tokens * p.top_k, groups);
+  const dim3 y_grid(ceil_div(down.row_tiles, 2U), groups);
+  const dim3 h_block = direct_block(h_grid, gate.k_blocks, 4, 16);
+  const dim3 y_block = direct_block(y_grid, h_grid.y * down.k_blocks, 16, kMostDirectWarps);
+  start(direct_gate_up<Values>, {h_grid, h_block, h_block.y * kWarpBytes<Values>, stream}, p, activation);
+  start(direct_down<Values>, {y_grid, y_block, y_block.y * kWarpBytes<Values>, stream}, p);
 }
 
-void launch_grouped(const Params& p, thinmm_activation activation, int sms, cudaStream_t stream) {
+template <std::size_t kIndex>
+void launch_grouped(const Params& p, thinmm_activation activation, u32 token_tiles, u32 sms, cudaStream_t stream) {
+  constexpr GroupedCta kCta = kGroupedCtas[kIndex];
   constexpr u32 kSlotsOfASorter = 2048;
   constexpr u32 kMostSorters = 16;
   const u32 sorters = std::min(std::bit_ceil(ceil_div(p.slots, kSlotsOfASorter)), kMostSorters);
   start(sort_slots, {sorters, kSortThreads, 0, stream}, p);
-  start(grouped_kernel(activation), {static_cast<u32>(sms), kGroupedThreads, kGroupedSharedBytes, stream}, p);
+  if constexpr (!kCta.gathers_x) {
+    start(sort_x<kIndex>, {{token_tiles, p.layer.part(ExpertMatrix::kGate).k_blocks}, kSortXThreads, 0, stream}, p);
+  }
+  start(grouped_kernel<kIndex>(activation), {sms, kGroupedThreads<kIndex>, GroupedLayout{kCta}.bytes(), stream}, p);
   const dim3 chunks(p.slots / p.top_k, ceil_div<u32>(p.layer.hidden, kCombineThreads * kChunkColumns));
   start(combine_slots, {chunks, kCombineThreads, 0, stream}, p);
 }
@@ -59,13 +82,14 @@ void launch_grouped(const Params& p, thinmm_activation activation, int sms, cuda
 }  // namespace
 
 void load_kernels(thinmm_activation activation) {
-  gpu::load_kernel(direct_gate_up);
-  gpu::load_kernel(direct_down);
+  gpu::load_kernel(direct_gate_up<OneToken>);
+  gpu::load_kernel(direct_down<OneToken>);
+  gpu::load_kernel(direct_gate_up<FourTokens>);
+  gpu::load_kernel(direct_down<FourTokens>);
   gpu::load_kernel(sort_slots);
   gpu::load_kernel(combine_slots);
-  gpu::check(cudaFuncSetAttribute(grouped_kernel(activation), cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                  kGroupedSharedBytes),
-             "loading the experts' kernels");
+  load_grouped<0>(activation);
+  load_grouped<1>(activation);
 }
 
 void launch(const format::PackedExperts& layer, thinmm_activation activation, const Schedule& schedule,
@@ -73,6 +97,8 @@ void launch(const format::PackedExperts& layer, thinmm_activation activation, co
   constexpr std::int64_t kValueBytes = sizeof(std::uint16_t);
   char* const scratch = static_cast<char*>(call.workspace);
   const ScratchLayout& at = schedule.scratch;
+  auto* const direct = call.m == 1 ? launch_direct<OneToken> : launch_direct<FourTokens>;
+  auto* const grouped = std::array{launch_grouped<0>, launch_grouped<1>}.at(schedule.cta);
   for (std::int64_t token = 0; token < call.m; token += schedule.launch_tokens) {
     const Params p{.ids = reinterpret_cast<const u32*>(call.ids) + token * call.top_k,
                    .weights = call.weights + token * call.top_k,
@@ -84,15 +110,17 @@ void launch(const format::PackedExperts& layer, thinmm_activation activation, co
                    .slots = static_cast<u32>(std::min(schedule.launch_tokens, call.m - token) * call.top_k),
                    .layer = layer,
                    .h = scratch + at.h,
+                   .tile_tokens = kGroupedCtas[schedule.cta].tokens,
                    .gate_up = schedule.gate_up,
                    .down = schedule.down,
+                   .sorted_x = scratch + at.sorted_x,
                    .parts = scratch + at.parts,
                    .counters = reinterpret_cast<Counters*>(scratch + at.counters),
                    .finished = reinterpret_cast<u32*>(scratch + at.finished),
                    .shares = reinterpret_cast<Share*>(scratch + at.shares),
                    .token_at = reinterpret_cast<u32*>(scratch + at.token_at),
                    .position_of = reinterpret_cast<u32*>(scratch + at.position_of)};
-    schedule.is_direct ? launch_direct(p, activation, stream) : launch_grouped(p, activation, sms, stream);
+    schedule.is_direct ? direct(p, activation, stream) : grouped(p, activation, schedule.most_token_tiles, sms, stream);
   }
 }
 

@@ -10,6 +10,7 @@ namespace thinmm::sm90::experts {
 using Finished = cuda::atomic_ref<u32, cuda::thread_scope_device>;
 
 // One thread claims jobs, posts them and copies their weights.
+template <GroupedCta kCta>
 class WeightLoader {
  public:
   THINMM_DEVICE explicit WeightLoader(const Params& p) : p_(p) {}
@@ -25,33 +26,28 @@ class WeightLoader {
       load_claim(claim, phase, is_down);
     }
     jobs_.wait_until_empty();
-    jobs_.job().tokens = 0;
+    jobs_.job().slots.tokens = 0;
     arrive(jobs_.full());
   }
 
  private:
-  static constexpr u32 kTokenUnit = 16;  // the step between the widths of wgmma that are compiled
+  static constexpr u32 kJobTiles = kCta.job_tiles();
 
   // An expert's token tiles vary fastest, so that the jobs that read the same weights run at the same time.
   THINMM_DEVICE void load_claim(u32 claim, Phase phase, bool is_down) {
-    const uint4 share = __ldcg(reinterpret_cast<const uint4*>(p_.shares + claim / phase.claims()));
-    const auto [expert, first_token_tile, first_position, tokens] = share;
-    const u32 token_tiles = ceil_div(tokens, u32{kTileTokens});
-    const u32 in_expert = claim - first_token_tile * phase.claims();
+    const Share share = share_of(p_, claim / phase.claims());
+    const u32 token_tiles = ceil_div(share.tokens, kCta.tokens);
+    const u32 in_expert = claim - share.first_token_tile * phase.claims();
     const u32 token_tile = in_expert % token_tiles;
     const u32 part = in_expert / token_tiles / phase.runs();
     const u32 first_job = in_expert / token_tiles % phase.runs() * phase.run;
-    const auto first_token = [&](u32 tile) {
-      return min(ceil_div(tokens, u32{kTokenUnit}) * tile / token_tiles * kTokenUnit, tokens);
-    };
     const format::ExpertPart& matrix = p_.layer.part(is_down ? ExpertMatrix::kDown : ExpertMatrix::kGate);
     const auto first_stage = [&](u32 of_part) { return matrix.k_blocks * of_part / phase.split; };
 
     jobs_.wait_until_empty();
-    jobs_.job() = {.tokens = first_token(token_tile + 1) - first_token(token_tile),
-                   .first_position = first_position + first_token(token_tile),
-                   .token_tile = first_token_tile + token_tile,
-                   .expert = expert,
+    jobs_.job() = {.slots = TokenTile::of<kCta>(share, token_tile),
+                   .token_tile = share.first_token_tile + token_tile,
+                   .expert = share.expert,
                    .is_down = is_down,
                    .first_tile = first_job * job_tiles(is_down),
                    .part = part,
@@ -96,24 +92,32 @@ class WeightLoader {
       w_.wait_until_empty();
       arrive_expecting(w_.full(), all_tiles * kPackedTileBytes);
       copy(w_.data(), matrix.tiles + tile, kTileBytes, w_.full(), is_read_once);
-      copy(w_.data() + JobOperand::kRecordsAt, matrix.records + tile, kRecordsBytes, w_.full(), false);
+      copy(w_.data() + JobOperand<kCta>::kRecordsAt, matrix.records + tile, kRecordsBytes, w_.full(), false);
     }
     return job;
   }
 
   const Params& p_;
-  JobRing jobs_;
-  WRing w_;
+  typename Rings<kCta>::Jobs jobs_;
+  typename Rings<kCta>::W w_;
 };
 
 // Two warps fill the ring of x.
+template <GroupedCta kCta>
 class TokenLoader {
  public:
   THINMM_DEVICE explicit TokenLoader(const Params& p) : p_(p) {}
 
   THINMM_DEVICE void run() {
-    for (JobRing jobs; jobs.wait_for_job(); jobs.advance()) {
-      uniform(jobs.job().is_down) != 0 ? copy_h(jobs.job()) : gather_x(jobs.job());
+    for (typename Rings<kCta>::Jobs jobs; jobs.wait_for_job(); jobs.advance()) {
+      if (uniform(jobs.job().is_down) != 0) {
+        wait_for_h(jobs.job());
+        copy_lines(jobs.job(), true);
+      } else if constexpr (kCta.gathers_x) {
+        gather_x(jobs.job());
+      } else {
+        copy_lines(jobs.job(), false);
+      }
       arrive(jobs.empty());
     }
     commit_copies();
@@ -121,7 +125,6 @@ class TokenLoader {
   }
 
  private:
-  static constexpr u32 kLineChunks = kLineBytes / sizeof(uint4);
   static constexpr u32 kLinesAtOnce = kGatherThreads / kLineChunks;
 
   // Eight threads share every eighth line, and each looks up two of those lines' tokens. Lines past the last token keep
@@ -129,9 +132,9 @@ class TokenLoader {
   THINMM_DEVICE void gather_x(const Job& job) {
     const u32 chunk = threadIdx.x % kLineChunks;
     const u32 line = threadIdx.x % kGatherThreads / kLineChunks;
-    const u32 rounds = uniform(ceil_div(job.tokens, u32{kLinesAtOnce}));
+    const u32 rounds = uniform(ceil_div(job.slots.tokens, u32{kLinesAtOnce}));
     const auto token_of = [&](u32 round) {
-      return __ldcg(p_.token_at + job.first_position + min(round * kLinesAtOnce + line, job.tokens - 1));
+      return __ldcg(p_.token_at + job.slots.first_position + min(round * kLinesAtOnce + line, job.slots.tokens - 1));
     };
     const u32 tokens[] = {token_of(chunk), token_of(chunk + kLineChunks)};
     const u32 end = uniform(job.stages) * 2 * kLineBytes;
@@ -142,7 +145,7 @@ class TokenLoader {
       const u32 to = x_.data() + swizzled(line, chunk);
       x_.wait_until_empty();
 #pragma unroll
-      for (u32 round = 0; round < kTileTokens / kLinesAtOnce; ++round) {
+      for (u32 round = 0; round < kCta.tokens / kLinesAtOnce; ++round) {
         if (round % 2 == 0 && round >= rounds) break;
         const u32 token = __shfl_sync(kAllLanes, tokens[round / kLineChunks], round % kLineChunks, kLineChunks);
         copy16_padded(to + round * kLinesAtOnce * kLineBytes, from + u64{token} * p_.x_pitch,
@@ -152,12 +155,15 @@ class TokenLoader {
     }
   }
 
-  THINMM_DEVICE void copy_h(const Job& job) {
+  THINMM_DEVICE void wait_for_h(const Job& job) const {
     while (Finished(p_.finished[job.token_tile]).load(cuda::memory_order_acquire) < p_.gate_up.jobs) {
     }
+  }
+
+  THINMM_DEVICE void copy_lines(const Job& job, bool is_down) {
     fence_global_for_copy_engine();
-    const u32 bytes = job.tokens * kLineBytes;
-    const char* from = h_lines(p_, job, 2 * job.first_stage);
+    const u32 bytes = job.slots.tokens * kLineBytes;
+    const char* from = job.slots.lines(p_, is_down, 2 * job.first_stage);
 #pragma unroll 1
     for (u32 left = 2 * job.stages; left > 0; --left, from += bytes, x_.advance()) {
       x_.wait_until_empty();
@@ -172,16 +178,17 @@ class TokenLoader {
   }
 
   const Params& p_;
-  XRing x_;
+  typename Rings<kCta>::X x_;
 };
 
 // One thread tells the other CTAs of each h that is stored. That waits for the stores to reach L2, as no consumer
 // should.
+template <GroupedCta kCta>
 THINMM_DEVICE void announce_h(const Params& p) {
-  for (JobRing jobs;; jobs.advance()) {
+  for (typename Rings<kCta>::Jobs jobs;; jobs.advance()) {
     jobs.wait_until_full();
     const Job job = jobs.job();
-    if (job.tokens == 0) return;
+    if (job.slots.tokens == 0) return;
     arrive(jobs.empty());
     if (job.is_down != 0) continue;
     jobs.wait_until_released();

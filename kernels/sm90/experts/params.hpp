@@ -20,10 +20,16 @@ struct Params {
 
   char* h = nullptr;  // BF16, in an order that the route chooses
 
+  // The direct route's.
+  std::uint32_t group_tokens = 0;
+  std::uint32_t down_stages_inverse = 0;  // 2^31 / the stages of down, rounded up
+
   // The rest is the grouped route's.
+  std::uint32_t tile_tokens = 0;
   Phase gate_up;
   Phase down;
-  char* parts = nullptr;  // BF16 [part of K][position][hidden]
+  char* sorted_x = nullptr;  // in the order of h
+  char* parts = nullptr;     // BF16 [part of K][position][hidden]
   Counters* counters = nullptr;
   std::uint32_t* finished = nullptr;  // by token tile: its jobs of gate and up that have stored their h
   Share* shares = nullptr;            // by token tile

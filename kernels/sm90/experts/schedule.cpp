@@ -11,14 +11,25 @@ namespace {
 
 using format::ExpertMatrix;
 
-// The direct kernels start sooner, but read an expert again for each slot that names it.
+// The direct kernels start sooner, but read an expert again for each group of tokens that names it.
 bool is_worth_rereading(const format::PackedExperts& layer, std::int64_t m, std::int64_t top_k) {
   constexpr std::int64_t kMostDirectSlots = 256;
   constexpr double kSkew = 3;  // how much likelier two real tokens are to meet than evenly routed ones
-  constexpr double kBytesInTheTimeSaved = 32e6;
+  constexpr double kBytesInTheTimeSaved = 12e6;
+  constexpr double kMostBytes = 1e9;  // beyond this the grouped kernel's higher rate counts for more
   const auto slots = static_cast<double>(m * top_k);
-  const double repeats = std::min(slots, kSkew * slots * static_cast<double>((m - 1) * top_k) / (2 * layer.experts));
-  return m * top_k <= kMostDirectSlots && repeats * static_cast<double>(layer.expert_bytes) < kBytesInTheTimeSaved;
+  const auto bytes = static_cast<double>(layer.expert_bytes);
+  const std::int64_t others = m - ceil_div(m, ceil_div<std::int64_t>(m, kSharingTokens));
+  const double repeats = std::min(slots, kSkew * slots * static_cast<double>(others * top_k) / (2 * layer.experts));
+  return top_k <= kMostDirectTopK && m * top_k <= kMostDirectSlots && slots * bytes < kMostBytes &&
+         repeats * bytes < kBytesInTheTimeSaved;
+}
+
+// Sorting x costs a pass over it, which only long products make up for.
+bool is_bound_by_arithmetic(const format::PackedExperts& layer, std::size_t slots) {
+  constexpr std::size_t kLeastExpertTokens = 112;
+  constexpr std::uint32_t kLeastInner = 384;
+  return slots >= kLeastExpertTokens * layer.experts && layer.inner >= kLeastInner;
 }
 
 // A claim takes two trips to L2, which a single stage does not hide.
@@ -39,21 +50,28 @@ std::uint32_t split_of(const format::ExpertPart& down, std::size_t jobs) {
 
 Schedule Schedule::of(const format::PackedExperts& layer, std::int64_t m, std::int64_t top_k, bool batch_invariant) {
   Schedule schedule{.is_direct = !batch_invariant && is_worth_rereading(layer, m, top_k),
-                    .launch_tokens = std::min(m, kMostSlots / top_k),
-                    .gate_up = phase_of(layer.part(ExpertMatrix::kGate), kJobTiles / 2),
-                    .down = phase_of(layer.part(ExpertMatrix::kDown), kJobTiles)};
+                    .launch_tokens = std::min(m, kMostSlots / top_k)};
   const auto slots = static_cast<std::size_t>(schedule.launch_tokens * top_k);
+  schedule.cta = is_bound_by_arithmetic(layer, slots) ? 1 : 0;
+  const GroupedCta& cta = kGroupedCtas[schedule.cta];
+  schedule.gate_up = phase_of(layer.part(ExpertMatrix::kGate), cta.job_tiles() / 2);
+  schedule.down = phase_of(layer.part(ExpertMatrix::kDown), cta.job_tiles());
   ScratchLayout& scratch = schedule.scratch;
   const auto take = [&](std::size_t bytes) {
     return std::exchange(scratch.bytes, scratch.bytes + round_up(bytes, kBufferAlignment));
   };
-  scratch.h = take(slots * round_up<std::size_t>(layer.inner, format::kTileColumns) * sizeof(std::uint16_t));
+  const auto take_operand = [&](std::size_t columns) {
+    return take(slots * round_up<std::size_t>(columns, format::kTileColumns) * sizeof(std::uint16_t));
+  };
+  scratch.h = take_operand(layer.inner);
   if (schedule.is_direct) return schedule;
 
   const std::size_t most_experts = std::min<std::size_t>(layer.experts, slots);
-  const std::size_t most_tiles = most_experts + slots / kTileTokens;
-  if (!batch_invariant) {
-    const std::size_t likely_tiles = std::max(most_experts, slots / kTileTokens);
+  const std::size_t most_tiles = schedule.most_token_tiles = most_experts + slots / cta.tokens;
+  if (!cta.gathers_x) {
+    scratch.sorted_x = take_operand(layer.hidden);
+  } else if (!batch_invariant) {
+    const std::size_t likely_tiles = std::max(most_experts, slots / cta.tokens);
     schedule.down.split = split_of(layer.part(ExpertMatrix::kDown), likely_tiles * schedule.down.jobs);
   }
   scratch.parts = take(schedule.down.split * slots * layer.hidden * sizeof(std::uint16_t));
@@ -68,7 +86,8 @@ Schedule Schedule::of(const format::PackedExperts& layer, std::int64_t m, std::i
 const char* Schedule::name() const {
   constexpr std::array<const char*, kMostSplit> kGrouped{"grouped", "grouped:split=2", "grouped:split=3",
                                                          "grouped:split=4"};
-  return is_direct ? "direct" : kGrouped.at(down.split - 1);
+  if (is_direct) return "direct";
+  return cta != 0 ? "grouped:width=192" : kGrouped.at(down.split - 1);
 }
 
 }  // namespace thinmm::sm90::experts

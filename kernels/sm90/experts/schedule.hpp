@@ -3,11 +3,27 @@
 #pragma once
 
 #include "format/experts.hpp"
+#include "plan/config.hpp"
 
 namespace thinmm::sm90::experts {
 
-constexpr std::uint32_t kTileTokens = 128;  // an expert's tokens are cut into token tiles of at most so many
-constexpr std::uint32_t kJobTiles = 32;     // a job's tiles of 8 rows: half of gate and half of up, or all of down
+// A CTA of the grouped kernel.
+struct GroupedCta {
+  std::uint32_t tokens;  // an expert's are cut into token tiles of at most so many
+  std::uint32_t warpgroups;
+  bool gathers_x;  // itself, and not in a launch before it
+
+  // Of 8 rows: half of gate and half of up, or all of down.
+  [[nodiscard]] constexpr std::uint32_t job_tiles() const { return warpgroups * kWgmmaRows / format::kTileRows; }
+  // The step between the widths of wgmma that are compiled.
+  [[nodiscard]] constexpr std::uint32_t token_unit() const { return tokens > 128 ? 32 : 16; }
+};
+
+// The first keeps DRAM busy. The second keeps the tensor cores busy.
+constexpr GroupedCta kGroupedCtas[] = {{128, 4, true}, {192, 3, false}};
+
+constexpr std::uint32_t kSharingTokens = 4;  // in the direct route, so many read an expert once
+constexpr std::uint32_t kMostDirectTopK = 16;
 constexpr std::uint32_t kMostSplit = 4;
 constexpr std::int64_t kMostSlots = 1 << 17;  // in one launch
 
@@ -37,6 +53,7 @@ struct Phase {
 // In bytes from the workspace's start. Params says what they are.
 struct ScratchLayout {
   std::size_t h = 0;
+  std::size_t sorted_x = 0;
   std::size_t parts = 0;
   std::size_t counters = 0;
   std::size_t finished = 0;
@@ -48,7 +65,9 @@ struct ScratchLayout {
 
 struct Schedule {
   bool is_direct = false;
+  std::size_t cta = 0;             // among kGroupedCtas
   std::int64_t launch_tokens = 0;  // a longer call is cut into launches of so many
+  std::size_t most_token_tiles = 0;
   Phase gate_up;
   Phase down;
   ScratchLayout scratch;

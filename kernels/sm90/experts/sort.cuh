@@ -33,7 +33,7 @@ __global__ void __launch_bounds__(kSortThreads) sort_slots(const __grid_constant
   __syncthreads();
 
   const u32 tokens = cursors[expert];
-  const u32 tiles = ceil_div(tokens, u32{kTileTokens});
+  const u32 tiles = ceil_div(tokens, p.tile_tokens);
   uint2 before;
   Scan(scan).ExclusiveScan({tokens, tiles}, before, uint2{},
                            [](uint2 a, uint2 b) { return uint2{a.x + b.x, a.y + b.y}; });

@@ -1,0 +1,88 @@
+// The direct route's arithmetic: two tiles go from DRAM to a warp's registers, and are multiplied by a few tokens.
+#pragma once
+
+#include "format/records.hpp"
+#include "sm90/experts/params.hpp"
+#include "sm90/parts/decode.cuh"
+#include "sm90/parts/ptx_mma.cuh"
+#include "sm90/parts/shared_layout.hpp"
+
+namespace thinmm::sm90::experts {
+
+using format::ExpertMatrix;
+
+// One tile of one of an expert's matrices.
+struct TileAt {
+  ExpertMatrix matrix;
+  u32 row_tile;
+};
+
+// The tiles are the upper and lower rows of mma's A.
+class TilePair {
+ public:
+  THINMM_DEVICE TilePair(const format::PackedExperts& layer, u32 expert, TileAt first, TileAt second, u32 k_block)
+      : layer_(layer), expert_(expert), at_{first, second}, k_block_(k_block) {}
+
+  THINMM_DEVICE void prefetch() const {
+#pragma unroll
+    for (const TileAt& at : at_) {
+      const format::Packed matrix = layer_.view(expert_, at.matrix);
+      prefetch_bytes(matrix.tiles + index(at), kTileBytes);
+      prefetch_line(matrix.records + index(at));
+      prefetch_line(matrix.scales + at.row_tile * format::kTileRows);
+    }
+  }
+
+  // The lane's share of the sums, for its row of each tile and its token. That has `count` values in `row`.
+  template <class Values>
+  [[nodiscard]] THINMM_DEVICE float2 times(Values values, const char* row, u32 count) const {
+    const u32 lane = threadIdx.x;
+    LaneWeights weights[2];
+    u32 scales[2];
+    u32 first_records[2];
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      const format::Packed matrix = layer_.view(expert_, at_[i].matrix);
+      weights[i].load(matrix.tiles[index(at_[i])], lane);
+      scales[i] = load_early(matrix.scales + (at_[i].row_tile * format::kTileRows + format::row_of(lane)));
+      first_records[i] = load_early(matrix.records[index(at_[i])].word);
+    }
+    values.fetch(row, count, k_block_);
+
+    float sums[4] = {};
+#pragma unroll
+    for (u32 step = 0; step < 8; ++step) {
+      const uint2 b = values.operand(step);
+      const uint2 upper = weights[0].decode(step, scales[0]);
+      const uint2 lower = weights[1].decode(step, scales[1]);
+      mma_16x8x16(sums, {upper.x, lower.x, upper.y, lower.y}, b.x, b.y);
+    }
+    return {Values::share(sums[0], sums[1]) + (first_records[0] != 0 ? escapes_times(at_[0], values) : 0),
+            Values::share(sums[2], sums[3]) + (first_records[1] != 0 ? escapes_times(at_[1], values) : 0)};
+  }
+
+ private:
+  [[nodiscard]] THINMM_DEVICE u32 index(TileAt at) const {
+    return k_block_ * layer_.part(at.matrix).row_tiles + at.row_tile;
+  }
+
+  template <class Values>
+  [[nodiscard]] THINMM_DEVICE float escapes_times(TileAt at, const Values& values) const {
+    const format::Records& records = layer_.view(expert_, at.matrix).records[index(at)];
+    const bool spills = format::is_link(records.word[format::kRecords - 1]);
+    float sum = 0;
+    format::for_each_escape(records, spills ? *layer_.spill_pointer(expert_, at.matrix) : nullptr, [&](u32 record) {
+      const float value = values.value(format::escape_column(record));
+      if (format::escape_row(record) != format::row_of(threadIdx.x)) return;
+      sum = fmaf(format::to_float(format::escape_bits(record)), value, sum);
+    });
+    return sum;
+  }
+
+  const format::PackedExperts& layer_;
+  u32 expert_;
+  TileAt at_[2];
+  u32 k_block_;
+};
+
+}  // namespace thinmm::sm90::experts

@@ -44,6 +44,7 @@ constexpr auto kValues = std::to_array<Option>({
     [](Weights& w, Call& call) { w.family = WeightFamily::kWideRange, call.family = XFamily::kTiny; },
     [](Weights&, Call& call) { call.family = XFamily::kPruned; },
     [](Weights&, Call& call) { call.family = XFamily::kActivations; },
+    [](Weights&, Call& call) { call.family = XFamily::kSpecked; },
     [](Weights&, Call& call) { call.family = XFamily::kNonFinite; },
     [](Weights&, Call& call) { call.bias = call.masked_bias = true; },
 });

@@ -76,7 +76,7 @@ Factor routings_and_values(const harness::Traits& traits) {
   for (const reference::Routing routing : {kOneExpert, kRepeated, kZeroWeights, kEmptySlots, kStrayIds}) {
     if (traits.takes(routing)) factor.emplace_back([=](Trial& trial) { trial.call.routing = routing; });
   }
-  for (const XFamily family : {XFamily::kPruned, XFamily::kActivations, XFamily::kNonFinite})
+  for (const XFamily family : {XFamily::kPruned, XFamily::kActivations, XFamily::kSpecked, XFamily::kNonFinite})
     factor.emplace_back([=](Trial& trial) { trial.call.family = family; });
   return factor;
 }

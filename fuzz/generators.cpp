@@ -33,8 +33,14 @@ Layout draw_layout() {
 }
 
 template <typename Family>
+constexpr Family kLastDrawn = Family::kLast;
+// Later ones are left to the checks, so that a seed keeps drawing the same cases.
+template <>
+constexpr XFamily kLastDrawn<XFamily> = XFamily::kActivations;
+
+template <typename Family>
 Family draw_any_family() {
-  return static_cast<Family>(*between(0, static_cast<std::int64_t>(Family::kLast)));
+  return static_cast<Family>(*between(0, static_cast<std::int64_t>(kLastDrawn<Family>)));
 }
 
 Weights draw_shape(const Profile& profile) {

@@ -213,9 +213,9 @@ std::string_view name_of(WeightFamily family) {
 }
 
 std::string_view name_of(XFamily family) {
-  constexpr std::array kNames{"ones",   "minus-ones", "integers",    "identity",   "cancellation",
-                              "normal", "outliers",   "heavy-tails", "wide-range", "non-finite",
-                              "zeros",  "pruned",     "tiny",        "activations"};
+  constexpr std::array kNames{"ones",   "minus-ones", "integers",    "identity",    "cancellation",
+                              "normal", "outliers",   "heavy-tails", "wide-range",  "non-finite",
+                              "zeros",  "pruned",     "tiny",        "activations", "specked"};
   return kNames.at(static_cast<std::size_t>(family));
 }
 

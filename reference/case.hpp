@@ -43,7 +43,8 @@ enum class XFamily : std::uint8_t {
   kPruned,       // like those weights, with dead halves of rows; rows 13 to 15 of every 16 are zero, like padding
   kTiny,         // about 2^-100, down to subnormals; it cannot be scaled down
   kActivations,  // rows as after SwiGLU or ReLU, with massive channels, of one sign, constant, small, repeated
-  kLast = kActivations
+  kSpecked,      // heavy tails, and a subnormal in each row
+  kLast = kSpecked
 };
 
 enum class Level : std::uint8_t { kChallenge, kStrict };

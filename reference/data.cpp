@@ -150,7 +150,9 @@ void fill_x(XFamily family, std::uint64_t seed, std::int64_t index, Row row) {
       if (family == XFamily::kOutliers) scale_outlier_columns(row, seed);
       break;
     case XFamily::kHeavyTails:
+    case XFamily::kSpecked:
       fill_student(row, 1, random);
+      if (family == XFamily::kSpecked) anywhere(row, random) = random.sign() * 0x1p-130F;
       break;
     case XFamily::kWideRange:
       fill_wide(row, -12, 12, random);

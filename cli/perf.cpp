@@ -146,8 +146,10 @@ class PerfStage final : public Stage {
   }
 
   [[nodiscard]] std::uint32_t plan_flags() const {
-    return (options_.plan.starts_with("compact") ? THINMM_COMPACT : thinmm_flags{}) |
-           (options_.plan.ends_with("invariant") ? THINMM_BATCH_INVARIANT : thinmm_flags{});
+    std::uint32_t flags = 0;
+    if (options_.plan.starts_with("compact")) flags |= THINMM_COMPACT;
+    if (options_.plan.ends_with("invariant")) flags |= THINMM_BATCH_INVARIANT;
+    return flags;
   }
 
   void add_rest_of_step(const RunOptions& run) {

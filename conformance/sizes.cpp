@@ -80,15 +80,15 @@ void prefill(CheckRun& run) {
 }
 
 void table_ranges(CheckRun& run) {
-  // Longer calls would take most of the time, so there a layer tries each route once.
-  constexpr std::int64_t kLongestEnd = 2048;
+  // Longer calls would take most of the time, so they count as one M, and a layer tries each route once there.
+  const std::int64_t long_m = run.all_counts({}).empty() ? 2049 : reference::kMaxTokens;
   Counts all(static_cast<std::size_t>(run.reduced() ? 2 * reference::kDistinctRows : kPrefillTokens));
   std::iota(all.begin(), all.end(), 1);
   std::set<std::string> routes;
   for (Subject subject : run.layers()) {
     std::set<std::pair<std::int64_t, std::string>> done;
     const auto is_new = [&](std::int64_t m, const std::string& route) {
-      return done.emplace(run.all_counts({}).empty() ? std::min(m, kLongestEnd + 1) : m, route).second;
+      return done.emplace(std::min(m, long_m), route).second;
     };
     for (const bool compact : {false, true}) {
       subject.weights.compact = compact;

@@ -95,7 +95,9 @@ def time_model(name: str, counts: list[int], turns: int) -> None:
             times.append(cold_times_us([ours, stock], turns, functools.partial(reroute, model, skewed, ids)))
         speedups = " | ".join(f"{(stock_us / our_us).median():.2f}" for our_us, stock_us in times)
         route = plan.route(tokens, model.top_k)
-        print(f"| {tokens} | {route} | {times[0][0].median():.1f} | {times[0][1].median():.1f} | {speedups} |", flush=True)
+        print(
+            f"| {tokens} | {route} | {times[0][0].median():.1f} | {times[0][1].median():.1f} | {speedups} |", flush=True
+        )
 
 
 def main() -> None:

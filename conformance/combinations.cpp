@@ -58,7 +58,6 @@ void run_with(CheckRun& run, Subject subject, const Counts& counts, const Option
   for (const Option option : options) option(subject.weights, how);
   const bool flags = subject.weights.y_f32 || subject.weights.compact || subject.weights.batch_invariant;
   if ((flags && run.traits().no_flags) || (how.bias && run.traits().no_bias)) return;
-  subject.weights.y_f32 = subject.weights.y_f32 && subject.weights.dtype == reference::Dtype::kBf16;
   run.run(subject.calls(counts, how));
 }
 

@@ -33,14 +33,8 @@ Layout draw_layout() {
 }
 
 template <typename Family>
-constexpr Family kLastDrawn = Family::kLast;
-// Later ones are left to the checks, so that a seed keeps drawing the same cases.
-template <>
-constexpr XFamily kLastDrawn<XFamily> = XFamily::kActivations;
-
-template <typename Family>
 Family draw_any_family() {
-  return static_cast<Family>(*between(0, static_cast<std::int64_t>(kLastDrawn<Family>)));
+  return static_cast<Family>(*between(0, static_cast<std::int64_t>(Family::kLast)));
 }
 
 Weights draw_shape(const Profile& profile) {
@@ -123,7 +117,8 @@ Call draw_call(const Profile& profile, const Weights& weights) {
   if (weights.family == WeightFamily::kTiny) {
     call.scale = static_cast<int>(*between(40, reference::kMaxScale));
   } else if (*one_in(6)) {
-    call.scale = static_cast<int>(*between(call.family == XFamily::kTiny ? 0 : -30, 30));
+    const bool has_subnormals = call.family == XFamily::kTiny || call.family == XFamily::kSpecked;
+    call.scale = static_cast<int>(*between(has_subnormals ? 0 : -30, 30));
   }
   if (profile.traits.workload_only) {
     call.m = std::max<std::int64_t>(call.m, 1);

@@ -43,7 +43,7 @@ enum class XFamily : std::uint8_t {
   kPruned,       // like those weights, with dead halves of rows; rows 13 to 15 of every 16 are zero, like padding
   kTiny,         // about 2^-100, down to subnormals; it cannot be scaled down
   kActivations,  // rows as after SwiGLU or ReLU, with massive channels, of one sign, constant, small, repeated
-  kSpecked,      // heavy tails, and a subnormal in each row
+  kSpecked,      // heavy tails, and a subnormal in each row of eight or more
   kLast = kSpecked
 };
 

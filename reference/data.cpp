@@ -152,7 +152,8 @@ void fill_x(XFamily family, std::uint64_t seed, std::int64_t index, Row row) {
     case XFamily::kHeavyTails:
     case XFamily::kSpecked:
       fill_student(row, 1, random);
-      if (family == XFamily::kSpecked) anywhere(row, random) = random.sign() * 0x1p-130F;
+      // In a shorter row it could be all that a sum has, which is kTiny's job.
+      if (family == XFamily::kSpecked && row.size() >= 8) anywhere(row, random) = random.sign() * 0x1p-130F;
       break;
     case XFamily::kWideRange:
       fill_wide(row, -12, 12, random);

@@ -37,7 +37,7 @@ def test_a_broken_copy_fails_with_a_shrunk_case(thinmm):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("", ""), ("at // GROUP,", "at // GROUP ^ 1,"), ("at % 2 == 0", "at % 2 == 1")]
+    ("old", "new"), [("", ""), ("at // GROUP,", "(at // GROUP ^ 1),"), ("at % 2 == 0", "at % 2 == 1")]
 )
 def test_the_four_bit_kernel_passes_unless_it_takes_another_scale_or_nibble(thinmm, tmp_path, old, new):
     shutil.copy(EXAMPLE.with_name("four_bit_candidate.py"), tmp_path)
@@ -46,3 +46,6 @@ def test_the_four_bit_kernel_passes_unless_it_takes_another_scale_or_nibble(thin
     run = thinmm("check", "--device", "cuda", "--shape", "256x1024", "--only", checks, source=source)
     assert [failure["kind"] for failure in run.failures[:1]] == (["whole"] if old else [])
     assert run.results["weight_error"] > 0
+    if old:
+        (plan,) = run.saved_case["plans"]
+        assert plan["n"] * plan["k"] < 256 * 1024

@@ -38,7 +38,8 @@ class RouteTester {
       if (ordinal % run_->options().shards != run_->options().shard) continue;
       subject.weights.route = route;
       if (has_served(subject.weights.dtype, route)) {
-        if (known_too) try_counts(subject, {1, 16, 33, 130});
+        // A compact plan's routes read the same data as its twin's.
+        if (known_too && (!subject.weights.compact || ordinal % 4 == 0)) try_counts(subject, {1, 16, 33, 130});
         continue;
       }
       const Counts served = try_counts(subject, first_counts());

@@ -1,6 +1,7 @@
 // The shape of a CTA, which is fixed when a kernel is compiled. The matrix's shape never is.
 #pragma once
 
+#include <compare>
 #include <cstdint>
 
 #include "format/layout.hpp"

@@ -21,8 +21,9 @@ class Run:
 
     @property
     def saved_case(self):
-        """The file that the last `thinmm replay` line names: a shrunk case follows the one it came from."""
-        return json.loads((self.folder / shlex.split(self.failures[-1]["rerun"])[2]).read_text())
+        """The file that holds the first failure once it is shrunk: that case follows the one it came from."""
+        shrunk = next((failure for failure in self.failures if "shrunk from" in failure["message"]), self.failures[0])
+        return json.loads((self.folder / shlex.split(shrunk["rerun"])[2]).read_text())
 
 
 @pytest.fixture(params=["host", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -39,10 +39,10 @@ class RouteTester {
       subject.weights.route = route;
       if (has_served(subject.weights.dtype, route)) {
         // A compact plan's routes read the same data as its twin's.
-        if (known_too && (!subject.weights.compact || ordinal % 4 == 0)) try_counts(subject, {1, 16, 33, 130});
+        if (known_too && (!subject.weights.compact || ordinal % 4 == 0)) try_counts(subject, few_counts());
         continue;
       }
-      const Counts served = try_counts(subject, first_counts());
+      const Counts served = try_counts(subject, has_served(Dtype::kBf16, route) ? few_counts() : first_counts());
       if (served.empty()) {
         idle_.emplace(route, subject.calls(first_counts()));
         continue;
@@ -72,6 +72,8 @@ class RouteTester {
   [[nodiscard]] bool has_served(Dtype dtype, const std::string& route) const {
     return served_.contains({dtype, route}) || (run_->options().small && served_.contains({Dtype::kBf16, route}));
   }
+
+  static Counts few_counts() { return {1, 16, 33, 130}; }
 
   [[nodiscard]] Counts first_counts() const {
     if (run_->options().small) return {1, 17};

@@ -6,12 +6,12 @@ import re
 import pytest
 import torch
 from support import normal, same_bits
-from thinmm_engines.overlap import overlap_launches
 from torch._inductor.codegen.triton import TritonKernel, TritonScheduling
 from torch._inductor.exc import InductorError
 from torch._inductor.utils import run_and_get_code
 
 import thinmm
+from thinmm_engines.overlap import overlap_launches
 
 OPTION = "triton.enable_pdl"
 WAIT = "tl.extra.cuda.gdc_wait()"

@@ -19,15 +19,16 @@ def layer(device):
     return weights_of(E, H, INNER, device)
 
 
-@pytest.mark.parametrize("tokens", [1, 3, 40, 300])
 @pytest.mark.parametrize(
     ("experts", "hidden", "inner", "top_k"),
     [(1, 8, 8, 1), (4, 256, 128, 2), (5, 264, 96, 3), (3, 120, 200, 40), (1024, 16, 8, 10), (2, 24, 4104, 2)],
 )
-def test_any_size_gives_the_fp64_result(device, tokens, experts, hidden, inner, top_k):
+def test_any_size_gives_the_fp64_result(device, experts, hidden, inner, top_k):
     layer = weights_of(experts, hidden, inner, device)
-    x, ids, weights = batch_of(tokens, hidden, experts, top_k, device)
-    assert_layer(thinmm.experts(x, thinmm.pack_experts(*layer), ids, weights), *layer, x, ids, weights)
+    plan = thinmm.pack_experts(*layer)
+    for tokens in (1, 3, 7, 13, 40, 300):
+        x, ids, weights = batch_of(tokens, hidden, experts, top_k, device)
+        assert_layer(thinmm.experts(x, plan, ids, weights), *layer, x, ids, weights)
 
 
 @pytest.mark.parametrize("tokens", [1, 50])

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.gpu
 @pytest.mark.parametrize(
     ("experts", "hidden", "inner", "top_k", "routes"),
     [
-        (128, 2048, 768, 8, {"direct", "grouped", "grouped:width=192"}),
+        (128, 2048, 768, 8, {"direct", "direct:width=4", "direct:width=8", "grouped", "grouped:width=192"}),
         (8, 4096, 3584, 2, {"direct", "grouped:width=192", "grouped:split=3"}),
         (64, 2880, 704, 6, {"direct", "grouped"}),
         (512, 2048, 96, 10, {"direct", "grouped"}),
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.gpu
 )
 def test_real_sizes_give_the_fp64_result_in_the_same_bits_each_time(experts, hidden, inner, top_k, routes):
     layer = weights_of(experts, hidden, inner, "cuda")
-    plan, sizes = thinmm.pack_experts(*layer), (1, 2, 4, 24, 700, 3000)
+    plan, sizes = thinmm.pack_experts(*layer), (1, 2, 4, 5, 8, 24, 700, 3000)
     assert {plan.route(tokens, top_k) for tokens in sizes} >= routes
     for tokens in sizes:
         x, ids, weights = batch_of(tokens, hidden, experts, top_k, "cuda")

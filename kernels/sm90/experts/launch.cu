@@ -21,13 +21,23 @@ auto* grouped_kernel(thinmm_activation activation) {
       .at(activation);
 }
 
+template <class Kernel>
+void load_with_memory(Kernel* kernel, std::size_t shared_bytes) {
+  gpu::check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
+             "loading the experts' kernels");
+}
+
+template <class Values>
+void load_direct() {
+  load_with_memory(direct_gate_up<Values>, kMostDirectWarps * kWarpBytes<Values>);
+  load_with_memory(direct_down<Values>, kMostDirectWarps * kWarpBytes<Values>);
+}
+
 template <std::size_t kIndex>
 void load_grouped(thinmm_activation activation) {
   constexpr GroupedCta kCta = kGroupedCtas[kIndex];
   if constexpr (!kCta.gathers_x) gpu::load_kernel(sort_x<kIndex>);
-  gpu::check(cudaFuncSetAttribute(grouped_kernel<kIndex>(activation), cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                  GroupedLayout{kCta}.bytes()),
-             "loading the experts' kernels");
+  load_with_memory(grouped_kernel<kIndex>(activation), GroupedLayout{kCta}.bytes());
 }
 
 // Each may start before the stream's previous kernel has ended.
@@ -82,10 +92,9 @@ void launch_grouped(const Params& p, thinmm_activation activation, u32 token_til
 }  // namespace
 
 void load_kernels(thinmm_activation activation) {
-  gpu::load_kernel(direct_gate_up<OneToken>);
-  gpu::load_kernel(direct_down<OneToken>);
-  gpu::load_kernel(direct_gate_up<FourTokens>);
-  gpu::load_kernel(direct_down<FourTokens>);
+  load_direct<OneToken>();
+  load_direct<FewTokens<kDirectWidths[1]>>();
+  load_direct<FewTokens<kDirectWidths[2]>>();
   gpu::load_kernel(sort_slots);
   gpu::load_kernel(combine_slots);
   load_grouped<0>(activation);
@@ -97,7 +106,9 @@ void launch(const format::PackedExperts& layer, thinmm_activation activation, co
   constexpr std::int64_t kValueBytes = sizeof(std::uint16_t);
   char* const scratch = static_cast<char*>(call.workspace);
   const ScratchLayout& at = schedule.scratch;
-  auto* const direct = call.m == 1 ? launch_direct<OneToken> : launch_direct<FourTokens>;
+  auto* const direct = std::array{launch_direct<OneToken>, launch_direct<FewTokens<kDirectWidths[1]>>,
+                                  launch_direct<FewTokens<kDirectWidths[2]>>}
+                           .at(schedule.width);
   auto* const grouped = std::array{launch_grouped<0>, launch_grouped<1>}.at(schedule.cta);
   for (std::int64_t token = 0; token < call.m; token += schedule.launch_tokens) {
     const Params p{.ids = reinterpret_cast<const u32*>(call.ids) + token * call.top_k,

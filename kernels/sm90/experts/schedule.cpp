@@ -19,10 +19,14 @@ bool is_worth_rereading(const format::PackedExperts& layer, std::int64_t m, std:
   constexpr double kMostBytes = 1e9;  // beyond this the grouped kernel's higher rate counts for more
   const auto slots = static_cast<double>(m * top_k);
   const auto bytes = static_cast<double>(layer.expert_bytes);
-  const std::int64_t others = m - ceil_div(m, ceil_div<std::int64_t>(m, kSharingTokens));
+  const std::int64_t others = m - ceil_div(m, ceil_div<std::int64_t>(m, kDirectWidths.back()));
   const double repeats = std::min(slots, kSkew * slots * static_cast<double>(others * top_k) / (2 * layer.experts));
   return top_k <= kMostDirectTopK && m * top_k <= kMostDirectSlots && slots * bytes < kMostBytes &&
          repeats * bytes < kBytesInTheTimeSaved;
+}
+
+std::size_t direct_width(std::int64_t m) {
+  return std::lower_bound(kDirectWidths.begin(), kDirectWidths.end() - 1, m) - kDirectWidths.begin();
 }
 
 // Sorting x costs a pass over it, which only long products make up for.
@@ -50,6 +54,7 @@ std::uint32_t split_of(const format::ExpertPart& down, std::size_t jobs) {
 
 Schedule Schedule::of(const format::PackedExperts& layer, std::int64_t m, std::int64_t top_k, bool batch_invariant) {
   Schedule schedule{.is_direct = !batch_invariant && is_worth_rereading(layer, m, top_k),
+                    .width = direct_width(m),
                     .launch_tokens = std::min(m, kMostSlots / top_k)};
   const auto slots = static_cast<std::size_t>(schedule.launch_tokens * top_k);
   schedule.cta = is_bound_by_arithmetic(layer, slots) ? 1 : 0;
@@ -86,7 +91,7 @@ Schedule Schedule::of(const format::PackedExperts& layer, std::int64_t m, std::i
 const char* Schedule::name() const {
   constexpr std::array<const char*, kMostSplit> kGrouped{"grouped", "grouped:split=2", "grouped:split=3",
                                                          "grouped:split=4"};
-  if (is_direct) return "direct";
+  if (is_direct) return std::array{"direct", "direct:width=4", "direct:width=8"}.at(width);
   return cta != 0 ? "grouped:width=192" : kGrouped.at(down.split - 1);
 }
 

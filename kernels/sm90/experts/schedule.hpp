@@ -2,6 +2,8 @@
 // on the sizes alone: neither the routing nor the card can change a sum's order.
 #pragma once
 
+#include <array>
+
 #include "format/experts.hpp"
 #include "plan/config.hpp"
 
@@ -22,7 +24,8 @@ struct GroupedCta {
 // The first keeps DRAM busy. The second keeps the tensor cores busy.
 constexpr GroupedCta kGroupedCtas[] = {{128, 4, true}, {192, 3, false}};
 
-constexpr std::uint32_t kSharingTokens = 4;  // in the direct route, so many read an expert once
+// In the direct route, so many tokens read an expert once. A call takes the first that holds it, or else the last.
+constexpr std::array<std::uint32_t, 3> kDirectWidths{1, 4, 8};
 constexpr std::uint32_t kMostDirectTopK = 16;
 constexpr std::uint32_t kMostSplit = 4;
 constexpr std::int64_t kMostSlots = 1 << 17;  // in one launch
@@ -65,6 +68,7 @@ struct ScratchLayout {
 
 struct Schedule {
   bool is_direct = false;
+  std::size_t width = 0;           // among kDirectWidths
   std::size_t cta = 0;             // among kGroupedCtas
   std::int64_t launch_tokens = 0;  // a longer call is cut into launches of so many
   std::size_t most_token_tiles = 0;

@@ -1,6 +1,8 @@
 // The direct route's arithmetic: two tiles go from DRAM to a warp's registers, and are multiplied by a few tokens.
 #pragma once
 
+#include <array>
+
 #include "format/records.hpp"
 #include "sm90/experts/params.hpp"
 #include "sm90/parts/decode.cuh"
@@ -16,6 +18,10 @@ struct TileAt {
   ExpertMatrix matrix;
   u32 row_tile;
 };
+
+// By a lane's own token: its share of the sums for its row of each tile.
+template <class Values>
+using LaneSums = std::array<float2, Values::kOwn>;
 
 // The tiles are the upper and lower rows of mma's A.
 class TilePair {
@@ -33,9 +39,9 @@ class TilePair {
     }
   }
 
-  // The lane's share of the sums, for its row of each tile and its token. That has `count` values in `row`.
-  template <class Values>
-  [[nodiscard]] THINMM_DEVICE float2 times(Values values, const char* row, u32 count) const {
+  // `row_of` gives the `count` values of each of the lane's tokens, or null if it takes no part.
+  template <class Values, class RowOf>
+  [[nodiscard]] THINMM_DEVICE LaneSums<Values> times(Values values, RowOf row_of, u32 count) const {
     const u32 lane = threadIdx.x;
     LaneWeights weights[2];
     u32 scales[2];
@@ -47,7 +53,7 @@ class TilePair {
       scales[i] = load_early(matrix.scales + (at_[i].row_tile * format::kTileRows + format::row_of(lane)));
       first_records[i] = load_early(matrix.records[index(at_[i])].word);
     }
-    values.fetch(row, count, k_block_);
+    values.fetch(row_of, count, k_block_);
 
     float sums[4] = {};
 #pragma unroll
@@ -57,8 +63,13 @@ class TilePair {
       const uint2 lower = weights[1].decode(step, scales[1]);
       mma_16x8x16(sums, {upper.x, lower.x, upper.y, lower.y}, b.x, b.y);
     }
-    return {Values::share(sums[0], sums[1]) + (first_records[0] != 0 ? escapes_times(at_[0], values) : 0),
-            Values::share(sums[2], sums[3]) + (first_records[1] != 0 ? escapes_times(at_[1], values) : 0)};
+    LaneSums<Values> shares;
+#pragma unroll
+    for (u32 own = 0; own < Values::kOwn; ++own) {
+      shares[own] = {Values::share(sums, own) + (first_records[0] != 0 ? escapes_times(at_[0], values, own) : 0),
+                     Values::share(sums + 2, own) + (first_records[1] != 0 ? escapes_times(at_[1], values, own) : 0)};
+    }
+    return shares;
   }
 
  private:
@@ -67,12 +78,12 @@ class TilePair {
   }
 
   template <class Values>
-  [[nodiscard]] THINMM_DEVICE float escapes_times(TileAt at, const Values& values) const {
+  [[nodiscard]] THINMM_DEVICE float escapes_times(TileAt at, const Values& values, u32 own) const {
     const format::Records& records = layer_.view(expert_, at.matrix).records[index(at)];
     const bool spills = format::is_link(records.word[format::kRecords - 1]);
     float sum = 0;
     format::for_each_escape(records, spills ? *layer_.spill_pointer(expert_, at.matrix) : nullptr, [&](u32 record) {
-      const float value = values.value(format::escape_column(record));
+      const float value = values.value(format::escape_column(record), own);
       if (format::escape_row(record) != format::row_of(threadIdx.x)) return;
       sum = fmaf(format::to_float(format::escape_bits(record)), value, sum);
     });

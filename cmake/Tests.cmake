@@ -52,6 +52,21 @@ function(thinmm_discover_tests target label filter)
                        WORKING_DIRECTORY ${PROJECT_BINARY_DIR} PROPERTIES ${properties})
 endfunction()
 
+# On a shared GPU a test mostly waits for its turn, so a group runs there in parts, side by side.
+function(thinmm_add_group entry label target filter)
+  set(entries ${entry})
+  if(label STREQUAL "gpu")
+    set(entries ${entry}.1 ${entry}.2 ${entry}.3)
+  endif()
+  list(LENGTH entries parts)
+  foreach(part IN LISTS entries)
+    list(FIND entries ${part} index)
+    thinmm_add_command_test(${part} LABEL ${label} COMMAND ${target} --gtest_filter=${filter})
+    set_tests_properties(${part} PROPERTIES COST 500 # Long, so started early.
+                         ENVIRONMENT "GTEST_TOTAL_SHARDS=${parts};GTEST_SHARD_INDEX=${index}")
+  endforeach()
+endfunction()
+
 # thinmm_add_test(NAME SOURCES file... [LIBRARIES library...] [LABEL label] [GROUPS entry=filter...])
 # A GoogleTest executable in bin/. Each of its tests becomes a CTest entry, NAME.Suite.Test, so none can be missed.
 # Suites (or instantiations) named Gpu... get the label gpu, Timed... perf, and the rest LABEL, by default host.
@@ -78,8 +93,7 @@ function(thinmm_add_test name)
     elseif(filter MATCHES "^Timed")
       set(label perf)
     endif()
-    thinmm_add_command_test(${entry} LABEL ${label} COMMAND ${name} --gtest_filter=${filter})
-    set_tests_properties(${entry} PROPERTIES COST 500) # Long, so started early.
+    thinmm_add_group(${entry} ${label} ${name} ${filter})
     string(APPEND grouped ":${filter}")
   endforeach()
 

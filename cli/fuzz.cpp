@@ -20,7 +20,7 @@ namespace {
 
 constexpr std::int64_t kGateCases = 700;
 constexpr std::int64_t kGateCasesOfBoth = 1100;  // with experts too, so that each property gets as many
-constexpr double kGateSeconds = 10;
+constexpr double kGateSeconds = 5;
 
 void print_failure(const fuzz::Failure& failure) {
   say("FAILED {} ({})\n  case: {}\n  {}\n", failure.property, failure.shrunk.verdict.kind,

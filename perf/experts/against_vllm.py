@@ -30,6 +30,8 @@ MODELS = {
     "qwen3-next-80b": Model(512, 10, 2048, 512),
     "deepseek-v2-lite": Model(64, 6, 2048, 1408),
     "glm-4.5-air-tp2": Model(128, 8, 4096, 704),
+    "ernie-4.5-21b-a3b": Model(64, 6, 2560, 1536),
+    "phi-3.5-moe-tp2": Model(16, 2, 4096, 3200),
 }
 FLUSH_BYTES = 512 << 20
 LARGEST_DIFFERENCE = 0.01  # Relative L2.
@@ -103,7 +105,7 @@ def time_model(name: str, counts: list[int], turns: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
-    parser.add_argument("--tokens", nargs="+", type=int, default=[1, 2, 3, 4, 8, 32, 128, 256, 1024, 4096])
+    parser.add_argument("--tokens", nargs="+", type=int, default=[1, 2, 3, 4, 5, 8, 16, 32, 128, 256, 1024, 4096])
     parser.add_argument("--turns", type=int, default=21)
     arguments = parser.parse_args()
     if min(arguments.turns, *arguments.tokens) < 1:

@@ -175,9 +175,6 @@ Model read_model(const std::string& path, std::int64_t ranks) {
   model.parts = rank.parts();
   number_namesakes(model.parts);
   apply_rules(model.parts);
-  if (decoder.model_type == "qwen2_moe") {
-    model.notes.emplace_back("vLLM 0.36 runs this architecture's experts in a layer of its own, which stays unpacked");
-  }
   return model;
 }
 

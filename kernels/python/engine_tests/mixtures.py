@@ -38,6 +38,12 @@ GLM = _COMMON | {
     "first_k_dense_replace": 0,
     "routed_scaling_factor": 2.5,
 }
+# vLLM 0.36 has no code of its own for this one, and runs Transformers'.
+QWEN2 = QWEN | {
+    "architectures": ["Qwen2MoeForCausalLM"],
+    "model_type": "qwen2_moe",
+    "shared_expert_intermediate_size": INNER,
+}
 LAYER = "model.layers.0.mlp.experts"
 
 

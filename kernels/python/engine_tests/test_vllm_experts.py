@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 import torch
 from checkpoints import unpackable_like
-from mixtures import EXPERTS, HIDDEN, INNER, LAYER, Mixture
+from mixtures import EXPERTS, HIDDEN, INNER, LAYER, QWEN2, Mixture
 from test_vllm import (  # noqa: F401
     addresses_in,
     answer,
@@ -21,7 +21,7 @@ from test_vllm import (  # noqa: F401
     reload_from_disk,
     reload_from_memory,
 )
-from vllm import envs
+from vllm import __version__, envs
 from vllm.config import set_current_vllm_config
 from vllm.model_executor.layers.fused_moe import layer as factory
 from vllm.model_executor.layers.fused_moe.routed_experts import RoutedExperts
@@ -49,6 +49,15 @@ def assert_holds(llm, mixture):
 def test_shared_experts_and_the_routed_scale_apply(glm):
     with engine(glm.folder) as llm:
         assert_holds(llm, glm)
+
+
+@pytest.mark.skipif(__version__.startswith("0.26"), reason="it changes the class that the reference is made from")
+def test_experts_are_packed_in_the_back_end_for_transformers_models(tmp_path):
+    first, second = (Mixture.random(tmp_path, QWEN2, seed) for seed in (1, 2))
+    with engine(first.save().folder, model_impl="transformers") as llm:
+        assert_holds(llm, first)
+        load_weights(llm, second)
+        assert_holds(llm, second)
 
 
 @pytest.mark.parametrize("fused", [False, True])

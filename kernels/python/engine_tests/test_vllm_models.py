@@ -17,6 +17,7 @@ from vllm_outline import build, engine_config, process_groups
 UNBUILT = ("gemma-4", "glm-4.7", "mistral-small") if vllm.__version__.startswith("0.26") else ()
 NAMES = sorted(file.stem for file in CONFIGS.glob("*.json") if not file.stem.startswith(UNBUILT))
 LOGGED = [("llama-3.2-1b", 8, 4), ("gemma-3-4b", 8, 3), ("qwen3-next", 8, 4), ("glm-4.7-flash", 4, 2)]
+LOGGED += [("qwen1.5-moe", 8, 2)]
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -25,6 +25,7 @@ class PackedExperts(Method):
 
     method_class: ClassVar[Any]
     layer_class: ClassVar[Any]
+    known_subclasses: ClassVar[Container[str]] = ()  # Those that compute what their base does, by their full names.
     apply: ClassVar[Any]  # With the arguments of the engine's own.
 
     def __init__(self, method: Any, layer: Any, engine: Engine) -> None:
@@ -103,12 +104,18 @@ class PackedExperts(Method):
             return "the model has given it another activation"
         return reason or self.rules.reason_to_discard(plan)
 
+    def reason_from_class(self, instance: object, expected: type) -> str | None:
+        kind = type(instance)
+        if kind is expected or f"{kind.__module__}.{kind.__qualname__}" in self.known_subclasses:
+            return None
+        return f"a subclass, {kind.__name__}, may compute something else"
+
     def _reason_from_layer(self, layer: Any) -> str | None:
         if self.rules.skips(self.name):
             return f"named in {SKIP_VARIABLE}"
         for instance, kind in ((layer, self.layer_class), (self.method, self.method_class)):
-            if type(instance) is not kind:
-                return f"a subclass, {type(instance).__name__}, may compute something else"
+            if reason := self.reason_from_class(instance, kind):
+                return reason
         try:
             if layer.quant_method is not self.method:
                 return "the engine has wrapped its method in another"

@@ -39,6 +39,10 @@ class VllmExperts(PackedExperts):
     """The method gets no `moe_kernel`, so vLLM's runner routes, runs shared experts, scales and reduces by itself."""
 
     method_class, layer_class = UnquantizedFusedMoEMethod, RoutedExperts
+    # Of vLLM's back end for Transformers' models. They differ in a checkpoint's names and in who routes.
+    known_subclasses = frozenset(
+        f"vllm.model_executor.models.transformers.moe.Transformers{name}" for name in ("RoutedExperts", "MoERunner")
+    )
     replaced = "process_weights_after_loading", "apply", "maybe_make_prepare_finalize"
 
     def __init__(self, *args: Any) -> None:
@@ -73,11 +77,8 @@ class VllmExperts(PackedExperts):
 
     def reason_after_loading(self, layer: Any, tied: Container[int]) -> str | None:
         """The runner is made after its experts."""
-        reason = super().reason_after_loading(layer, tied)
         runner = self._config.compilation_config.static_forward_context.get(self.name)
-        if reason is None and type(runner) is not MoERunner:
-            return f"a subclass, {type(runner).__name__}, may compute something else"
-        return reason
+        return super().reason_after_loading(layer, tied) or self.reason_from_class(runner, MoERunner)
 
     def apply(
         self,

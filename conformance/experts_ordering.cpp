@@ -14,7 +14,9 @@ std::vector<Subject> routed_experts(const CheckRun& run) {
   return {run.experts(264, {8, 136, 2}), run.experts(72, {4, 2056, 2})};
 }
 
-Counts routed_counts(const CheckRun& run) { return run.counts(on_host(run) ? Counts{1, 9} : Counts{1, 3, 12, 140, 301}); }
+Counts routed_counts(const CheckRun& run) {
+  return run.counts(on_host(run) ? Counts{1, 9} : Counts{1, 3, 12, 140, 301});
+}
 
 // The ids and the weights move with x, so each replay gets new ones at the same addresses.
 Case replayed(const Subject& subject, std::int64_t m, Routing routing, std::int64_t replays) {

@@ -37,7 +37,8 @@ class TokenGroup {
       : p_(p), first_token_(index * (kTokens > 1 ? p.group_tokens : 1)) {
     if constexpr (kTokens > 1) {
 #pragma unroll
-      for (u32 i = 0; i < kIds; ++i) ids_[i] = i * kWarp + threadIdx.x < slots() ? load_id(i * kWarp + threadIdx.x) : ~0U;
+      for (u32 i = 0; i < kIds; ++i)
+        ids_[i] = i * kWarp + threadIdx.x < slots() ? load_id(i * kWarp + threadIdx.x) : ~0U;
     }
   }
 
@@ -118,7 +119,9 @@ class Readings {
   [[nodiscard]] THINMM_DEVICE u32 count() const { return count_; }
 
   // Only once the kernel has waited for the previous one, as a lone token's comes through L1.
-  [[nodiscard]] THINMM_DEVICE Reading<Lane> operator[](u32 i) const { return Lane::kTokens > 1 ? list()[i] : Reading<Lane>{ids_[i], {i}}; }
+  [[nodiscard]] THINMM_DEVICE Reading<Lane> operator[](u32 i) const {
+    return Lane::kTokens > 1 ? list()[i] : Reading<Lane>{ids_[i], {i}};
+  }
   [[nodiscard]] THINMM_DEVICE Reading<Lane> early(u32 i) const {
     return Lane::kTokens > 1 ? list()[i] : Reading<Lane>{__ldcg(ids_ + i), {i}};
   }

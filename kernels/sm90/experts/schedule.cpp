@@ -11,22 +11,23 @@ namespace {
 
 using format::ExpertMatrix;
 
+std::size_t direct_width(std::int64_t m) {
+  return std::lower_bound(kDirectWidths.begin(), kDirectWidths.end() - 1, m) - kDirectWidths.begin();
+}
+
 // The direct kernels start sooner, but read an expert again for each group of tokens that names it.
 bool is_worth_rereading(const format::PackedExperts& layer, std::int64_t m, std::int64_t top_k) {
   constexpr std::int64_t kMostDirectSlots = 256;
   constexpr double kSkew = 3;  // how much likelier two real tokens are to meet than evenly routed ones
   constexpr double kBytesInTheTimeSaved = 12e6;
-  constexpr double kMostBytes = 1e9;  // beyond this the grouped kernel's higher rate counts for more
+  // By width. Beyond these the grouped kernel's higher rate counts for more.
+  constexpr std::array<double, kDirectWidths.size()> kMostBytes{1e9, 1e9, 3.2e8};
   const auto slots = static_cast<double>(m * top_k);
   const auto bytes = static_cast<double>(layer.expert_bytes);
   const std::int64_t others = m - ceil_div(m, ceil_div<std::int64_t>(m, kDirectWidths.back()));
   const double repeats = std::min(slots, kSkew * slots * static_cast<double>(others * top_k) / (2 * layer.experts));
-  return top_k <= kMostDirectTopK && m * top_k <= kMostDirectSlots && slots * bytes < kMostBytes &&
+  return top_k <= kMostDirectTopK && m * top_k <= kMostDirectSlots && slots * bytes < kMostBytes.at(direct_width(m)) &&
          repeats * bytes < kBytesInTheTimeSaved;
-}
-
-std::size_t direct_width(std::int64_t m) {
-  return std::lower_bound(kDirectWidths.begin(), kDirectWidths.end() - 1, m) - kDirectWidths.begin();
 }
 
 // Sorting x costs a pass over it, which only long products make up for.

@@ -28,6 +28,7 @@ THINMM_DEVICE u32 memory_of(u32 warp) {
 }
 
 // Adds the shares of all lanes and warps in a fixed order. Calls `store` in one thread for each row and token.
+// It takes a warp for each of a lane's tokens.
 template <class Values, class Store>
 THINMM_DEVICE void sum_over_cta(const LaneSums<Values>& shares, Store store) {
   const auto cell = [](u32 warp, u32 own) -> float2& {
@@ -37,21 +38,19 @@ THINMM_DEVICE void sum_over_cta(const LaneSums<Values>& shares, Store store) {
 #pragma unroll
   for (u32 own = 0; own < Values::kOwn; ++own) cell(threadIdx.y, own) = shares[own];
   __syncthreads();
-#pragma unroll
-  for (u32 own = 0; own < Values::kOwn; ++own) {
-    if (threadIdx.y != min(own, blockDim.y - 1)) continue;
-    float2 sums = cell(0, own);
-    for (u32 warp = 1; warp < blockDim.y; ++warp) {
-      const float2 more = cell(warp, own);
-      sums = {sums.x + more.x, sums.y + more.y};
-    }
-#pragma unroll
-    for (u32 distance = Values::kLanes; distance < 4; distance *= 2) {
-      sums.x += __shfl_xor_sync(kAllLanes, sums.x, distance);
-      sums.y += __shfl_xor_sync(kAllLanes, sums.y, distance);
-    }
-    if (threadIdx.x % 4 < Values::kLanes) store(own, sums);
+  const u32 own = threadIdx.y;
+  if (own >= Values::kOwn) return;
+  float2 sums{};
+  for (u32 warp = 0; warp < blockDim.y; ++warp) {
+    const float2 more = cell(warp, own);
+    sums = {sums.x + more.x, sums.y + more.y};
   }
+#pragma unroll
+  for (u32 distance = Values::kLanes; distance < 4; distance *= 2) {
+    sums.x += __shfl_xor_sync(kAllLanes, sums.x, distance);
+    sums.y += __shfl_xor_sync(kAllLanes, sums.y, distance);
+  }
+  if (threadIdx.x % 4 < Values::kLanes) store(own, sums);
 }
 
 // The grid is [tiles of gate, slots of a group, groups].
@@ -103,12 +102,13 @@ __global__ void __maxnreg__(Values::kRegisters) direct_down(const __grid_constan
   };
   let_next_kernel_start();
   const TokenGroup<Values> group(p, blockIdx.y);
-  const Readings<Values> readings(p, group);
-  const u32 items = readings.count() * down.k_blocks;
-  if (threadIdx.x == 0 && threadIdx.y < items) {
-    const u32 expert = readings.early(index_of(threadIdx.y)).expert;
+  // The first slots are nearly always the first readings, and are known sooner.
+  if (threadIdx.x == 0 && index_of(threadIdx.y) < group.slots()) {
+    const u32 expert = group.load_id(index_of(threadIdx.y));
     if (expert < p.layer.experts) pair_of(threadIdx.y, expert).prefetch();
   }
+  const Readings<Values> readings(p, group);
+  const u32 items = readings.count() * down.k_blocks;
   wait_for_previous_kernel();
 
   LaneSums<Values> sums{};

@@ -50,13 +50,20 @@ void start(void (*kernel)(Arguments...), cudaLaunchConfig_t config, const Argume
   gpu::check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching the experts");
 }
 
+struct WarpCounts {
+  u32 least;
+  u32 most;
+  u32 in_several_waves;
+};
+
 // Warps share out a CTA's items. Together they should fill a whole card once: fewer keep too few loads in flight. Where
 // that cannot be, short CTAs leave the least to the last wave.
-dim3 direct_block(dim3 grid, u32 items, u32 least_warps, u32 most_warps) {
+template <class Values>
+dim3 direct_block(dim3 grid, u32 items, WarpCounts counts) {
   constexpr u32 kWarpsOfACard = 4096;
   const u32 filling = std::bit_floor(kWarpsOfACard / (grid.x * grid.y * grid.z));
-  const u32 warps = filling >= least_warps ? std::min(filling, most_warps) : most_warps / 2;
-  return {kWarp, ceil_div(items, ceil_div(items, warps))};
+  const u32 warps = filling >= counts.least ? std::min(filling, counts.most) : counts.in_several_waves;
+  return {kWarp, std::max(ceil_div(items, ceil_div(items, warps)), Values::kOwn)};
 }
 
 template <class Values>
@@ -68,8 +75,10 @@ void launch_direct(Params p, thinmm_activation activation, cudaStream_t stream) 
   p.down_stages_inverse = ceil_div(u32{1} << 31, down.k_blocks);
   const dim3 h_grid(gate.row_tiles, p.group_tokens * p.top_k, groups);
   const dim3 y_grid(ceil_div(down.row_tiles, 2U), groups);
-  const dim3 h_block = direct_block(h_grid, gate.k_blocks, 4, 16);
-  const dim3 y_block = direct_block(y_grid, h_grid.y * down.k_blocks, 16, kMostDirectWarps);
+  // Finding a reading among eight tokens is worth it only for a warp with about four items.
+  const u32 h_warps = Values::kOwn > 1 && gate.k_blocks <= 16 ? 4 : 8;
+  const dim3 h_block = direct_block<Values>(h_grid, gate.k_blocks, {4, 16, h_warps});
+  const dim3 y_block = direct_block<Values>(y_grid, h_grid.y * down.k_blocks, {16, kMostDirectWarps, 16});
   start(direct_gate_up<Values>, {h_grid, h_block, h_block.y * kWarpBytes<Values>, stream}, p, activation);
   start(direct_down<Values>, {y_grid, y_block, y_block.y * kWarpBytes<Values>, stream}, p);
 }

@@ -20,12 +20,12 @@ struct alignas(Lane::kOwn * 8) Reading {
   u32 slots[Lane::kOwn];  // a byte for each lane's token, counted from the group's first slot
 
   [[nodiscard]] THINMM_DEVICE u32 slot_of(u32 own) const {
-    return Lane::kTokens > 1 ? slots[own] >> threadIdx.x % Lane::kLanes * 8 & kNoSlot : slots[0];
+    const u32 bytes = own == 0 ? slots[0] : slots[Lane::kOwn - 1];  // an index would move them out of registers
+    return Lane::kTokens > 1 ? bytes >> threadIdx.x % Lane::kLanes * 8 & kNoSlot : bytes;
   }
   [[nodiscard]] THINMM_DEVICE bool serves(u32 own) const { return Lane::kTokens == 1 || slot_of(own) != kNoSlot; }
 };
 
-// All functions are for whole warps.
 template <class Lane>
 class TokenGroup {
  public:
@@ -47,7 +47,9 @@ class TokenGroup {
   [[nodiscard]] THINMM_DEVICE u32 slots() const {
     return kTokens > 1 ? min(p_.group_tokens * p_.top_k, p_.slots - first_slot()) : p_.top_k;
   }
+  [[nodiscard]] THINMM_DEVICE u32 load_id(u32 slot) const { return __ldcg(p_.ids + first_slot() + slot); }
 
+  // For whole warps.
   [[nodiscard]] THINMM_DEVICE Reading<Lane> reading_of(u32 slot) const {
     if constexpr (kTokens == 1) return {load_id(slot), {slot}};
     u32 held = ids_[0];
@@ -83,7 +85,6 @@ class TokenGroup {
   static_assert(kMostSlots <= 128 && Lane::kOwn <= 2);
 
   [[nodiscard]] THINMM_DEVICE u32 start_of(u32 own) const { return Lane::token(own) * p_.top_k; }
-  [[nodiscard]] THINMM_DEVICE u32 load_id(u32 slot) const { return __ldcg(p_.ids + first_slot() + slot); }
 
   const Params& p_;
   u32 first_token_;
@@ -121,9 +122,6 @@ class Readings {
   // Only once the kernel has waited for the previous one, as a lone token's comes through L1.
   [[nodiscard]] THINMM_DEVICE Reading<Lane> operator[](u32 i) const {
     return Lane::kTokens > 1 ? list()[i] : Reading<Lane>{ids_[i], {i}};
-  }
-  [[nodiscard]] THINMM_DEVICE Reading<Lane> early(u32 i) const {
-    return Lane::kTokens > 1 ? list()[i] : Reading<Lane>{__ldcg(ids_ + i), {i}};
   }
 
  private:

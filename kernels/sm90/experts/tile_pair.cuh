@@ -50,7 +50,8 @@ class TilePair {
     for (int i = 0; i < 2; ++i) {
       const format::Packed matrix = layer_.view(expert_, at_[i].matrix);
       weights[i].load(matrix.tiles[index(at_[i])], lane);
-      scales[i] = load_early(matrix.scales + (at_[i].row_tile * format::kTileRows + format::row_of(lane)));
+      // Not by load_early(), which ptxas moves before the loop over K and waits for there: a second trip to DRAM.
+      scales[i] = matrix.scales[(at_[i].row_tile * format::kTileRows) + format::row_of(lane)];
       first_records[i] = load_early(matrix.records[index(at_[i])].word);
     }
     values.fetch(row_of, count, k_block_);

@@ -68,6 +68,15 @@ TEST_F(Thinmm, PerfGivesThePlanFlagToTheCandidateAlone) {
   EXPECT_THAT(shell(perf + " --candidate \"$LIB/libthinmm_stock.so\""), ends(1, "THINMM_UNSUPPORTED"));
 }
 
+TEST_F(Thinmm, PerfGivesABaselinesFileAFlagOfItsOwn) {
+  const std::string perf =
+      "thinmm perf --device host --shape 96x384 --m 1 --sample-time 50ms --baseline-plan batch-invariant";
+  EXPECT_THAT(shell(perf + " --baseline \"$LIB/libthinmm.so\"").output,
+              testing::AllOf(HasSubstr("against batch-invariant plans"), HasSubstr("score")));
+  EXPECT_THAT(shell(perf + " --baseline \"$LIB/libthinmm_stock.so\"").output, HasSubstr("THINMM_UNSUPPORTED"));
+  EXPECT_THAT(shell(perf), ends(2, "--baseline-plan needs --baseline"));
+}
+
 TEST_F(Thinmm, PerfTimesAnyCandidateAgainstOurCompactPlans) {
   const std::string perf = "thinmm perf --device host --shape 96x384 --m 1 --sample-time 50ms --json r.json";
   ASSERT_EQ(shell(perf).status, 0);

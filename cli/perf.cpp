@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <random>
+#include <string_view>
 
 #include "cli/report/render.hpp"
 #include "cli/subcommands.hpp"
@@ -36,6 +37,13 @@ std::vector<std::int64_t> loads_for_host(const reference::Workload& workload) {
   return loads;
 }
 
+std::uint32_t flags_of(std::string_view plan) {
+  std::uint32_t flags = 0;
+  if (plan.starts_with("compact")) flags |= THINMM_COMPACT;
+  if (plan.ends_with("invariant")) flags |= THINMM_BATCH_INVARIANT;
+  return flags;
+}
+
 class PerfStage final : public Stage {
  public:
   explicit PerfStage(bool alone) : alone_(alone) {}
@@ -63,6 +71,8 @@ class PerfStage final : public Stage {
                      "Of the generated weights that are timed");
     arguments.choice("--plan", perf::plan_names(), plan_,
                      "The flag that the candidate's plans get (default: none; with --model, libthinmm's are compact)");
+    arguments.choice("--baseline-plan", perf::plan_names(), baseline_plan_,
+                     "Likewise for a baseline's file, such as an earlier libthinmm (default: none)");
   }
 
   void read_inputs(const RunOptions& run) override {
@@ -78,6 +88,8 @@ class PerfStage final : public Stage {
       throw InputError("give --weights or --distribution, not both");
     if (options_.plan != "default" && run.candidate.ends_with(".py"))
       throw InputError("a Python candidate takes no flags, so --plan does not apply");
+    if (!baseline_plan_.empty() && (!has_baseline_file() || options_.baseline.ends_with(".py")))
+      throw InputError("--baseline-plan needs --baseline with a shared library or its source");
     if (options_.baseline == "tuned" && !run.workload.expert_layers().empty())
       throw InputError("--baseline tuned searches cuBLASLt, which runs no experts; give --operation projection");
     if (has_baseline_file() && !std::filesystem::exists(options_.baseline)) {
@@ -119,12 +131,13 @@ class PerfStage final : public Stage {
     const perf::Setup setup{.mode = options_.mode,
                             .tuned = options_.baseline == "tuned",
                             .heavy_tails = options_.distribution == "student-t",
-                            .candidate_flags = plan_flags(),
-                            .baseline_flags = options_.baseline == "compact" ? std::uint32_t{THINMM_COMPACT} : 0U,
+                            .candidate_flags = flags_of(options_.plan),
+                            .baseline_flags = flags_of(options_.baseline == "compact" ? "compact" : baseline_plan_),
                             .flush = {.bytes = static_cast<std::size_t>(flush_mib_) << 20U, .code = !warm_code_},
                             .seed = run.seed};
     options_.weights = has_checkpoint(run) ? "the checkpoint's" : options_.distribution;
     if (options_.plan != "default") options_.weights += ", in " + options_.plan + " plans";
+    if (!baseline_plan_.empty()) options_.weights += ", against " + baseline_plan_ + " plans";
 
     perf::Result& result = report.perf.emplace(measure(run, setup));
     result.seconds = watch.seconds();
@@ -143,13 +156,6 @@ class PerfStage final : public Stage {
   [[nodiscard]] bool has_floors_file() const { return !floors_file_.empty() && floors_file_ != "none"; }
   [[nodiscard]] bool has_baseline_file() const {
     return options_.baseline != "stock" && !perf::is_libthinmm(options_.baseline);
-  }
-
-  [[nodiscard]] std::uint32_t plan_flags() const {
-    std::uint32_t flags = 0;
-    if (options_.plan.starts_with("compact")) flags |= THINMM_COMPACT;
-    if (options_.plan.ends_with("invariant")) flags |= THINMM_BATCH_INVARIANT;
-    return flags;
   }
 
   void add_rest_of_step(const RunOptions& run) {
@@ -211,6 +217,7 @@ class PerfStage final : public Stage {
   harness::CandidateFile baseline_;
   std::string mode_ = "cold";
   std::string plan_;
+  std::string baseline_plan_;
   std::string floors_file_;
   double seconds_ = 0;
   std::int64_t flush_mib_ = 0;

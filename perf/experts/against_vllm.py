@@ -32,6 +32,7 @@ MODELS = {
     "glm-4.5-air-tp2": Model(128, 8, 4096, 704),
     "ernie-4.5-21b-a3b": Model(64, 6, 2560, 1536),
     "phi-3.5-moe-tp2": Model(16, 2, 4096, 3200),
+    "hunyuan-a13b-tp2": Model(64, 8, 4096, 1536),
 }
 FLUSH_BYTES = 512 << 20
 LARGEST_DIFFERENCE = 0.01  # Relative L2.

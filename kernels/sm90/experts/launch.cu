@@ -60,8 +60,9 @@ struct WarpCounts {
 // that cannot be, short CTAs leave the least to the last wave.
 template <class Values>
 dim3 direct_block(dim3 grid, u32 items, WarpCounts counts) {
-  constexpr u32 kWarpsOfACard = 4096;
-  const u32 filling = std::bit_floor(kWarpsOfACard / (grid.x * grid.y * grid.z));
+  constexpr u32 kSms = 132;  // on any card, or the bits would differ
+  constexpr u32 kWarpsOfAnSm = 65536 / (Values::kRegisters * kWarp);
+  const u32 filling = std::bit_floor(kWarpsOfAnSm / ceil_div(grid.x * grid.y * grid.z, kSms));
   const u32 warps = filling >= counts.least ? std::min(filling, counts.most) : counts.in_several_waves;
   return {kWarp, std::max(ceil_div(items, ceil_div(items, warps)), Values::kOwn)};
 }

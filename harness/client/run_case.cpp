@@ -8,28 +8,12 @@ namespace {
 using reference::Op;
 
 constexpr double kBaseSeconds = 15;
+// Its matrices may be packed one by one, however small they are, and each waits for its turns on a shared GPU.
+constexpr double kSecondsOfAnExpert = 0.1;
 
 double products_of_a_token(const reference::Weights& weights) {
   const std::int64_t rows = weights.experts ? 3 * weights.experts->inner * weights.experts->top_k : weights.n;
   return static_cast<double>(rows) * static_cast<double>(weights.k);
-}
-
-// Ten times or more what the reference and a naive kernel need.
-double deadline_for(const reference::Case& test, DeviceKind device) {
-  const double products_a_second = device == DeviceKind::kHost ? 1e8 : 2e10;
-  double seconds = kBaseSeconds;
-  for (const reference::Weights& weights : test.plans)
-    seconds += static_cast<double>(weights.stored_rows() * weights.k) * 1e-6;
-  double largest_captured = 0;
-  for (const reference::Step& step : test.steps) {
-    const reference::Weights& weights = test.plans[static_cast<std::size_t>(step.plan)];
-    const double products = products_of_a_token(weights) * static_cast<double>(step.call.m);
-    if (step.op == Op::kCapture) largest_captured = std::max(largest_captured, products);
-    if (step.op != Op::kCall && step.op != Op::kReplay) continue;
-    const double each = (step.op == Op::kCall ? products : largest_captured) / products_a_second;
-    seconds += static_cast<double>(step.repeats) * (each + 2e-3);
-  }
-  return seconds;
 }
 
 Verdict ask_for_verdict(Worker& worker, const char* name, const nlohmann::json& arguments, double deadline_seconds) {
@@ -41,6 +25,25 @@ Verdict ask_for_verdict(Worker& worker, const char* name, const nlohmann::json& 
 }
 
 }  // namespace
+
+double deadline_for(const reference::Case& test, DeviceKind device) {
+  const double products_a_second = device == DeviceKind::kHost ? 1e8 : 2e10;
+  double seconds = kBaseSeconds;
+  for (const reference::Weights& weights : test.plans) {
+    seconds += static_cast<double>(weights.stored_rows() * weights.k) * 1e-6;
+    if (weights.experts) seconds += static_cast<double>(weights.experts->count) * kSecondsOfAnExpert;
+  }
+  double largest_captured = 0;
+  for (const reference::Step& step : test.steps) {
+    const reference::Weights& weights = test.plans[static_cast<std::size_t>(step.plan)];
+    const double products = products_of_a_token(weights) * static_cast<double>(step.call.m);
+    if (step.op == Op::kCapture) largest_captured = std::max(largest_captured, products);
+    if (step.op != Op::kCall && step.op != Op::kReplay) continue;
+    const double each = (step.op == Op::kCall ? products : largest_captured) / products_a_second;
+    seconds += static_cast<double>(step.repeats) * (each + 2e-3);
+  }
+  return seconds;
+}
 
 Verdict run_case(Worker& worker, const reference::Case& test, double deadline_seconds) {
   validate(test);

@@ -10,6 +10,9 @@
 
 namespace thinmm::harness {
 
+// In seconds: ten times or more what the reference and a naive kernel need.
+double deadline_for(const reference::Case& test, DeviceKind device);
+
 // A crash, a hang or a CUDA fault is a verdict too, and the next case gets a new worker. A small case takes about a
 // millisecond. The deadline grows with the case; a positive deadline_seconds replaces it.
 // Throws support::InputError for an invalid case or a candidate that does not load.

@@ -105,6 +105,14 @@ TEST_F(HostWorker, ABadFileIsAnInputErrorThatNamesTheCause) {
   EXPECT_THROW(resolve_candidate(scratch.path("missing.so"), DeviceKind::kHost), support::InputError);
 }
 
+TEST(Deadline, LetsManySmallExpertsBePackedOnASharedGpu) {
+  constexpr double kMatrices = 3 * 1024;
+  constexpr double kTurnSeconds = 16 * 2e-3;  // of sixteen processes
+  const reference::Weights layer{.n = 8, .k = 8, .experts = reference::Experts{.count = 1024}};
+  EXPECT_GT(deadline_for({.plans = {layer}}, DeviceKind::kCuda), kMatrices * kTurnSeconds);
+  EXPECT_LT(deadline_for({.plans = {small()}}, DeviceKind::kCuda), 16);
+}
+
 TEST_F(HostWorker, ACompiledCandidateLeavesNothingBehind) {
   load("a.c", source_with("return 0;"));
   const std::filesystem::path library = file.path;

@@ -25,6 +25,11 @@ class Run:
         shrunk = next((failure for failure in self.failures if "shrunk from" in failure["message"]), self.failures[0])
         return json.loads((self.folder / shlex.split(shrunk["rerun"])[2]).read_text())
 
+    @property
+    def saved_shape(self):
+        (plan,) = self.saved_case["plans"]
+        return plan.get("n", 1), plan.get("k", 1)  # The file leaves defaults out.
+
 
 @pytest.fixture(params=["host", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):

@@ -1,3 +1,4 @@
+import math
 import shutil
 from pathlib import Path
 
@@ -47,5 +48,4 @@ def test_the_four_bit_kernel_passes_unless_it_takes_another_scale_or_nibble(thin
     assert [failure["kind"] for failure in run.failures[:1]] == (["whole"] if old else [])
     assert run.results["weight_error"] > 0
     if old:
-        (plan,) = run.saved_case["plans"]
-        assert plan["n"] * plan["k"] < 256 * 1024
+        assert math.prod(run.saved_shape) < 256 * 1024

@@ -52,7 +52,7 @@ if(THINMM_CUDA)
 endif()
 thinmm_add_test(perf_test LIBRARIES thinmm_perf thinmm_timing
                 SOURCES cheats/cheats_test.cpp floors/floors_test.cpp sampling/intervals_test.cpp stage/stage_test.cpp
-                        worker/timed_output_test.cpp ${gpu_tests}
+                        worker/replay_test.cpp worker/timed_output_test.cpp ${gpu_tests}
                 GROUPS perf_cheats_timed=TimedCheats.* ${gpu_groups})
 add_dependencies(perf_test thinmm_cheats thinmm_test_candidates thinmm_worker_program)
 

@@ -45,6 +45,7 @@ double Replay::time_us(std::uint64_t x_seed) {
 }
 
 double Replay::host_call_us() {
+  write_x(0);  // All loads share the buffers, and the weights of a larger routing would be read as ids.
   const TimedCall& timed = calls_.front();
   void* const stream = stream_->handle();
   const double call_us = host_time_us([&] { timed.plan->project(timed.call, stream); });

@@ -65,7 +65,7 @@ endfunction()
 if(THINMM_CUDA)
   thinmm_add_floor_test(perf_floors --sweep)
   thinmm_add_floor_test(perf_compact_sweep --plan compact --sweep)
-  thinmm_add_floor_test(perf_experts --operation experts)
+  thinmm_add_floor_test(perf_experts --operation experts --m 1,4,5,8,16,32,128,256)
   thinmm_add_floor_test(perf_keeps_up_with_compact --baseline compact --sweep)
   thinmm_add_floor_test(perf_invariant --workload llama-3-8b --plan batch-invariant --m 1,32,256,1024,4096)
   thinmm_add_floor_test(perf_untabled_invariant --workload qwen3-14b --plan compact-invariant

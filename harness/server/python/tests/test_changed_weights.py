@@ -35,6 +35,7 @@ FAULTS = {
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_wrong_decoder_fails_with_a_shrunk_case(thinmm, name):
     run = thinmm("check", *SMALL, "--only", "scored", source=EXAMPLE.replace(*FAULTS[name]))
+    assert any("shrunk from" in failure["message"] for failure in run.failures)
     assert math.prod(run.saved_shape) < 16 * 128
 
 

@@ -108,7 +108,7 @@ endif()
 if(THINMM_BUILD_GATE)
   thinmm_add_test(kernels_test LABEL host LIBRARIES thinmm_core
                   SOURCES api/environment_test.cpp dispatch/dispatch_test.cpp format/format_test.cpp
-                          sm90/geometry_test.cpp sm90/plain/pair_order_test.cpp)
+                          sm90/experts/schedule_test.cpp sm90/geometry_test.cpp sm90/plain/pair_order_test.cpp)
 
   add_executable(thinmm-fit-cost EXCLUDE_FROM_ALL dispatch/fit_cost.cpp)
   target_link_libraries(thinmm-fit-cost PRIVATE thinmm_core Eigen3::Eigen nlohmann_json::nlohmann_json)

@@ -20,6 +20,11 @@ int current_device() {
   return device;
 }
 
+void allow_shared_memory(const void* kernel, std::size_t bytes) {
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(bytes)),
+        "loading the Hopper kernels");
+}
+
 void require_current(int device) {
   if (const int current = current_device(); current != device) {
     refuse("The plan belongs to device ", device, ", but the current device is ", current, ".");

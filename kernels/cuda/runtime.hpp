@@ -4,6 +4,8 @@
 #include <cuda_runtime_api.h>
 #include <thinmm/ext.h>
 
+#include <cstddef>
+
 namespace thinmm::gpu {
 
 // On failure it also clears the runtime's pending error, so that the caller's next check does not see ours.
@@ -17,6 +19,9 @@ void require_current(int device);
 // Refuses a pointer that a kernel on `device` cannot be trusted to read.
 void require_device_memory(const void* pointer, int device, const char* name);
 void require_no_capture(cudaStream_t stream, const char* function);
+
+// Loads a kernel, and lets its launches ask for so much dynamic shared memory.
+void allow_shared_memory(const void* kernel, std::size_t bytes);
 
 const thinmm_allocator& default_allocator();
 

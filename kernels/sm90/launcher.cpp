@@ -141,8 +141,7 @@ void load_kernels(Card& card) {
   for (const Binary& binary : binaries()) {
     for (const void* entry : binary.entries | std::views::join) {
       if (entry == nullptr) continue;
-      gpu::check(cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize, card.shared_bytes),
-                 "loading the Hopper kernels");
+      gpu::allow_shared_memory(entry, card.shared_bytes);
       if (any_entry == nullptr) any_entry = entry;
     }
   }

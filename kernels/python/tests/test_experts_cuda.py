@@ -17,11 +17,15 @@ pytestmark = pytest.mark.gpu
         (8, 4096, 3584, 2, {"direct", "grouped:width=192", "grouped:split=3"}),
         (64, 2880, 704, 6, {"direct", "grouped"}),
         (512, 2048, 96, 10, {"direct", "grouped"}),
+        # The sum over slots takes another number of parts at once for each of these.
+        (8, 512, 4096, 2, {"grouped:split=4", "grouped:split=3"}),
+        (8, 512, 3072, 3, {"grouped:split=3"}),
+        (16, 256, 2048, 9, {"grouped:split=2"}),
     ],
 )
 def test_real_sizes_give_the_fp64_result_in_the_same_bits_each_time(experts, hidden, inner, top_k, routes):
     layer = weights_of(experts, hidden, inner, "cuda")
-    plan, sizes = thinmm.pack_experts(*layer), (1, 2, 4, 5, 8, 24, 700, 3000)
+    plan, sizes = thinmm.pack_experts(*layer), (1, 2, 4, 5, 8, 24, 320, 700, 3000)
     assert {plan.route(tokens, top_k) for tokens in sizes} >= routes
     for tokens in sizes:
         x, ids, weights = batch_of(tokens, hidden, experts, top_k, "cuda")

@@ -8,14 +8,39 @@ namespace thinmm::sm90::experts {
 
 constexpr int kCombineThreads = 128;
 constexpr int kChunkColumns = sizeof(uint4) / sizeof(std::uint16_t);
+constexpr int kCombineLoads = 8;  // in flight
 
-// A thread has one chunk of one token.
-__global__ void __launch_bounds__(kCombineThreads, 8) combine_slots(const __grid_constant__ Params p) {
-  constexpr int kAtOnce = 8;
-  const u32 token = blockIdx.x;
+// The fewer the slots, the more of their parts at once.
+template <int kSlots>
+THINMM_DEVICE void add_parts(const Params& p, const u32 (&positions)[kSlots], const float (&weights)[kSlots],
+                             u32 first_part, u32 chunk, float (&sums)[kChunkColumns]) {
   const u32 chunks = p.layer.hidden / kChunkColumns;
+  const auto exists = [&](int i) {
+    return positions[i % kSlots] != kNoPosition && first_part + i / kSlots < p.down.split;
+  };
+  uint4 values[kCombineLoads];
+#pragma unroll
+  for (int i = 0; i < kCombineLoads; ++i) {
+    const u64 row = (first_part + i / kSlots) * p.slots + positions[i % kSlots];
+    values[i] = exists(i) ? __ldcg(reinterpret_cast<const uint4*>(p.parts) + (row * chunks + chunk)) : uint4{};
+  }
+#pragma unroll
+  for (int i = 0; i < kCombineLoads; ++i) {
+    const float weight = exists(i) ? weights[i % kSlots] : 0;
+    const u32 pairs[] = {values[i].x, values[i].y, values[i].z, values[i].w};
+#pragma unroll
+    for (int column = 0; column < kChunkColumns; ++column) {
+      sums[column] = fmaf(weight, format::to_float(pairs[column / 2] >> column % 2 * 16), sums[column]);
+    }
+  }
+}
+
+// A thread has one chunk of one token, and takes `kAtOnce` of its slots at a time.
+template <int kAtOnce>
+__global__ void __launch_bounds__(kCombineThreads, 8) combine_slots(const __grid_constant__ Params p) {
+  const u32 token = blockIdx.x;
   const u32 chunk = blockIdx.y * kCombineThreads + threadIdx.x;
-  if (chunk >= chunks) return;
+  if (chunk >= p.layer.hidden / kChunkColumns) return;
   let_next_kernel_start();
 
   float sums[kChunkColumns] = {};
@@ -30,22 +55,8 @@ __global__ void __launch_bounds__(kCombineThreads, 8) combine_slots(const __grid
       weights[i] = first + i < p.top_k ? __ldcg(p.weights + slot) : 0;
     }
     wait_for_previous_kernel();
-    for (u32 part = 0; part < p.down.split; ++part) {
-      const auto* const rows = reinterpret_cast<const uint4*>(p.parts) + (u64{part} * p.slots * chunks + chunk);
-      uint4 values[kAtOnce];
-#pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        values[i] = positions[i] != kNoPosition ? __ldcg(rows + u64{positions[i]} * chunks) : uint4{};
-      }
-#pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        const float weight = positions[i] != kNoPosition ? weights[i] : 0;
-        const u32 pairs[] = {values[i].x, values[i].y, values[i].z, values[i].w};
-#pragma unroll
-        for (int column = 0; column < kChunkColumns; ++column) {
-          sums[column] = fmaf(weight, format::to_float(pairs[column / 2] >> column % 2 * 16), sums[column]);
-        }
-      }
+    for (u32 part = 0; part < p.down.split; part += kCombineLoads / kAtOnce) {
+      add_parts(p, positions, weights, part, chunk, sums);
     }
   }
   reinterpret_cast<uint4*>(p.y + u64{token} * p.y_pitch)[chunk] = {

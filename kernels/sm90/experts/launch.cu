@@ -21,23 +21,24 @@ auto* grouped_kernel(thinmm_activation activation) {
       .at(activation);
 }
 
-template <class Kernel>
-void load_with_memory(Kernel* kernel, std::size_t shared_bytes) {
-  gpu::check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
-             "loading the experts' kernels");
+auto* combine_kernel(u32 top_k) {
+  if (top_k <= 2) return combine_slots<2>;
+  return top_k <= 4 ? combine_slots<4> : combine_slots<8>;
 }
 
 template <class Values>
 void load_direct() {
-  load_with_memory(direct_gate_up<Values>, kMostDirectWarps * kWarpBytes<Values>);
-  load_with_memory(direct_down<Values>, kMostDirectWarps * kWarpBytes<Values>);
+  constexpr std::size_t kBytes = kMostDirectWarps * kWarpBytes<Values>;
+  gpu::allow_shared_memory(reinterpret_cast<const void*>(direct_gate_up<Values>), kBytes);
+  gpu::allow_shared_memory(reinterpret_cast<const void*>(direct_down<Values>), kBytes);
 }
 
 template <std::size_t kIndex>
 void load_grouped(thinmm_activation activation) {
   constexpr GroupedCta kCta = kGroupedCtas[kIndex];
   if constexpr (!kCta.gathers_x) gpu::load_kernel(sort_x<kIndex>);
-  load_with_memory(grouped_kernel<kIndex>(activation), GroupedLayout{kCta}.bytes());
+  gpu::allow_shared_memory(reinterpret_cast<const void*>(grouped_kernel<kIndex>(activation)),
+                           GroupedLayout{kCta}.bytes());
 }
 
 // Each may start before the stream's previous kernel has ended.
@@ -96,7 +97,7 @@ void launch_grouped(const Params& p, thinmm_activation activation, u32 token_til
   }
   start(grouped_kernel<kIndex>(activation), {sms, kGroupedThreads<kIndex>, GroupedLayout{kCta}.bytes(), stream}, p);
   const dim3 chunks(p.slots / p.top_k, ceil_div<u32>(p.layer.hidden, kCombineThreads * kChunkColumns));
-  start(combine_slots, {chunks, kCombineThreads, 0, stream}, p);
+  start(combine_kernel(p.top_k), {chunks, kCombineThreads, 0, stream}, p);
 }
 
 }  // namespace
@@ -106,7 +107,7 @@ void load_kernels(thinmm_activation activation) {
   load_direct<FewTokens<kDirectWidths[1]>>();
   load_direct<FewTokens<kDirectWidths[2]>>();
   gpu::load_kernel(sort_slots);
-  gpu::load_kernel(combine_slots);
+  for (const u32 top_k : {2, 4, 8}) gpu::load_kernel(combine_kernel(top_k));
   load_grouped<0>(activation);
   load_grouped<1>(activation);
 }

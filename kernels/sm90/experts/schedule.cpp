@@ -43,11 +43,14 @@ Phase phase_of(const format::ExpertPart& part, std::uint32_t job_tiles) {
   return {.jobs = ceil_div(part.row_tiles, job_tiles), .run = ceil_div(kLeastClaimStages, part.k_blocks)};
 }
 
-// Down's jobs come last, and a few long ones would leave most of the card idle at the end.
-std::uint32_t split_of(const format::ExpertPart& down, std::size_t jobs) {
+// Down's jobs come last, and a few long ones would leave most of the card idle at the end. Each part is stored and
+// read again, though, which many tokens make costly.
+std::uint32_t split_of(const format::ExpertPart& down, std::size_t jobs, std::size_t expert_tokens) {
+  constexpr std::size_t kManyTokens = 72;
   constexpr std::uint32_t kLeastPartStages = 8;
   constexpr std::size_t kEnoughJobs = 512;
-  const std::uint32_t most = std::clamp(down.k_blocks / kLeastPartStages, 1U, kMostSplit);
+  const std::uint32_t most =
+      std::clamp(down.k_blocks / kLeastPartStages, 1U, expert_tokens < kManyTokens ? kMostSplit : kMostSplit - 1);
   return static_cast<std::uint32_t>(std::min<std::size_t>(most, ceil_div(kEnoughJobs, jobs)));
 }
 
@@ -78,7 +81,8 @@ Schedule Schedule::of(const format::PackedExperts& layer, std::int64_t m, std::i
     scratch.sorted_x = take_operand(layer.hidden);
   } else if (!batch_invariant) {
     const std::size_t likely_tiles = std::max(most_experts, slots / cta.tokens);
-    schedule.down.split = split_of(layer.part(ExpertMatrix::kDown), likely_tiles * schedule.down.jobs);
+    schedule.down.split =
+        split_of(layer.part(ExpertMatrix::kDown), likely_tiles * schedule.down.jobs, slots / layer.experts);
   }
   scratch.parts = take(schedule.down.split * slots * layer.hidden * sizeof(std::uint16_t));
   scratch.counters = take(sizeof(Counters));

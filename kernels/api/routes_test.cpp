@@ -310,7 +310,7 @@ TEST_P(Routes, ARoutesVariantsReplaceTheList) {
   const Memory data = upload(normal_weights(kRows * kColumns, 1));
   const Plan plan = prepare(describe(data, 0));
   ASSERT_EQ(thinmm_search_variants(plan.get(), "wide:width=64", 1), THINMM_OK);
-  EXPECT_STREQ(thinmm_route_name(plan.get(), 3), "wide:width=64:evict=1:warm=1");
+  EXPECT_STREQ(thinmm_route_name(plan.get(), 1), "wide:width=64:warm=1");
   ASSERT_EQ(thinmm_search_variants(plan.get(), "wide:width=64", 2), THINMM_OK);
   EXPECT_EQ(thinmm_route_count(plan.get()), 0U);
 }

@@ -209,6 +209,15 @@ TEST(Dispatch, KeepsOurKernelsForALlamaLayerAt128TokensWithoutATable) {
   }
 }
 
+TEST(Dispatch, MarksPackedWeightsEvictFirstForDecodingAlone) {
+  for (const auto& [n, k] : {std::pair{5120, 3072}, {3072, 8192}, {34816, 5120}, {1280, 5120}}) {
+    for (const std::int64_t m : {48, 96, 128, 192, 2048}) {
+      const std::string route = routes_at({measured_card("NVIDIA H200"), compact(n, k), {}}, m).front();
+      EXPECT_EQ(parse_route(route).evict, m <= 128 ? 1 : 0) << route << " at " << m;
+    }
+  }
+}
+
 TEST(Dispatch, GivesPrefillToTheWideKernelInCompactAndInvariantPlans) {
   for (const auto& [n, k] : {std::pair{4096, 14336}, {5120, 4096}, {28672, 4096}}) {
     for (const bool invariant : {false, true}) {
@@ -326,13 +335,23 @@ TEST(Dispatch, ATableOrTheCostModelPicksEveryCompiledKernel) {
 }
 
 TEST(Variants, CombineTheHintsOfOneGroupAndKeepTheRest) {
-  const Route route = parse_route("wide:width=64:tail=8:pace=95:evict=1");
+  const Route route = parse_route("plain:width=64:split=2:pace=95:evict=1");
   std::vector<std::string> names;
   std::ranges::transform(variants_of(route, 1), std::back_inserter(names), name_of);
-  const std::string kept = "wide:width=64:tail=8:pace=95";
-  EXPECT_THAT(names, testing::ElementsAre(kept, kept + ":evict=1", kept + ":warm=1", kept + ":evict=1:warm=1"));
+  const std::string kept = "plain:width=64:split=2:pace=95";
+  EXPECT_THAT(names, testing::ElementsAre(kept, kept + ":evict=1", kept + ":warm=1", kept + ":evict=1:warm=1",
+                                          kept + ":warm=2", kept + ":evict=1:warm=2"));
   EXPECT_THAT(variants_of(route, 2), testing::IsEmpty());
   EXPECT_THAT(variants_of(kHeuristicRoute, 0), testing::IsEmpty());
+}
+
+TEST(Variants, LeavePackedWeightsEvictFirst) {
+  for (const std::string kept : {"packed:width=64:along=2:tail=8:evict=1", "wide:width=64:tail=8:pace=95:evict=1"}) {
+    std::vector<std::string> names;
+    std::ranges::transform(variants_of(parse_route(kept), 1), std::back_inserter(names), name_of);
+    EXPECT_THAT(names, testing::Contains(kept + ":warm=1"));
+    EXPECT_THAT(names, testing::Each(testing::StartsWith(kept)));
+  }
 }
 
 TEST(Dispatch, NeverNamesCublasLtWhereItIsTurnedOff) {

@@ -15,13 +15,17 @@ bool place_packed(const Route& route, const Setting& setting, Geometry& geometry
   return launch_every_job(route, setting.card, geometry);
 }
 
-Route with_packed_hints(const Config& config) {
+Route with_packed_hints(const Config& config, const Problem& problem) {
   const bool few_tokens = config.width <= 64;
-  return {.config = config, .pace = few_tokens ? 95 : 90, .lead = few_tokens ? 200 : 0, .warm = 1};
+  return {.config = config,
+          .pace = few_tokens ? 95 : 90,
+          .lead = few_tokens ? 200 : 0,
+          .evict = is_streamed(problem) ? 1 : 0,
+          .warm = 1};
 }
 
 std::vector<Route> packed_routes(const Config& config, const Setting& setting) {
-  const Route whole = with_packed_hints(config);
+  const Route whole = with_packed_hints(config, setting.problem);
   const std::optional<Geometry> geometry = lay_out(whole, setting);
   if (!geometry) return {};
   // Where whole warpgroups would leave SMs idle, fewer rows in each CTA can fill them.
@@ -36,7 +40,7 @@ std::vector<Route> packed_routes(const Config& config, const Setting& setting) {
 // Larger clusters leave SMs idle, which can take the rows that one wave has no room for.
 std::vector<Route> packed_routes_with_tails(const Config& config, const Setting& setting) {
   const auto& [card, operands, problem] = setting;
-  Route route = with_packed_hints(config);
+  Route route = with_packed_hints(config, problem);
   const std::optional<Geometry> whole = lay_out(route, setting);
   if (!whole || card.cluster_sms[config.split] == card.sms) return {};
   route.tail = tail_after(card.cluster_sms[config.split] / config.split, *whole, operands, problem);
@@ -70,7 +74,7 @@ const HopperKind& packed_kind() {
                                  .has_rows = true,
                                  .has_cache_hints = true,
                                  .hints = {{{&Route::pace, {0, 78, 84, 90, 93, 96, 99}}, {&Route::lead, {0, 200, 400}}},
-                                           {{&Route::warm, {0, 1, 2}}, {&Route::evict, {0, 1}}}},
+                                           {{&Route::warm, {0, 1, 2}}}},
                                  .shared_bytes = shared_bytes_of<WgmmaLayout>,
                                  .place = place_packed,
                                  .routes = packed_routes,

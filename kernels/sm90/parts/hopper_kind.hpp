@@ -28,6 +28,10 @@ struct Descriptor {
   double (*estimate_ns)(const Config&, const Geometry&, const Setting&, const CostConstants&) = nullptr;
 };
 
+// Up to here DRAM is the limit, and packed weights are marked evict-first, or they would push a step's activations out
+// of L2. A lone call does not show that gain, so the tuner leaves the mark alone.
+inline bool is_streamed(const Problem& problem) { return problem.m <= 160; }
+
 template <class Layout>
 int shared_bytes_of(const Config& config) {
   return Layout(config).bytes();

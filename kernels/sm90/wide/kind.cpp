@@ -74,10 +74,9 @@ bool place_wide(const Route& route, const Setting& setting, Geometry& geometry) 
 }
 
 Route with_wide_hints(const Config& config, const Problem& problem) {
-  constexpr std::int64_t kMostStreamedTokens = 160;
-  const int is_streamed = problem.m <= kMostStreamedTokens ? 1 : 0;
+  const int streams = is_streamed(problem) ? 1 : 0;
   // Beside three warpgroups' weights the ring of x is too short to wait for DRAM.
-  return {.config = config, .pace = 95, .lead = 200, .evict = is_streamed, .warm = config.across > 2 ? is_streamed : 0};
+  return {.config = config, .pace = 95, .lead = 200, .evict = streams, .warm = config.across > 2 ? streams : 0};
 }
 
 std::vector<Route> wide_routes(const Config& config, const Setting& setting) {
@@ -148,16 +147,16 @@ double estimate_wide(const Config& config, const Geometry& geometry, const Setti
 }  // namespace
 
 const HopperKind& wide_kind() {
-  static const HopperKind kKind({.compiled = kWideCompiled,
-                                 .has_cache_hints = true,
-                                 .hints = {{{&Route::pace, {0, 85, 95, 105}}, {&Route::lead, {0, 300}}},
-                                           {{&Route::warm, {0, 1}}, {&Route::evict, {0, 1}}}},
-                                 .shared_bytes = shared_bytes_of<WideLayout>,
-                                 .place = place_wide,
-                                 .routes = wide_routes,
-                                 .routes_with_tails = wide_routes_with_tails,
-                                 .summation = wide_summation,
-                                 .estimate_ns = estimate_wide});
+  static const HopperKind kKind(
+      {.compiled = kWideCompiled,
+       .has_cache_hints = true,
+       .hints = {{{&Route::pace, {0, 85, 95, 105}}, {&Route::lead, {0, 300}}}, {{&Route::warm, {0, 1}}}},
+       .shared_bytes = shared_bytes_of<WideLayout>,
+       .place = place_wide,
+       .routes = wide_routes,
+       .routes_with_tails = wide_routes_with_tails,
+       .summation = wide_summation,
+       .estimate_ns = estimate_wide});
   return kKind;
 }
 

@@ -37,11 +37,6 @@ THINMM_DEVICE void load_matrices(u32 (&fragments)[4], u32 address) {
                : "memory");
 }
 
-// Without a cache policy: with one, ptxas 13.0 can encode an illegal instruction.
-THINMM_DEVICE void copy16(u32 to, const void* from) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
-}
-
 THINMM_DEVICE void copy16_if(bool condition, u32 to, const void* from) {
   asm volatile(
       "{.reg .pred p; setp.ne.u32 p, %0, 0; @p cp.async.cg.shared.global [%1], [%2], 16;}" ::"r"(u32{condition}),
@@ -80,6 +75,20 @@ THINMM_DEVICE void store_if(bool condition, u64 to, uint4 words) {
 
 // What createpolicy makes for evict-first on all of an access. Building it in the kernel takes a dozen instructions.
 constexpr u64 kEvictFirst = 0x12f0000000000000;
+
+// A warp's copy of what is read once, given each lane's first 16 bytes.
+template <int kBytes>
+THINMM_DEVICE void copy_evict_first(u32 to, const char* from) {
+  // This changes no address. It keeps ptxas from folding a uniform register into one, which beside a cache policy it
+  // encodes as an illegal instruction.
+  to = min(to, 0x7fffffffU);
+#pragma unroll
+  for (int at = 0; at < kBytes; at += kWarp * 16) {
+    asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(to + at), "l"(from + at),
+                 "l"(kEvictFirst)
+                 : "memory");
+  }
+}
 
 // A cache policy, even the neutral one, appears to keep the hardware from merging several SMs' requests for one line,
 // and unmerged traffic is limited to about 6 TB/s. So what CTAs share is loaded without one.

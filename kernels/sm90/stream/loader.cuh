@@ -75,9 +75,7 @@ class StreamLoader {
   }
 
   THINMM_DEVICE void load_weights(int slot) {
-    const u32 to = tiles_to_ + slot * kLayout.slots.pitch;
-#pragma unroll
-    for (int at = 0; at < kConfig.tiles * kTileBytes; at += kWarp * 16) copy16(to + at, tiles_ + at);
+    copy_evict_first<kConfig.tiles * kTileBytes>(tiles_to_ + slot * kLayout.slots.pitch, tiles_);
     copy16_if(has_records_, records_to_ + slot * kLayout.slots.pitch, records_);
     tiles_ += u64{p_.tiling.row_tiles} * (Thread::kSlices * kTileBytes);
     records_ += u64{p_.tiling.row_tiles} * Thread::kSlices;

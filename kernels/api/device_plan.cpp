@@ -119,9 +119,7 @@ class DevicePlan final : public thinmm_plan {
     gpu::require_current(device_);
     std::vector<Route> found;
     if (what == Search::kKernels) {
-      for (const auto& ranked : dispatch::rank_routes({card(), operands(), {.m = m, .rows = rows}})) {
-        found.push_back(ranked.route);
-      }
+      for (const auto& ranked : dispatcher().rank({.m = m, .rows = rows})) found.push_back(ranked.route);
     } else if (cublaslt_) {
       found = cublaslt::search(cublaslt_->terms(), m, rows, card().sms);
     }

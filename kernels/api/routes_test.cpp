@@ -180,7 +180,9 @@ TEST_P(Routes, KernelsThatShareAnOrderOfSummationGiveTheSameBits) {
              "plain:width=192"}},
            {"wide:width=176:across=2:split=2:sets=2",
             {"wide:width=128:split=2", "packed:width=32:along=2", "packed:width=128:across=2:split=2"}},
-           {"wide:width=128:across=2:split=3:sets=2", {"wide:width=128:split=3", "packed:width=96:across=2:split=3"}},
+           {"wide:width=128:across=2:split=3:sets=2",
+            {"wide:width=128:split=3", "packed:width=96:across=2:split=3", "packed:width=16:along=3",
+             "packed:width=32:along=3:rows=40"}},
            {"wide:width=144:across=2:split=4:sets=2", {"wide:width=256:across=2:split=4"}},
            {"wide:width=256:across=2:split=2:always=1", {"packed:width=64:along=2"}}}) {
     const Bits all = first_tokens(any_m, kManyTokens);
@@ -189,6 +191,25 @@ TEST_P(Routes, KernelsThatShareAnOrderOfSummationGiveTheSameBits) {
       EXPECT_TRUE(std::equal(some.begin(), some.end(), all.begin())) << route;
     }
   }
+}
+
+// A lone token has no tail, so it shows the bits that a tail's rows must have.
+TEST_P(Routes, AnInvariantPlansTailsKeepItsBits) {
+  constexpr std::int64_t kManyTokens = 1024;
+  const Memory x = upload(normal_weights(kManyTokens * kDepth, 2));
+  std::string routes;
+  for (const std::int64_t rows : {2560, 5120, 7168, 17408}) {
+    const Memory data = upload(normal_weights(rows * kDepth, 1));
+    const Plan plan = prepare(describe(data, THINMM_COMPACT | THINMM_BATCH_INVARIANT, rows, kDepth));
+    ASSERT_THAT(route_of(plan, call_of(1, rows)), testing::Not(testing::HasSubstr("tail")));
+    const Bits alone = project(plan, call_of(1, rows), x);
+    for (const std::int64_t m : {64, 128, 256, 512, 1024}) {
+      const Bits all = project(plan, call_of(m, rows), x);
+      routes += route_of(plan, call_of(m, rows)) + "\n";
+      EXPECT_TRUE(std::equal(alone.begin(), alone.end(), all.begin())) << route_of(plan, call_of(m, rows));
+    }
+  }
+  EXPECT_THAT(routes, testing::AllOf(testing::HasSubstr("the tail runs beside"), testing::HasSubstr("runs after")));
 }
 
 // A bias takes a route to its kernel for any ending.

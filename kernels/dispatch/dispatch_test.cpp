@@ -156,10 +156,10 @@ TEST(Dispatch, FillsTheCardInHand) {
   }
 }
 
-// Which of K's first stages each partial sum takes, CTA by CTA. Two terms add up alike in a CTA and in a cluster.
+// Which of K's first stages each partial sum takes, CTA by CTA. They add up alike in a lone CTA and in a cluster.
 using Order = std::pair<int, std::vector<std::vector<int>>>;
 Order order_of(Config config) {
-  if (config.along == 2 && config.split == 1) std::swap(config.along, config.split);
+  if (config.split == 1) std::swap(config.along, config.split);
   Order order{config.along * config.split > 1 ? config.stage_columns() : 0,
               std::vector<std::vector<int>>(config.split)};
   for (int stage = 0; stage < config.along * config.split; ++stage) order.second[stage % config.split].push_back(stage);
@@ -289,13 +289,23 @@ TEST(Tails, ReadOnlyPackedWeightsAndAreNoneWhereTheCallIsShorter) {
   EXPECT_FALSE(dispatcher.choice_of(choice.route, {4096, 0, 128}, "").tail);
 }
 
-TEST(Tails, AreNotForBatchInvariantPlans) {
-  Operands operands = compact(25600, 5120);
-  operands.batch_invariant = true;
-  Route route = first_choice(operands, {1024, 0, 25600}).route;
-  EXPECT_EQ(route.tail, 0);
-  route.tail = 256;
-  EXPECT_FALSE(Dispatcher(measured_card("NVIDIA H200"), operands, {}).permits(route));
+TEST(Tails, AddInTheOrderOfABatchInvariantPlan) {
+  std::set<std::pair<int, bool>> runs_and_places;
+  for (const auto& [n, k] : {std::pair{25600, 5120}, {5120, 12800}, {7168, 5120}, {1280, 8192}}) {
+    Operands operands = compact(n, k);
+    operands.batch_invariant = true;
+    const Dispatcher dispatcher(measured_card("NVIDIA H200"), operands, {});
+    const Order order = order_of(dispatcher.choose({1, 0, n}).front().route.config);
+    for (std::int64_t m = 1; m < 3000; m += 1 + m / 8) {
+      const std::optional<Tail> tail = dispatcher.choose({m, 0, n}).front().tail;
+      if (!tail) continue;
+      const Config& config = tail->route.config;
+      EXPECT_EQ(order_of(config), order) << n << "x" << k << ", M = " << m;
+      EXPECT_TRUE(config.kernel != Kernel::kWide || config.split == 1 || config.sets == 2 || tail->route.always == 1);
+      runs_and_places.insert({config.along * config.split, tail->is_beside});
+    }
+  }
+  EXPECT_THAT(runs_and_places, testing::IsSupersetOf({std::pair{1, false}, {3, true}}));
 }
 
 // A kernel that nothing picks only costs time to build and to check. One that is in no table needs a call here.

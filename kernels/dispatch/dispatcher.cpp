@@ -63,8 +63,12 @@ Choice Dispatcher::choice_of(const Route& route, const Problem& problem, std::st
   return choice;
 }
 
+std::vector<RankedRoute> Dispatcher::rank(const Problem& problem) const {
+  return rank_routes({card_, operands_, problem}, fixed_summation_);
+}
+
 std::optional<RankedRoute> Dispatcher::best_estimate(const Problem& problem) const {
-  for (const RankedRoute& ranked : rank_routes({card_, operands_, sized(problem)})) {
+  for (const RankedRoute& ranked : rank(sized(problem))) {
     if (permits(ranked.route)) return ranked;
   }
   return std::nullopt;
@@ -100,11 +104,10 @@ std::vector<Choice> Dispatcher::choose(const Problem& problem) const {
   if (const char* why = why_heuristic(problem, estimated)) choices.push_back({kHeuristicRoute, why});
   if (!estimated) {
     choices.push_back({kGeneralRoute, "no tensor core route takes these operands on this card"});
-  } else if (fixed_summation_) {
-    choices.push_back({estimated->route, "the cost model's best among routes with this plan's one order of summation"});
   } else {
-    choices.push_back(
-        choice_of(estimated->route, problem, "the cost model's best, as no table has a usable route for this size"));
+    const char* why = fixed_summation_ ? "the cost model's best among routes with this plan's one order of summation"
+                                       : "the cost model's best, as no table has a usable route for this size";
+    choices.push_back(choice_of(estimated->route, problem, why));
   }
   return choices;
 }

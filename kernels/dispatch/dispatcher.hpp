@@ -30,6 +30,9 @@ class Dispatcher {
   // In order of preference. All but the last are cuBLASLt routes, which may decline a call; the last takes any.
   [[nodiscard]] std::vector<Choice> choose(const Problem& problem) const;
 
+  // The cost model's candidates, in a batch-invariant plan's order of summation.
+  [[nodiscard]] std::vector<RankedRoute> rank(const Problem& problem) const;
+
   // For a route that the plan permits.
   [[nodiscard]] Choice choice_of(const Route& route, const Problem& problem, std::string reason) const;
 

@@ -17,10 +17,12 @@ constexpr double kInTurnFactor = 1.02;
 constexpr std::size_t kMostPlannedTails = 4;
 
 // An estimate leaves out its route's tail.
-std::vector<RankedRoute> rank_first_launches(const Setting& setting, bool with_tails) {
+std::vector<RankedRoute> rank_first_launches(const Setting& setting, const std::optional<Summation>& order,
+                                             bool with_tails) {
   std::vector<RankedRoute> ranked;
   for (const Kind* kind : kinds()) {
     for (const Route& route : kind->routes(setting, with_tails)) {
+      if (order && kind->summation(route, setting.operands) != order) continue;
       if (const std::optional<Estimate> launch = estimate(route, setting)) ranked.push_back({route, launch->ns});
     }
   }
@@ -29,10 +31,13 @@ std::vector<RankedRoute> rank_first_launches(const Setting& setting, bool with_t
 }
 
 // Among the kernels for packed weights and any M, so that a route is the same in every plan that has those.
-RankedRoute best_tail(const Card& card, Operands operands, const Problem& tail) {
+std::optional<RankedRoute> best_tail(const Route& head, const Card& card, Operands operands, const Problem& tail) {
   operands.aligned_plain = false;
-  const std::vector<RankedRoute> ranked = rank_first_launches({card, operands, tail}, false);
-  return *std::ranges::find_if(ranked, [](const RankedRoute& r) { return kind_of(r.route).suits_any_m(); });
+  const auto order = operands.batch_invariant ? kind_of(head).summation(head, operands) : std::nullopt;
+  for (const RankedRoute& ranked : rank_first_launches({card, operands, tail}, order, false)) {
+    if (kind_of(ranked.route).suits_any_m()) return ranked;
+  }
+  return std::nullopt;
 }
 
 // They are scattered, so no cluster fits them.
@@ -50,22 +55,22 @@ std::optional<PlannedTail> plan_tail(const Route& route, const Setting& setting)
   const std::optional<Estimate> head = tail.rows == 0 ? std::nullopt : estimate(route, setting);
   if (!head) return std::nullopt;
 
-  const RankedRoute after = best_tail(card, operands, tail);
-  const PlannedTail in_turn{{after.route}, kInTurnFactor * (head->ns + after.estimate_ns)};
-  if (head->ctas >= card.sms) return in_turn;
+  const std::optional<RankedRoute> after = best_tail(route, card, operands, tail);
+  if (!after) return std::nullopt;
+  const PlannedTail in_turn{{after->route}, kInTurnFactor * (head->ns + after->estimate_ns)};
+  const auto beside = head->ctas < card.sms ? best_tail(route, idle_sms(card, *head), operands, tail) : std::nullopt;
+  if (!beside) return in_turn;
 
   // The tail starts once the head has, and its bytes come from the same DRAM.
-  const RankedRoute beside = best_tail(idle_sms(card, *head), operands, tail);
   const double share = static_cast<double>(tail.rows) / static_cast<double>(problem.rows - tail.rows);
   const double together_ns =
-      kBesideNs + std::max(head->ns + share * head->dram_ns, CostConstants{}.wide_start_ns + beside.estimate_ns);
-  return together_ns < in_turn.estimate_ns ? PlannedTail{{beside.route, true}, together_ns} : in_turn;
+      kBesideNs + std::max(head->ns + share * head->dram_ns, CostConstants{}.wide_start_ns + beside->estimate_ns);
+  return together_ns < in_turn.estimate_ns ? PlannedTail{{beside->route, true}, together_ns} : in_turn;
 }
 
-std::vector<RankedRoute> rank_routes(const Setting& setting) {
-  std::vector<RankedRoute> ranked = rank_first_launches(setting, false);
-  if (setting.operands.batch_invariant) return ranked;
-  std::vector<RankedRoute> heads = rank_first_launches(setting, true);
+std::vector<RankedRoute> rank_routes(const Setting& setting, const std::optional<Summation>& order) {
+  std::vector<RankedRoute> ranked = rank_first_launches(setting, order, false);
+  std::vector<RankedRoute> heads = rank_first_launches(setting, order, true);
   std::ranges::stable_sort(heads, {}, [&](const RankedRoute& head) {
     return head.estimate_ns / static_cast<double>(setting.problem.rows - head.route.tail);
   });

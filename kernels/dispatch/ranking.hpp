@@ -13,8 +13,8 @@ struct RankedRoute {
   double estimate_ns = 0;
 };
 
-// Every compiled kernel that fits, with the usual hints, best estimate first.
-std::vector<RankedRoute> rank_routes(const Setting& setting);
+// Every compiled kernel that fits and has the order of summation, if one is given. With the usual hints, best first.
+std::vector<RankedRoute> rank_routes(const Setting& setting, const std::optional<Summation>& order = {});
 
 // The route with every combination of the values in one of its groups of hints. Empty past the last group.
 std::vector<Route> variants_of(const Route& route, std::size_t group);
@@ -25,6 +25,7 @@ struct PlannedTail {
 };
 
 // The head takes the rows that fill the card evenly, and the tail the rest. Empty where there is no second launch.
+// In a batch-invariant plan the tail adds in its head's order.
 std::optional<PlannedTail> plan_tail(const Route& route, const Setting& setting);
 
 }  // namespace thinmm::dispatch

@@ -34,11 +34,9 @@ Summation best_single_summation(const Card& card, const Operands& operands) {
   const std::set<Summation> candidates = summations_that_fit_anywhere(card, operands);
   if (candidates.empty()) return {};
   std::map<Summation, double> total_ns;
-  for (const auto [m, count] : kMix) {
-    std::set<Summation> left = candidates;
-    for (const auto& [route, ns] : rank_routes({card, operands, {.m = m, .rows = operands.n}})) {
-      const std::optional<Summation> summation = kind_of(route).summation(route, operands);
-      if (summation && left.erase(*summation) > 0) total_ns[*summation] += count * ns;
+  for (const Summation& order : candidates) {
+    for (const auto [m, count] : kMix) {
+      total_ns[order] += count * rank_routes({card, operands, {.m = m, .rows = operands.n}}, order).at(0).estimate_ns;
     }
   }
   return std::ranges::min_element(total_ns, {}, [](const auto& entry) { return entry.second; })->first;

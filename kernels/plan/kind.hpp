@@ -73,7 +73,7 @@ class Kind {
   // Whether a plan has the copy of W that it reads, on a card that can run it.
   [[nodiscard]] virtual bool can_read(const Card& card, const Operands& operands) const = 0;
   [[nodiscard]] virtual bool suits_any_m() const { return false; }
-  // Empty where it depends on M or on the row.
+  // Of the route's first launch. Empty where it depends on M or on the row.
   [[nodiscard]] virtual std::optional<Summation> summation(const Route& /*route*/, const Operands& /*operands*/) const {
     return std::nullopt;
   }

@@ -48,10 +48,10 @@ std::vector<Route> packed_routes_with_tails(const Config& config, const Setting&
   return {route};
 }
 
-// A sum of two does not depend on which comes first. Hi and lo are added before the partial sums, and there after them.
+// Groups add up as ranks do. Hi and lo are added before the partial sums, and in the wide kernel after them.
 std::optional<Summation> packed_summation(const Route& route, const Operands& operands) {
   const Config& config = route.config;
-  const bool is_as_wide = operands.terms() == 1 && (config.along == 1 || (config.along == 2 && config.split == 1));
+  const bool is_as_wide = operands.terms() == 1 && (config.along == 1 || config.split == 1);
   return is_as_wide ? Summation{kWide, 1, config.along * config.split} : Summation{kPacked, config.along, config.split};
 }
 

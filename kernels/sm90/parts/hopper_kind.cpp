@@ -52,7 +52,7 @@ bool HopperKind::can_read(const Card& card, const Operands& operands) const {
 }
 
 std::optional<Summation> HopperKind::summation(const Route& route, const Operands& operands) const {
-  if (descriptor_.summation == nullptr || route.tail != 0) return std::nullopt;
+  if (descriptor_.summation == nullptr) return std::nullopt;
   return descriptor_.summation(route, operands);
 }
 

@@ -1,8 +1,8 @@
 // From the wgmma kernels' accumulators to y.
 //
-// The other groups hand their sums to the last, whose stage comes last. In a cluster each CTA then finishes a share of
-// the blocks: it receives the others' sums for them in an inbox and adds them by rank. In a pair the share is one
-// warpgroup's tokens. No order depends on timing, on the token or on who finishes it.
+// The other groups hand their sums to the last, which adds them all in the groups' order. In a cluster each CTA then
+// finishes a share of the blocks: it receives the others' sums for them in an inbox and adds them by rank. In a pair
+// the share is one warpgroup's tokens. No order depends on timing, on the token or on who finishes it.
 #pragma once
 
 #include "sm90/parts/epilogue.cuh"
@@ -113,9 +113,12 @@ class WgmmaEpilogue {
       if (!sum_own_tokens(share, block_of)) return;
     } else {
       sum_share(share, [&](int block) {
-        Block sum = block_of(block);
+        const auto of_group = [&](int group) {
+          return group == kLastGroup ? block_of(block) : shared<Block>(cell<Block>(ring(group), block));
+        };
+        Block sum = of_group(0);
 #pragma unroll
-        for (int group = 0; group < kLastGroup; ++group) add(sum, shared<Block>(cell<Block>(ring(group), block)));
+        for (int group = 1; group <= kLastGroup; ++group) add(sum, of_group(group));
         return sum;
       });
     }

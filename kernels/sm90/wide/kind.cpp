@@ -103,7 +103,8 @@ std::vector<Route> wide_routes_with_tails(const Config& config, const Setting& s
     const auto clusters = static_cast<uint32_t>(card.cluster_sms[split] / split);
     const uint32_t full_turns = job_count(whole->jobs) / clusters;
     route.tail = tail_after(full_turns * clusters, *whole, operands, problem);
-    if (route.tail > 0 && (full_turns - 1) % split == 0) routes.push_back(route);
+    route.always = operands.batch_invariant && split > 1 ? 1 : 0;
+    if (route.tail > 0 && (route.always != 0 || (full_turns - 1) % split == 0)) routes.push_back(route);
   }
   return routes;
 }

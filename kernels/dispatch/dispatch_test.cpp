@@ -218,6 +218,19 @@ TEST(Dispatch, MarksPackedWeightsEvictFirstForDecodingAlone) {
   }
 }
 
+// The default workload's entries, which come first, are for lone calls.
+TEST(Tables, MarkTheServedModelsWeightsEvictFirstForDecoding) {
+  for (const Table& table : built_in_tables()) {
+    const auto first = std::ranges::find(table.entries, 6144, &TableEntry::rows);
+    ASSERT_NE(first, table.entries.end());
+    for (const TableEntry& entry : std::span(first, table.entries.end())) {
+      if (entry.most_m > 128 || (entry.route.kernel() != Kernel::kPacked && entry.route.kernel() != Kernel::kWide))
+        continue;
+      EXPECT_EQ(entry.route.evict, 1) << table.source << ": " << name_of(entry.route);
+    }
+  }
+}
+
 TEST(Dispatch, GivesPrefillToTheWideKernelInCompactAndInvariantPlans) {
   for (const auto& [n, k] : {std::pair{4096, 14336}, {5120, 4096}, {28672, 4096}}) {
     for (const bool invariant : {false, true}) {

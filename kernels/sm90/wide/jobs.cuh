@@ -24,6 +24,7 @@ struct Job {
   u32 first_stage;
   u32 stage_step;
   int stages;
+  bool is_first_run;
   bool is_last_run;
 };
 
@@ -45,6 +46,7 @@ class JobList {
     if (turn_ >= grid_.alone + gridDim.x || index >= grid_.token_jobs * grid_.row_jobs) return false;
     const bool has_runs = kConfig.sets > 1 && !is_shared;
     const u32 run = run_;
+    job.is_first_run = !has_runs || run == 0;
     job.is_last_run = !has_runs || run + 1 == grid_.runs;
     run_ = job.is_last_run ? 0 : run + 1;
     if (job.is_last_run) turn_ += gridDim.x;

@@ -6,8 +6,8 @@
 //   warp 1: x  --> [ ring of x ] ----------------------------> B --+--> sums --> [ outboxes ] --> y
 //   warp 2: prefetches x into L2
 //
-//   shared memory:  | outboxes | x slots: [token][64 columns] | W slots: tiles, records | barriers |
-//                              |<--- the inbox, when a cluster shares the last job ---->|
+//   shared memory:  | outboxes | x slots: [token][64 columns] | W slots: tiles, records | totals | barriers |
+//                              |<-------- the inbox, when a cluster shares the last job -------->|
 #pragma once
 
 #include "sm90/wide/epilogue.cuh"
@@ -80,9 +80,13 @@ class Wide {
       sums.multiply(job.stages);
       has_next = jobs.take(next);
       if (has_next) sums.find_rows(next);
-      if (!job.is_last_run) continue;
-      epilogue.finish(job, sums);
-      sums.clear_totals();
+      if (!job.is_first_run) sums.add_earlier_runs();
+      if (job.is_last_run) {
+        epilogue.finish(job, sums);
+        sums.clear_totals();
+      } else {
+        sums.set_aside();
+      }
     }
     sums.leave();
     epilogue.drain();

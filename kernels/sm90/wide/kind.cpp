@@ -120,8 +120,8 @@ double wide_stage_ns(const Config& config, const CostConstants& c) {
   const double tensor_ns = c.wide_tensor_ns * config.stage_columns() * config.width;
   if (config.across == 1) return soft_max({tensor_ns + c.wide_lone_gap_ns, c.wide_lone_serial_ns}, kSharpness);
   const double decode_ns = config.across == 2 ? c.wide_decode_of_two_ns : c.wide_decode_of_three_ns;
-  // A second set of sums takes the registers of longer batches. As measured on an H200.
-  const double slowdown = config.sets == 1 ? 1 : (WideLayout(config).operands == 2 ? 1.08 : 1.16);
+  // A second set of sums shortens the narrower jobs' batches, and the wider ones' rings.
+  const double slowdown = config.sets == 1 ? 1 : (config.width <= 176 ? 1.08 : 1.05);
   return slowdown * config.across * soft_max({tensor_ns, c.wide_exposed_share * tensor_ns + decode_ns}, kSharpness);
 }
 

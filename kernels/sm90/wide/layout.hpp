@@ -16,25 +16,34 @@ constexpr std::uint32_t x_box_tokens(int width, std::uint32_t tokens) {
   return x_boxes(width) == 1 ? tokens : round_up(tokens, 16U) / 2;
 }
 
+// Of 8 tokens, in both sets of sums together: what a thread's registers hold beside two operands.
+constexpr int kMostHeldBlocks = 38;
+
 struct WideLayout {
+  // With a second set of sums: a thread's blocks of it that are in registers. The rest are in `totals`.
+  int held_blocks;
   int halves;    // of a stage, in one batch of wgmma and in one slot of x
   int operands;  // batches that a lane can hold
   int strips;
   Region outboxes;
   RingLayout x;
   RingLayout w;
+  Region totals;  // each item is one block of every thread
   Region inbox_barrier;
 
   constexpr explicit WideLayout(const Config& c)
       // As the registers allow.
-      : halves(c.sets * c.width <= (c.across < 3 ? 176 : 144) ? 2 : 1),
-        operands(c.across < 3 && c.sets * c.width <= 288 ? 2 : 1),
+      : held_blocks(c.sets > 1 ? std::min(c.width / 8, kMostHeldBlocks - c.width / 8) : 0),
+        halves(c.sets * c.width <= (c.across < 3 ? 176 : 144) ? 2 : 1),
+        operands(c.across < 3 && c.width <= 288 ? 2 : 1),
         strips(c.width / kStripTokens) {
     constexpr int kMostSlots = 10;
     constexpr int kPassBytes = kPassStrips * kStripBytes;
     const int x_bytes = halves * c.width * kLineBytes;
     const int w_bytes = c.rows() / format::kTileRows * kPackedTileBytes;
-    int room = kSharedBytes - 512 - 2 * c.across * kPassBytes;
+    const int stored_blocks = c.sets > 1 ? c.width / 8 - held_blocks : 0;
+    const int block_bytes = c.rows() * 8 * 4;
+    int room = kSharedBytes - 512 - 2 * c.across * kPassBytes - stored_blocks * block_bytes;
     int w_depth = 2;
     // Two stages of x, which the widest jobs have no room for.
     int x_depth = std::min(2 * (2 / halves), (room - w_depth * w_bytes) / x_bytes);
@@ -57,17 +66,18 @@ struct WideLayout {
     const auto ring_at = [](Region slots, int at) { return RingLayout{slots, at, at + slots.count * kBarrierBytes}; };
     const Region x_slots = outboxes.followed_by(x_depth, x_bytes);
     const Region w_slots = x_slots.followed_by(w_depth, w_bytes);
-    x = ring_at(x_slots, w_slots.end());
+    totals = w_slots.followed_by(stored_blocks, block_bytes);
+    x = ring_at(x_slots, totals.end());
     w = ring_at(w_slots, x.empty_at + x_depth * kBarrierBytes);
     inbox_barrier = {w.empty_at + w_depth * kBarrierBytes, 1, kBarrierBytes};
   }
 
   [[nodiscard]] constexpr int bytes() const { return inbox_barrier.end(); }
 
-  // A cluster's sums of a shared job meet in the rings, which are free by then.
+  // A cluster's sums of a shared job meet in the rings and the totals, which are free by then.
   [[nodiscard]] constexpr bool has_room_for_inbox(const Config& c) const {
     const int strip_sums_bytes = kStripTokens * c.rows() * 4;
-    return round_up(strips, c.split) * strip_sums_bytes <= w.slots.end() - x.slots.at;
+    return round_up(strips, c.split) * strip_sums_bytes <= totals.end() - x.slots.at;
   }
 };
 

@@ -46,18 +46,29 @@ class WideSums {
     }
     retire<0>();
     pin(sums_);
-    if constexpr (kConfig.sets > 1) {
-#pragma unroll
-      for (int i = 0; i < kConfig.width / 2; ++i) totals_[i] += sums_[i];
-    }
   }
 
+  // Between a job's runs, its sums so far wait in the second set.
+  THINMM_DEVICE void set_aside() {
+    for_each_total([](float* sums, float4& total) { total = {sums[0], sums[1], sums[2], sums[3]}; });
+  }
+
+  THINMM_DEVICE void add_earlier_runs() {
+    for_each_total([](float* sums, float4 total) {
+      sums[0] += total.x;
+      sums[1] += total.y;
+      sums[2] += total.z;
+      sums[3] += total.w;
+    });
+  }
+
+  // Only so that the epilogue can have their registers.
   THINMM_DEVICE void clear_totals() {
 #pragma unroll
-    for (float& total : totals_) total = 0;
+    for (float4& total : totals_) total = {};
   }
 
-  [[nodiscard]] THINMM_DEVICE float4 block(int i) const { return packed_block(kConfig.sets > 1 ? totals_ : sums_, i); }
+  [[nodiscard]] THINMM_DEVICE float4 block(int i) const { return packed_block(sums_, i); }
 
  private:
   static constexpr WideLayout kLayout{kConfig};
@@ -76,6 +87,18 @@ class WideSums {
   THINMM_DEVICE void take_turn() const { sync_threads(kTurnBarrier + warp_ / 4, 2 * kWarpgroup); }
   THINMM_DEVICE void pass_turn() const {
     arrive_threads(kTurnBarrier + (warp_ / 4 + 1) % kConfig.across, 2 * kWarpgroup);
+  }
+
+  // No thread reads another's, so they need no barrier.
+  template <class Visit>
+  THINMM_DEVICE void for_each_total(Visit visit) {
+    const u32 stored = shared_base() + kLayout.totals.at + kept(threadIdx.x - kWarpgroup) * u32{sizeof(float4)};
+#pragma unroll
+    for (int i = 0; i < kLayout.held_blocks; ++i) visit(sums_ + 4 * i, totals_[i]);
+#pragma unroll
+    for (int i = 0; i < kLayout.totals.count; ++i) {
+      visit(sums_ + 4 * (kLayout.held_blocks + i), shared<float4>(stored + i * kLayout.totals.pitch));
+    }
   }
 
   THINMM_DEVICE void multiply_by_halves(int stages) {
@@ -213,7 +236,7 @@ class WideSums {
   u32 x_in_use_ = 0;  // the barrier that frees the oldest batch's slot
   Operand operands_[kOperands] = {};
   float sums_[kConfig.width / 2] = {};
-  float totals_[kConfig.width / 2] = {};  // of a job's runs so far, where there are two sets
+  float4 totals_[kConfig.width / 8] = {};  // the second set, as far as it is in registers
 };
 
 }  // namespace thinmm::sm90

@@ -353,7 +353,8 @@ TEST(Dispatch, ATableOrTheCostModelPicksEveryCompiledKernel) {
   pick_for({.aligned_plain = true},
            {{576, 1536, 4}, {1536, 4224, 3}, {5504, 512, 1}, {8704, 640, 1}, {40320, 768, 4}, {320, 8320, 83}});
   pick_for({.aligned_plain = true, .batch_invariant = true}, {{384, 12800, 1161}});
-  pick_for({.packed = true, .batch_invariant = true}, {{8192, 1024, 512}, {8192, 1024, 4096}, {6144, 4096, 4096}});
+  pick_for({.packed = true, .batch_invariant = true},
+           {{8192, 1024, 512}, {1152, 2432, 4096}, {4736, 512, 512}, {6016, 512, 4096}, {6016, 512, 1024}});
   for (const Config& config : unpicked) ADD_FAILURE() << name_of({config});
 }
 

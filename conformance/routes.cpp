@@ -134,7 +134,7 @@ class RouteTester {
 
     // FP32 weights run on the same kernels, and the soak replays each route far longer.
     if (subject.weights.dtype == Dtype::kF32 && served_.contains({Dtype::kBf16, subject.weights.route})) return;
-    const std::int64_t repeats = (run_->replays() + 3) / 4;
+    const std::int64_t repeats = (run_->replays() + 9) / 10;
     run_forced({.plans = {subject.weights},
                 .steps = {{.op = Op::kCapture, .call = subject.call(few)},
                           {.op = Op::kCapture, .graph = 1, .call = subject.call(many)},

@@ -32,6 +32,12 @@ void run_edge(CheckRun& run, const Subject& subject, std::int64_t edge) {
   }
 }
 
+void run_on_route(CheckRun& run, const Subject& subject, std::int64_t m, const std::string& route) {
+  run.run(subject.calls({m}));
+  // A table's next entry serves the calls that cuBLASLt declines.
+  if (route.starts_with("cublaslt")) run.run(subject.calls({m}, {.y = {.offset = 1}}));
+}
+
 // Real models' sizes, from an expert's rows to the largest vocabulary, with one between any two powers of two.
 Counts wide_sizes(const CheckRun& run) {
   if (run.options().small) return {4096};
@@ -81,7 +87,7 @@ void prefill(CheckRun& run) {
 
 void table_ranges(CheckRun& run) {
   // Longer calls would take most of the time, so they count as one M, and a layer tries each route once there.
-  const std::int64_t long_m = run.all_counts({}).empty() ? 2049 : reference::kMaxTokens;
+  const std::int64_t long_m = run.all_counts({}).empty() ? kDecodeTokens + 1 : reference::kMaxTokens;
   Counts all(static_cast<std::size_t>(run.reduced() ? 2 * reference::kDistinctRows : kPrefillTokens));
   std::iota(all.begin(), all.end(), 1);
   std::set<std::string> routes;
@@ -104,12 +110,9 @@ void table_ranges(CheckRun& run) {
         const bool begins =
             routes.insert(range.route).second || i == 0 || (i == first && ranges[i - 1].reason != range.reason);
         const bool ends = i == last && i + 1 < ranges.size() && ranges[i + 1].reason != range.reason;
-        if (begins && is_new(range.least_m, range.route)) {
-          run.run(subject.calls({range.least_m}));
-          // A table's next entry serves the calls that cuBLASLt declines.
-          if (range.route.starts_with("cublaslt")) run.run(subject.calls({range.least_m}, {.y = {.offset = 1}}));
-        }
-        if (ends && is_new(range.most_m, range.route)) run.run(subject.calls({range.most_m}));
+        // The end first, as a route that is short of room shows it there.
+        if (ends && is_new(range.most_m, range.route)) run_on_route(run, subject, range.most_m, range.route);
+        if (begins && is_new(range.least_m, range.route)) run_on_route(run, subject, range.least_m, range.route);
       }
     }
   }

@@ -74,8 +74,10 @@ std::vector<RouteRange> route_ranges(Worker& worker, const reference::Layer& lay
       worker.request("explain-routes", {{"weights", weights}, {"calls", calls}}, kDeadlineSeconds);
   std::vector<RouteRange> ranges;
   for (std::size_t i = 0; i < counts.size(); ++i) {
-    if (i == 0 || counts[i] != counts[i - 1] + 1 || choices[i] != choices[i - 1]) {
-      ranges.push_back({.least_m = counts[i], .route = choices[i].at("route"), .reason = choices[i].at("reason")});
+    if (!choices[i].is_null()) {
+      ranges.push_back({.least_m = counts[i], .route = choices[i].at(0), .reason = choices[i].at(1)});
+    } else if (counts[i] != counts[i - 1] + 1) {
+      ranges.push_back({.least_m = counts[i], .route = ranges.back().route, .reason = ranges.back().reason});
     }
     ranges.back().most_m = counts[i];
   }

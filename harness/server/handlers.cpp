@@ -77,23 +77,25 @@ json handle_weight_facts(Context& context, const json& arguments) {
           {"route", bench.route_of(*prepared->plan, operation_of(weights)->stage_call({.m = 1}))}};
 }
 
-// The route of each contiguous call [m, rows], and its reason.
+// The route of each contiguous call [m, rows], and its reason. Null stands for those of the call before.
 json handle_explain_routes(Context& context, const json& arguments) {
   const auto weights = arguments.at("weights").get<reference::Weights>();
   Bench& bench = context.bench();
   const auto prepared = bench.prepare(weights, bench.stream(0));
-  json routes = json::array();
-  for (const json& size : arguments.at("calls")) {
-    const auto call = operation_of(weights)->stage_call({.m = size.at(0), .rows = size.at(1)});
-    if (weights.experts) {
-      routes.push_back({{"route", bench.route_of(*prepared->plan, call)}, {"reason", "by the size of the call"}});
-      continue;
-    }
+  const auto explain = [&](const reference::CallArguments& call) -> std::pair<std::string, std::string> {
+    if (weights.experts) return {bench.route_of(*prepared->plan, call), "by the size of the call"};
     thinmm_route_choice choice{.struct_size = sizeof(thinmm_route_choice)};
-    const auto explain = THINMM_SYMBOL(bench.candidate(), thinmm_explain_route);
-    require_ok(bench.candidate(), explain(prepared->plan->handle(), &std::get<thinmm_call>(call), &choice),
+    const auto explain_route = THINMM_SYMBOL(bench.candidate(), thinmm_explain_route);
+    require_ok(bench.candidate(), explain_route(prepared->plan->handle(), &std::get<thinmm_call>(call), &choice),
                "thinmm_explain_route");
-    routes.push_back({{"route", choice.name}, {"reason", choice.reason}});
+    return {choice.name, choice.reason};
+  };
+  json routes = json::array();
+  std::pair<std::string, std::string> last;
+  for (const json& size : arguments.at("calls")) {
+    const auto choice = explain(operation_of(weights)->stage_call({.m = size.at(0), .rows = size.at(1)}));
+    routes.push_back(!routes.empty() && choice == last ? json() : json::array({choice.first, choice.second}));
+    last = choice;
   }
   return routes;
 }

@@ -39,9 +39,10 @@ Memory FencedPool::take(std::size_t bytes) {
     region = device_->allocate_fenced(size);
   }
   const auto give_back = [this, region, size, reused](std::byte*) {
-    if (!reused || idle_bytes_ + size > kMaxIdleBytes) return;
+    if (!reused) return;
     idle_.emplace(size, region);
-    idle_bytes_ += size;
+    // The largest go first: a few of them would crowd out the many small ones that every call takes.
+    for (idle_bytes_ += size; idle_bytes_ > kMaxIdleBytes;) idle_bytes_ -= idle_.extract(std::prev(idle_.end())).key();
   };
   return {std::shared_ptr<std::byte>(region.data() + region.bytes() - bytes, give_back), bytes};
 }

@@ -183,7 +183,12 @@ TEST_P(Routes, KernelsThatShareAnOrderOfSummationGiveTheSameBits) {
            {"wide:width=192:across=2:split=3:sets=2",
             {"wide:width=128:split=3", "packed:width=96:across=2:split=3", "packed:width=16:along=3",
              "packed:width=32:along=3:rows=40"}},
+           {"wide:width=128:across=2:split=3:sets=2", {"wide:width=128:split=3"}},
+           {"wide:width=144:across=2:split=4:sets=2", {"wide:width=256:across=2:split=4"}},
            {"wide:width=208:across=2:split=4:sets=2", {"wide:width=256:across=2:split=4"}},
+           {"wide:width=224:across=2:split=2:sets=2", {"packed:width=32:along=2"}},
+           {"wide:width=240:across=2:split=4:sets=2", {"wide:width=256:across=2:split=4"}},
+           {"wide:width=256:across=2:split=3:sets=2", {"packed:width=16:along=3"}},
            {"wide:width=256:across=2:split=2:always=1", {"packed:width=64:along=2"}}}) {
     const Bits all = first_tokens(any_m, kManyTokens);
     for (const char* route : few) {
@@ -238,7 +243,8 @@ TEST_P(Routes, TheWideKernelDealsOutEveryJobOnce) {
         "wide:width=352:across=2:split=2", "wide:width=128:split=2", "wide:width=144:across=2",
         "wide:width=176:across=2:split=2:sets=2", "wide:width=144:across=2:split=3:sets=2",
         "wide:width=192:across=2:split=4:sets=2", "wide:width=208:across=2:split=3:sets=2",
-        "wide:width=240:across=2:split=3:always=1"}) {
+        "wide:width=224:across=2:split=4:sets=2", "wide:width=240:across=2:split=3:sets=2",
+        "wide:width=256:across=2:split=2:sets=2", "wide:width=240:across=2:split=3:always=1"}) {
     SCOPED_TRACE(route);
     ASSERT_EQ(thinmm_force_route(plan.get(), route), THINMM_OK);
     expect_columns(plan, weights, 2651, nullptr);

@@ -353,8 +353,14 @@ TEST(Dispatch, ATableOrTheCostModelPicksEveryCompiledKernel) {
   pick_for({.aligned_plain = true},
            {{576, 1536, 4}, {1536, 4224, 3}, {5504, 512, 1}, {8704, 640, 1}, {40320, 768, 4}, {320, 8320, 83}});
   pick_for({.aligned_plain = true, .batch_invariant = true}, {{384, 12800, 1161}});
-  pick_for({.packed = true, .batch_invariant = true},
-           {{8192, 1024, 512}, {1152, 2432, 4096}, {4736, 512, 512}, {6016, 512, 4096}, {6016, 512, 1024}});
+  pick_for({.packed = true, .batch_invariant = true}, {{4608, 1024, 256},
+                                                       {1536, 1024, 1536},
+                                                       {5120, 1024, 1024},
+                                                       {4608, 4096, 4096},
+                                                       {3072, 1024, 1024},
+                                                       {7168, 4096, 448},
+                                                       {5632, 12288, 4096},
+                                                       {4096, 12288, 2048}});
   for (const Config& config : unpicked) ADD_FAILURE() << name_of({config});
 }
 

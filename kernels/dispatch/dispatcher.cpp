@@ -68,10 +68,8 @@ std::vector<RankedRoute> Dispatcher::rank(const Problem& problem) const {
 }
 
 std::optional<RankedRoute> Dispatcher::best_estimate(const Problem& problem) const {
-  for (const RankedRoute& ranked : rank(sized(problem))) {
-    if (permits(ranked.route)) return ranked;
-  }
-  return std::nullopt;
+  const std::vector<RankedRoute> ranked = rank(sized(problem));
+  return ranked.empty() ? std::nullopt : std::optional(ranked.front());
 }
 
 // Null where our own kernels are the better guess. For FP32 weights cuBLASLt needs two products.

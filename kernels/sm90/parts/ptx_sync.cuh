@@ -115,9 +115,10 @@ THINMM_DEVICE void grow_registers() {
 
 // For a CTA of one warpgroup that loads and some that multiply. It starts with an equal part of the SM's registers for
 // each thread, in units of 8.
+constexpr int kLeastRegisters = 24;
 constexpr int kLoaderRegisters = 32;
-template <int kGroups>
-constexpr int kConsumerRegisters = (512 / (kGroups + 1) / 8 * 8 * (kGroups + 1) - kLoaderRegisters) / kGroups / 8 * 8;
+template <int kGroups, int kLoaders = kLoaderRegisters>
+constexpr int kConsumerRegisters = (512 / (kGroups + 1) / 8 * 8 * (kGroups + 1) - kLoaders) / kGroups / 8 * 8;
 
 // Hopper's global timer advances every 32 ns, whatever the SM's clock does.
 THINMM_DEVICE u32 nanoseconds() {

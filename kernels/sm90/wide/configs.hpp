@@ -17,7 +17,8 @@ inline constexpr Config kWideConfigs[] = {
     {kWide, 96, 1, 3, 1, 1},    {kWide, 128, 1, 3, 1, 1},   {kWide, 144, 1, 3, 1, 1},   {kWide, 160, 1, 3, 1, 1},
     {kWide, 176, 1, 3, 1, 1},   {kWide, 192, 1, 3, 1, 1},
     {kWide, 128, 1, 2, 1, 1, 2}, {kWide, 144, 1, 2, 1, 1, 2}, {kWide, 176, 1, 2, 1, 1, 2},
-    {kWide, 192, 1, 2, 1, 1, 2}, {kWide, 208, 1, 2, 1, 1, 2},
+    {kWide, 192, 1, 2, 1, 1, 2}, {kWide, 208, 1, 2, 1, 1, 2}, {kWide, 224, 1, 2, 1, 1, 2},
+    {kWide, 240, 1, 2, 1, 1, 2}, {kWide, 256, 1, 2, 1, 1, 2},
 };
 // clang-format on
 

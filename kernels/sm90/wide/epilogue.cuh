@@ -26,6 +26,13 @@ class WideEpilogue {
     }
   }
 
+  // Between their use for y and for a second set of sums, either way.
+  THINMM_DEVICE void hand_over_outboxes() const {
+    if constexpr (kLayout.boxed_blocks == 0) return;
+    drain();
+    sync_threads(kFirstBarrier + warp_ / 4, kWarpgroup);
+  }
+
   // The outboxes must outlive the stores that read them.
   static THINMM_DEVICE void drain() { wait_for_stores<0>(); }
 

@@ -25,10 +25,10 @@ class Wide {
       if (elect_one()) open_barriers(warp);
       __syncwarp();
       arrive_threads(kStartBarrier, kCtaThreads);
-      if constexpr (kConfig.across > 1) shrink_registers<kLoaderRegisters>();
+      if constexpr (kConfig.across > 1) shrink_registers<kLoadersShare>();
       load(p, grid, maps, warp);
     } else {
-      if constexpr (kConfig.across > 1) grow_registers<kConsumerRegisters<kConfig.across>>();
+      if constexpr (kConfig.across > 1) grow_registers<kConsumerRegisters<kConfig.across, kLoadersShare>>();
       consume(p, grid, maps.y, warp - 4);
     }
   }
@@ -38,6 +38,8 @@ class Wide {
 
   static constexpr u32 kStartBarrier = 0;
   static constexpr int kCtaThreads = kConfig.threads();
+  // A second set of sums needs all that the loaders can give up.
+  static constexpr int kLoadersShare = kConfig.sets > 1 ? kLeastRegisters : kLoaderRegisters;
 
   static THINMM_DEVICE void open_barriers(u32 warp) {
     if ((warp & 2) == 0)
@@ -79,8 +81,9 @@ class Wide {
       const Job job = next;
       sums.multiply(job.stages);
       has_next = jobs.take(next);
-      if (has_next) sums.find_rows(next);
+      if (has_next && job.is_last_run) sums.find_rows(next);
       if (!job.is_first_run) sums.add_earlier_runs();
+      if (job.is_first_run != job.is_last_run) epilogue.hand_over_outboxes();
       if (job.is_last_run) {
         epilogue.finish(job, sums);
         sums.clear_totals();

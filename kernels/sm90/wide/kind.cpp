@@ -120,8 +120,8 @@ double wide_stage_ns(const Config& config, const CostConstants& c) {
   const double tensor_ns = c.wide_tensor_ns * config.stage_columns() * config.width;
   if (config.across == 1) return soft_max({tensor_ns + c.wide_lone_gap_ns, c.wide_lone_serial_ns}, kSharpness);
   const double decode_ns = config.across == 2 ? c.wide_decode_of_two_ns : c.wide_decode_of_three_ns;
-  // A second set of sums shortens the narrower jobs' batches, and the wider ones' rings.
-  const double slowdown = config.sets == 1 ? 1 : (config.width <= 176 ? 1.08 : 1.05);
+  // A second set of sums shortens the narrowest jobs' batches, and leaves the widest only one operand.
+  const double slowdown = config.sets == 1 ? 1 : (config.width <= 144 ? 1.08 : (config.width <= 240 ? 1.01 : 1.04));
   return slowdown * config.across * soft_max({tensor_ns, c.wide_exposed_share * tensor_ns + decode_ns}, kSharpness);
 }
 
@@ -139,8 +139,8 @@ double estimate_wide(const Config& config, const Geometry& geometry, const Setti
   const double shared_job_ns =
       c.wide_cluster_ns + 4 * outputs * (split - 1) / split / c.wide_sent_bytes_per_ns + store_ns / split;
   const double shared = shared_rounds(geometry, setting.card);
-  // The tensor cores idle for about half a stage between two runs.
-  const double job_ns = c.wide_job_ns + store_ns + (geometry.jobs.runs - 1) * stage_ns / 2;
+  // The tensor cores idle for most of a stage between two runs.
+  const double job_ns = c.wide_job_ns + store_ns + 0.8 * (geometry.jobs.runs - 1) * stage_ns;
   return c.wide_start_ns + main_ns + stage_ns + rounds_alone(geometry) * job_ns + shared * shared_job_ns +
          std::max(shared - 1, 0.0) * (c.wave_ns + stage_ns);
 }

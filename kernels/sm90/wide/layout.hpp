@@ -16,15 +16,19 @@ constexpr std::uint32_t x_box_tokens(int width, std::uint32_t tokens) {
   return x_boxes(width) == 1 ? tokens : round_up(tokens, 16U) / 2;
 }
 
-// Of 8 tokens, in both sets of sums together: what a thread's registers hold beside two operands.
-constexpr int kMostHeldBlocks = 38;
+// A block is a thread's four sums for 8 tokens. Its registers hold so many, of both sets together, beside one operand.
+constexpr int kMostHeldBlocks = 44;
+constexpr int kBlocksOfAnOperand = 4;
+constexpr int kWarpgroupBlockBytes = kWgmmaRows * 8 * 4;
 
 struct WideLayout {
-  // With a second set of sums: a thread's blocks of it that are in registers. The rest are in `totals`.
-  int held_blocks;
   int halves;    // of a stage, in one batch of wgmma and in one slot of x
   int operands;  // batches that a lane can hold
   int strips;
+  // A thread's blocks of the second set of sums: in registers, and in its warpgroup's outboxes, which are idle until
+  // the job ends. The rest are in `totals`.
+  int held_blocks = 0;
+  int boxed_blocks = 0;
   Region outboxes;
   RingLayout x;
   RingLayout w;
@@ -33,16 +37,18 @@ struct WideLayout {
 
   constexpr explicit WideLayout(const Config& c)
       // As the registers allow.
-      : held_blocks(c.sets > 1 ? std::min(c.width / 8, kMostHeldBlocks - c.width / 8) : 0),
-        halves(c.sets * c.width <= (c.across < 3 ? 176 : 144) ? 2 : 1),
-        operands(c.across < 3 && c.width <= 288 ? 2 : 1),
+      : halves(c.sets * c.width <= (c.across < 3 ? 176 : 144) ? 2 : 1),
+        operands(c.across < 3 && c.width <= (c.sets > 1 ? 240 : 288) ? 2 : 1),
         strips(c.width / kStripTokens) {
     constexpr int kMostSlots = 10;
     constexpr int kPassBytes = kPassStrips * kStripBytes;
     const int x_bytes = halves * c.width * kLineBytes;
     const int w_bytes = c.rows() / format::kTileRows * kPackedTileBytes;
-    const int stored_blocks = c.sets > 1 ? c.width / 8 - held_blocks : 0;
-    const int block_bytes = c.rows() * 8 * 4;
+    const int blocks = (c.sets - 1) * c.width / 8;
+    held_blocks = std::min(blocks, kMostHeldBlocks - (operands - 1) * kBlocksOfAnOperand - blocks);
+    boxed_blocks = std::min(blocks - held_blocks, 2 * kPassBytes / kWarpgroupBlockBytes);
+    const int stored_blocks = blocks - held_blocks - boxed_blocks;
+    const int block_bytes = c.across * kWarpgroupBlockBytes;
     int room = kSharedBytes - 512 - 2 * c.across * kPassBytes - stored_blocks * block_bytes;
     int w_depth = 2;
     // Two stages of x, which the widest jobs have no room for.

@@ -92,12 +92,20 @@ class WideSums {
   // No thread reads another's, so they need no barrier.
   template <class Visit>
   THINMM_DEVICE void for_each_total(Visit visit) {
-    const u32 stored = shared_base() + kLayout.totals.at + kept(threadIdx.x - kWarpgroup) * u32{sizeof(float4)};
+    constexpr int kFirstStored = kLayout.held_blocks + kLayout.boxed_blocks;
+    const u32 cell = kept(threadIdx.x - kWarpgroup) * u32{sizeof(float4)};
+    const u32 boxed =
+        shared_base() + warp_ / 4 * (kLayout.outboxes.end() / kConfig.across) + cell % kWarpgroupBlockBytes;
+    const u32 stored = shared_base() + kLayout.totals.at + cell;
 #pragma unroll
     for (int i = 0; i < kLayout.held_blocks; ++i) visit(sums_ + 4 * i, totals_[i]);
 #pragma unroll
+    for (int i = 0; i < kLayout.boxed_blocks; ++i) {
+      visit(sums_ + 4 * (kLayout.held_blocks + i), shared<float4>(boxed + i * kWarpgroupBlockBytes));
+    }
+#pragma unroll
     for (int i = 0; i < kLayout.totals.count; ++i) {
-      visit(sums_ + 4 * (kLayout.held_blocks + i), shared<float4>(stored + i * kLayout.totals.pitch));
+      visit(sums_ + 4 * (kFirstStored + i), shared<float4>(stored + i * kLayout.totals.pitch));
     }
   }
 

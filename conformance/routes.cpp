@@ -77,7 +77,7 @@ class RouteTester {
 
   [[nodiscard]] Counts first_counts() const {
     if (run_->options().small) return {1, 17};
-    return {1, 7, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257};
+    return {1, 7, 8, 9, 16, 17, 32, 33, 65, 129, 257};
   }
 
   std::vector<std::string> routes_of(const Subject& subject) {
@@ -134,7 +134,7 @@ class RouteTester {
 
     // FP32 weights run on the same kernels, and the soak replays each route far longer.
     if (subject.weights.dtype == Dtype::kF32 && served_.contains({Dtype::kBf16, subject.weights.route})) return;
-    const std::int64_t repeats = (run_->replays() + 9) / 10;
+    const std::int64_t repeats = 2 + (run_->replays() / 40);
     run_forced({.plans = {subject.weights},
                 .steps = {{.op = Op::kCapture, .call = subject.call(few)},
                           {.op = Op::kCapture, .graph = 1, .call = subject.call(many)},

@@ -1,6 +1,5 @@
 // Data that shows what ordinary data hides.
 #include <array>
-#include <map>
 
 #include "conformance/checks.hpp"
 
@@ -36,16 +35,6 @@ Case identity_block(const Subject& subject, std::int64_t block, std::int64_t m) 
     test.steps.push_back(subject.step(Op::kCall, m, how));
   }
   return test;
-}
-
-// libthinmm's layers of one type share their format and their kernels, so they can take turns.
-std::vector<Subject> one_of_each_type(const std::vector<Subject>& layers, std::size_t turn) {
-  std::map<Dtype, std::vector<Subject>> by_type;
-  for (const Subject& layer : layers) by_type[layer.weights.dtype].push_back(layer);
-  std::vector<Subject> chosen;
-  chosen.reserve(by_type.size());
-  for (const auto& [type, alike] : by_type) chosen.push_back(alike[turn % alike.size()]);
-  return chosen;
 }
 
 }  // namespace
@@ -94,9 +83,9 @@ void identity(CheckRun& run) {
 }
 
 void families(CheckRun& run) {
-  std::size_t turn = 0;
+  const std::vector<Subject> subjects = run.layers();
   for (const Family& family : kFamilies) {
-    for (const Subject& layer : run.traits().ours ? one_of_each_type(run.layers(), turn++) : run.layers()) {
+    for (const Subject& layer : subjects) {
       const Subject subject = layer.with(family.weights);
       Case test = subject.calls(numerics_counts(run), {.family = family.x, .scale = family.scale});
       // Beside larger terms a lost weight would go unnoticed.

@@ -77,7 +77,8 @@ class RouteTester {
 
   [[nodiscard]] Counts first_counts() const {
     if (run_->options().small) return {1, 17};
-    return {1, 7, 8, 9, 16, 17, 32, 33, 65, 129, 257};
+    // Tokens are dealt evenly, so 129 fills no job that 128 does.
+    return {1, 7, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257};
   }
 
   std::vector<std::string> routes_of(const Subject& subject) {

@@ -122,9 +122,7 @@ void large_shapes(CheckRun& run) {
   const reference::Weights thin = run.smallest_shape().value_or(run.shape(128, 512)).weights;
   const Counts counts = run.reduced() ? Counts{1, 8} : Counts{1, 16, 33};
   for (const std::int64_t n : wide_sizes(run)) {
-    // A vocabulary's reference takes seconds, and libthinmm takes any K.
-    const bool is_thinner = run.traits().ours && !run.reduced() && n > 65536;
-    run_with_and_without_options(run, run.shape(n, is_thinner ? thin.k / 4 : thin.k), counts);
+    run_with_and_without_options(run, run.shape(n, thin.k), counts);
     run.run(run.shape(n, thin.k / 4, Dtype::kF32).calls({8}, {.family = kDense}));
   }
   for (const std::int64_t k : long_sizes(run)) {

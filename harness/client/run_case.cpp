@@ -70,17 +70,10 @@ std::vector<RouteRange> route_ranges(Worker& worker, const reference::Layer& lay
   constexpr double kDeadlineSeconds = 600;  // real weights may have to come from a slow disk
   nlohmann::json calls = nlohmann::json::array();
   for (const std::int64_t m : counts) calls.push_back({m, layer.rows_at(m)});
-  const nlohmann::json choices =
+  const nlohmann::json reply =
       worker.request("explain-routes", {{"weights", weights}, {"calls", calls}}, kDeadlineSeconds);
   std::vector<RouteRange> ranges;
-  for (std::size_t i = 0; i < counts.size(); ++i) {
-    if (!choices[i].is_null()) {
-      ranges.push_back({.least_m = counts[i], .route = choices[i].at(0), .reason = choices[i].at(1)});
-    } else if (counts[i] != counts[i - 1] + 1) {
-      ranges.push_back({.least_m = counts[i], .route = ranges.back().route, .reason = ranges.back().reason});
-    }
-    ranges.back().most_m = counts[i];
-  }
+  for (const nlohmann::json& range : reply) ranges.push_back({range.at(0), range.at(1), range.at(2), range.at(3)});
   return ranges;
 }
 

@@ -77,7 +77,7 @@ json handle_weight_facts(Context& context, const json& arguments) {
           {"route", bench.route_of(*prepared->plan, operation_of(weights)->stage_call({.m = 1}))}};
 }
 
-// The route of each contiguous call [m, rows], and its reason. Null stands for those of the call before.
+// For contiguous calls [m, rows], the ranges [least m, most m, route, reason].
 json handle_explain_routes(Context& context, const json& arguments) {
   const auto weights = arguments.at("weights").get<reference::Weights>();
   Bench& bench = context.bench();
@@ -90,14 +90,17 @@ json handle_explain_routes(Context& context, const json& arguments) {
                "thinmm_explain_route");
     return {choice.name, choice.reason};
   };
-  json routes = json::array();
-  std::pair<std::string, std::string> last;
+  json ranges = json::array();
   for (const json& size : arguments.at("calls")) {
-    const auto choice = explain(operation_of(weights)->stage_call({.m = size.at(0), .rows = size.at(1)}));
-    routes.push_back(!routes.empty() && choice == last ? json() : json::array({choice.first, choice.second}));
-    last = choice;
+    const std::int64_t m = size.at(0);
+    const auto [route, reason] = explain(operation_of(weights)->stage_call({.m = m, .rows = size.at(1)}));
+    if (!ranges.empty() && ranges.back() == json{ranges.back()[0], m - 1, route, reason}) {
+      ranges.back()[1] = m;
+    } else {
+      ranges.push_back({m, m, route, reason});
+    }
   }
-  return routes;
+  return ranges;
 }
 
 }  // namespace thinmm::harness

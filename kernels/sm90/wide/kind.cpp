@@ -121,7 +121,8 @@ double wide_stage_ns(const Config& config, const CostConstants& c) {
   if (config.across == 1) return soft_max({tensor_ns + c.wide_lone_gap_ns, c.wide_lone_serial_ns}, kSharpness);
   const double decode_ns = config.across == 2 ? c.wide_decode_of_two_ns : c.wide_decode_of_three_ns;
   // A second set of sums shortens the narrowest jobs' batches, and leaves the widest only one operand.
-  const double slowdown = config.sets == 1 ? 1 : (config.width <= 144 ? 1.08 : (config.width <= 240 ? 1.01 : 1.04));
+  double slowdown = 1;
+  if (config.sets > 1) slowdown = config.width <= 144 ? 1.08 : (WideLayout(config).operands > 1 ? 1.01 : 1.04);
   return slowdown * config.across * soft_max({tensor_ns, c.wide_exposed_share * tensor_ns + decode_ns}, kSharpness);
 }
 

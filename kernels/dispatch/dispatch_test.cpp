@@ -156,6 +156,17 @@ TEST(Dispatch, FillsTheCardInHand) {
   }
 }
 
+// Qwen3-14B's gate and up projection. In CTAs of 192 rows, 50 of its 182 would be left for a second wave.
+TEST(Dispatch, LeavesNoLastWaveThatIsTooSmallToKeepDramBusy) {
+  const Card card = measured_card("NVIDIA H200");
+  Operands operands = compact(34816, 5120);
+  for (const bool is_invariant : {false, true}) {
+    operands.batch_invariant = is_invariant;
+    const Route route = Dispatcher(card, operands, {}).choose({32, 0, operands.n}).front().route;
+    EXPECT_LE(estimate(route, {card, operands, {32, 0, operands.n}}).value().ctas, card.sms) << name_of(route);
+  }
+}
+
 // Which of K's first stages each partial sum takes, CTA by CTA. They add up alike in a lone CTA and in a cluster.
 using Order = std::pair<int, std::vector<std::vector<int>>>;
 Order order_of(Config config) {

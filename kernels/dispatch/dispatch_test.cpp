@@ -167,6 +167,14 @@ TEST(Dispatch, LeavesNoLastWaveThatIsTooSmallToKeepDramBusy) {
   }
 }
 
+// Phi-4's. Two rounds leave 16 of its 280 jobs, which pairs would share on 32 SMs.
+TEST(Dispatch, SharesNoLastRoundAmongTooFewSmsToKeepDramBusy) {
+  const Dispatcher dispatcher(measured_card("NVIDIA H200"), compact(35840, 5120), {});
+  for (const std::int64_t m : {32, 64}) {
+    EXPECT_THAT(routes_at(dispatcher, m).front(), testing::Not(testing::ContainsRegex("^wide:.*across=2:split=2")));
+  }
+}
+
 // Which of K's first stages each partial sum takes, CTA by CTA. They add up alike in a lone CTA and in a cluster.
 using Order = std::pair<int, std::vector<std::vector<int>>>;
 Order order_of(Config config) {

@@ -133,8 +133,12 @@ double estimate_wide(const Config& config, const Geometry& geometry, const Setti
   const double bytes = stage_bytes(config, geometry, setting.operands);
   const double stage_ns = wide_stage_ns(config, c);
   const double crowding = 1 + c.wide_crowding * all_stages / (stages * setting.card.sms);
-  const double main_ns = soft_max({dram_ns(geometry, setting, c), stages * stage_ns * crowding,
+  const double even_ns = soft_max({dram_ns(geometry, setting, c), stages * stage_ns * crowding,
                                    stages * bytes / c.sm_bytes_per_ns, all_stages * bytes / c.wide_l2_bytes_per_ns});
+  // The shared jobs may be too few to keep DRAM busy.
+  const double alone_share = 1.0 * geometry.jobs.alone / job_count(geometry.jobs);
+  const double shared_stages = shared_rounds(geometry, setting.card) * geometry.jobs.shared_stages;
+  const double main_ns = std::max(even_ns, alone_share * dram_ns(geometry, setting, c) + shared_stages * stage_ns);
   const double outputs = 1.0 * config.width * config.rows();
   const double store_ns = 2 * outputs / c.wide_stored_bytes_per_ns;
   const double shared_job_ns =

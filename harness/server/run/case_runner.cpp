@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <string_view>
 
 #include "harness/server/run/batch.hpp"
 #include "harness/server/run/contract.hpp"
 #include "harness/server/run/round_trip.hpp"
 #include "harness/server/run/same_bits.hpp"
+#include "support/hash.hpp"
+#include "support/parallel.hpp"
 
 namespace thinmm::harness {
 namespace {
@@ -18,6 +21,18 @@ using reference::Weights;
 
 constexpr std::int64_t kMaxVariants = 31;  // a prime, so that no period of a candidate's meets the same x
 constexpr std::size_t kMaxBatch = 16;      // bounds the memory in use
+
+// By rows, so that all cores share a prefill's output.
+std::uint64_t hash_of(const reference::Matrix& y) {
+  std::vector<std::uint64_t> rows(static_cast<std::size_t>(y.rows()));
+  support::parallel_for(y.rows(), y.cols() / 3, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t i = begin; i < end; ++i) {
+      const std::string_view bytes(reinterpret_cast<const char*>(y.row(i)), y.row_bytes());
+      rows[static_cast<std::size_t>(i)] = std::hash<std::string_view>{}(bytes);
+    }
+  });
+  return std::accumulate(rows.begin(), rows.end(), std::uint64_t{0}, support::hash);
+}
 
 class CaseRunner {
  public:
@@ -264,10 +279,6 @@ class CaseRunner {
     if ((test_->same_bits && changer(series.plan) == nullptr) || weights(series.plan).batch_invariant) {
       slot(series.plan).bits.compare_and_remember(weights(series.plan), call.problem(), *harvest);
     }
-  }
-
-  static std::uint64_t hash_of(const reference::Matrix& y) {
-    return std::hash<std::string_view>{}({reinterpret_cast<const char*>(y.data()), y.bytes()});
   }
 
   Bench* bench_;

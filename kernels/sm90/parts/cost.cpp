@@ -44,17 +44,17 @@ double estimate_in_waves(const CtaCost& cta, const Config& config, const Geometr
   const double stages = sm.ctas * sm.stages;
   const double bytes = stage_bytes(config, geometry, setting.operands);
   const double l2_bytes_per_ns = config.split > 1 ? constants.cluster_l2_bytes_per_ns : constants.l2_bytes_per_ns;
-  const double even_ns = soft_max({dram_ns(geometry, setting, constants), stages * bytes / cta.sm_bytes_per_ns,
+  const double read_ns = dram_ns(geometry, setting, constants);
+  const double even_ns = soft_max({read_ns, stages * bytes / cta.sm_bytes_per_ns,
                                    static_cast<double>(geometry.ctas()) * sm.stages * bytes / l2_bytes_per_ns,
                                    stages * constants.load_ns / (sm.resident * cta.stages_in_flight),
                                    stages * cta.issue_ns, stages * cta.serial_ns / (sm.resident * config.along)});
-  // The last wave may have too few CTAs to keep DRAM busy. It then takes as long as one of them alone.
   const double full_waves = std::ceil(sm.ctas / sm.resident) - 1;
   const double full_share =
       full_waves * sm.resident * setting.card.cluster_sms[config.split] / static_cast<double>(geometry.ctas());
   const double lone_ns = sm.stages * soft_max({bytes / cta.sm_bytes_per_ns, constants.load_ns / cta.stages_in_flight,
                                                cta.issue_ns, cta.serial_ns / config.along});
-  const double main_ns = std::max(even_ns, full_share * dram_ns(geometry, setting, constants) + lone_ns);
+  const double main_ns = with_last_wave(even_ns, full_share * read_ns, lone_ns);
   const double cluster_ns = config.split > 1 ? constants.cluster_ns + constants.peer_ns * config.split : 0;
   // A wave goes through all tokens, so an x that L2 cannot keep comes from DRAM in each.
   const double x_bytes = 2.0 * static_cast<double>(setting.problem.m * setting.operands.k);

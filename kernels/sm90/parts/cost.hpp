@@ -1,6 +1,8 @@
 // The parts of the cost model that kinds of kernel share.
 #pragma once
 
+#include <algorithm>
+
 #include "sm90/parts/geometry.hpp"
 
 namespace thinmm::sm90 {
@@ -16,6 +18,12 @@ struct CtaCost {
 
 double estimate_in_waves(const CtaCost& cta, const Config& config, const Geometry& geometry, const Setting& setting,
                          const CostConstants& constants);
+
+// A last wave may have too few CTAs to keep DRAM busy. It then takes `lone_ns`, as one of them alone, after the
+// `earlier_ns` of DRAM's time for the other waves. `even_ns` is the time if all work were spread evenly.
+inline double with_last_wave(double even_ns, double earlier_ns, double lone_ns) {
+  return std::max(even_ns, earlier_ns + lone_ns);
+}
 
 // Of W and x, into a CTA.
 double stage_bytes(const Config& config, const Geometry& geometry, const Operands& operands);

@@ -133,17 +133,17 @@ double estimate_wide(const Config& config, const Geometry& geometry, const Setti
   const double bytes = stage_bytes(config, geometry, setting.operands);
   const double stage_ns = wide_stage_ns(config, c);
   const double crowding = 1 + c.wide_crowding * all_stages / (stages * setting.card.sms);
-  const double even_ns = soft_max({dram_ns(geometry, setting, c), stages * stage_ns * crowding,
-                                   stages * bytes / c.sm_bytes_per_ns, all_stages * bytes / c.wide_l2_bytes_per_ns});
-  // The shared jobs may be too few to keep DRAM busy.
+  const double read_ns = dram_ns(geometry, setting, c);
+  const double even_ns = soft_max({read_ns, stages * stage_ns * crowding, stages * bytes / c.sm_bytes_per_ns,
+                                   all_stages * bytes / c.wide_l2_bytes_per_ns});
   const double alone_share = 1.0 * geometry.jobs.alone / job_count(geometry.jobs);
-  const double shared_stages = shared_rounds(geometry, setting.card) * geometry.jobs.shared_stages;
-  const double main_ns = std::max(even_ns, alone_share * dram_ns(geometry, setting, c) + shared_stages * stage_ns);
+  const double shared = shared_rounds(geometry, setting.card);
+  const double main_ns =
+      with_last_wave(even_ns, alone_share * read_ns, shared * geometry.jobs.shared_stages * stage_ns);
   const double outputs = 1.0 * config.width * config.rows();
   const double store_ns = 2 * outputs / c.wide_stored_bytes_per_ns;
   const double shared_job_ns =
       c.wide_cluster_ns + 4 * outputs * (split - 1) / split / c.wide_sent_bytes_per_ns + store_ns / split;
-  const double shared = shared_rounds(geometry, setting.card);
   // The tensor cores idle for most of a stage between two runs.
   const double job_ns = c.wide_job_ns + store_ns + 0.8 * (geometry.jobs.runs - 1) * stage_ns;
   return c.wide_start_ns + main_ns + stage_ns + rounds_alone(geometry) * job_ns + shared * shared_job_ns +

@@ -2,14 +2,10 @@
 #pragma once
 
 #include "cli/report/results.hpp"
-#include "harness/client/worker.hpp"
 #include "harness/protocol/verdict.hpp"
 #include "reference/case.hpp"
 
 namespace thinmm::cli {
-
-// A failure if the candidate crashes or hangs while its plans are released and its process ends.
-harness::Verdict tear_down(harness::Worker& worker);
 
 // As the results keep it.
 report::Failure to_report(const reference::Case& test, const harness::Verdict& verdict, const std::string& rerun);

@@ -142,11 +142,7 @@ class CheckStage final : public Stage {
       last_line = 0;
     };
     say("{:<18}{:<8}{:>6}{:>8}{:>9}{:>8}\n", "check", "verdict", "cases", "skipped", "calls", "seconds");
-    conformance::CheckReport found = run_checks(worker, check_options(options), {on_case, on_check});
-    if (const harness::Verdict end = found.passed() ? tear_down(worker) : harness::Verdict{}; end.failed()) {
-      found.checks.push_back({.name = "teardown", .outcome = end.outcome, .cases = 1, .failures = {{.verdict = end}}});
-      print_check(found.checks.back());
-    }
+    const conformance::CheckReport found = run_checks(worker, check_options(options), {on_case, on_check});
 
     report::CheckSection& section = report.check.emplace(to_section(found));
     if (options.level == reference::Level::kStrict) report.weight_error = found.weight_error;
@@ -181,6 +177,7 @@ class CheckStage final : public Stage {
     result.shard = shard_.index;
     result.shards = shard_.count;
     result.max_failed_checks = keep_going_ ? 0 : kMaxFailedChecks;
+    result.tears_down = true;
     return result;
   }
 

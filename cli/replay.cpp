@@ -52,7 +52,8 @@ class ReplayCommand final : public Command {
       if (replay(worker, plain_call(options), options.deadline_seconds) != Outcome::kPassed) ++counts[Outcome::kFailed];
     }
     const std::string changed = all_passed() ? report::changed_weights_text(worker.traits().weight_error) : "";
-    if (const harness::Verdict verdict = all_passed() ? tear_down(worker) : harness::Verdict{}; verdict.failed()) {
+    if (const harness::Verdict verdict = all_passed() ? harness::tear_down(worker) : harness::Verdict{};
+        verdict.failed()) {
       say("FAILED ({}): {}\n", verdict.kind, verdict.message);
       ++counts[Outcome::kFailed];
     }

@@ -16,6 +16,7 @@ thinmm_cold_sources(thinmm_conformance
   promises.cpp
   routes.cpp
   same_addresses.cpp
+  side_run.cpp
   sizes.cpp
   soak.cpp
   workload.cpp)

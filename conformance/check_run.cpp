@@ -54,6 +54,11 @@ void compare_bits(const harness::Verdict& first, harness::Verdict& second) {
     second.message += fmt::format(", by the routes {} and {}", mine->route, other->route);
 }
 
+void keep_worst(reference::Errors& worst, const reference::Errors& errors) {
+  worst = {std::max(worst.whole, errors.whole), std::max(worst.row, errors.row), std::max(worst.probe, errors.probe),
+           std::max(worst.element, errors.element)};
+}
+
 }  // namespace
 
 Call Subject::call(std::int64_t m, Call how) const {
@@ -202,9 +207,7 @@ void CheckRun::record_errors(const Case& test, const harness::Verdict& verdict) 
   if (weights.layer.empty() || weights.family != reference::WeightFamily::kNormal) return;
   if (test.steps.front().call.family != reference::XFamily::kNormal) return;
   const harness::CallRecord& call = verdict.calls.front();
-  reference::Errors& worst = errors_[{weights.layer, call.m}];
-  worst = {std::max(worst.whole, call.errors.whole), std::max(worst.row, call.errors.row),
-           std::max(worst.probe, call.errors.probe), std::max(worst.element, call.errors.element)};
+  keep_worst(errors_[{weights.layer, call.m}], call.errors);
 }
 
 void CheckRun::note(const std::string& text) {
@@ -225,6 +228,12 @@ void CheckRun::end_check(const std::string& why_not) {
   if (result.cases == 0) result.outcome = harness::Outcome::kSkipped;
   if (!result.failures.empty()) result.outcome = harness::Outcome::kFailed;
   if (observer_.on_check) observer_.on_check(result);
+}
+
+void CheckRun::add(const CheckReport& other) {
+  results_.insert(results_.end(), other.checks.begin(), other.checks.end());
+  routes_.insert(other.routes.begin(), other.routes.end());
+  for (const auto& [layer, m, errors] : other.errors) keep_worst(errors_[{layer, m}], errors);
 }
 
 std::int64_t CheckRun::failed_checks() const {

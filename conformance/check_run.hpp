@@ -78,6 +78,8 @@ class CheckRun {
   void begin_check(const std::string& name);
   // `why_not` is the reason if the check did not apply.
   void end_check(const std::string& why_not);
+  // Takes over what another run has found.
+  void add(const CheckReport& other);
   [[nodiscard]] std::int64_t failed_checks() const;
   [[nodiscard]] CheckReport report() const;
 

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <list>
 
 #include "conformance/checks.hpp"
+#include "conformance/side_run.hpp"
 #include "harness/client/run_case.hpp"
 #include "support/input_error.hpp"
 
@@ -156,13 +158,56 @@ void run_check(CheckRun& run, const Check& check) {
   run.end_check(remark);
 }
 
+// A failure that belongs to no check.
+CheckResult failed_row(const std::string& name, const harness::Verdict& verdict, const CheckObserver& observer) {
+  CheckResult result{
+      .name = name, .outcome = harness::Outcome::kFailed, .cases = 1, .failures = {{.verdict = verdict}}};
+  if (observer.on_check) observer.on_check(result);
+  return result;
+}
+
 CheckReport failed_to_load(const harness::WorkerFailure& failure, const CheckObserver& observer) {
   harness::Verdict verdict = harness::verdict_of(failure);
   verdict.message = "while the candidate was loaded: " + verdict.message;
-  CheckResult result{
-      .name = "load", .outcome = harness::Outcome::kFailed, .cases = 1, .failures = {{.verdict = verdict}}};
-  if (observer.on_check) observer.on_check(result);
-  return {.checks = {result}};
+  return {.checks = {failed_row("load", verdict, observer)}};
+}
+
+// The checks of routes take as long as all the others together, and one process leaves most cores and the GPU idle.
+bool runs_aside(const CheckRun& run, const Check& check) {
+  return (check.needs & kRoutes) != 0 && run.options().only.empty() && obstacle(run, check).empty();
+}
+
+bool has_failed_enough(const CheckRun& run) {
+  const int most = run.options().max_failed_checks;
+  return most > 0 && run.failed_checks() >= most;
+}
+
+// Returns how many checks were left out because others had failed.
+std::int64_t run_all(CheckRun& run, const CheckObserver& observer) {
+  std::vector<Check> in_turn;
+  std::list<SideRun> aside;
+  for (const Check& check : kChecks) {
+    if (!concerns(run, check)) continue;
+    if (runs_aside(run, check)) {
+      CheckOptions options = run.options();
+      options.only = {check.name};
+      aside.emplace_back(run.worker().options(), options, observer);
+    } else {
+      in_turn.push_back(check);
+    }
+  }
+  auto left = std::ssize(in_turn) + std::ssize(aside);
+  for (const Check& check : in_turn) {
+    if (has_failed_enough(run)) return left;
+    run_check(run, check);
+    --left;
+  }
+  for (SideRun& side : aside) {
+    if (has_failed_enough(run)) return left;
+    run.add(side.finish());
+    --left;
+  }
+  return left;
 }
 
 }  // namespace
@@ -213,18 +258,14 @@ CheckReport run_checks(harness::Worker& worker, const CheckOptions& options, con
     return failed_to_load(failure, observer);
   }
   CheckRun run(worker, options, observer);
-  std::int64_t not_run = 0;
-  for (const Check& check : kChecks) {
-    if (!concerns(run, check)) continue;
-    if (options.max_failed_checks > 0 && run.failed_checks() >= options.max_failed_checks) {
-      ++not_run;
-    } else {
-      run_check(run, check);
-    }
-  }
+  const std::int64_t not_run = run_all(run, observer);
   CheckReport report = run.report();
   report.not_run = not_run;
   report.weight_error = run.traits().weight_error;
+  if (options.tears_down && report.passed()) {
+    const harness::Verdict end = harness::tear_down(worker);
+    if (end.failed()) report.checks.push_back(failed_row("teardown", end, observer));
+  }
   return report;
 }
 

@@ -38,11 +38,10 @@ class RouteTester {
       if (ordinal % run_->options().shards != run_->options().shard) continue;
       subject.weights.route = route;
       if (has_served(subject.weights.dtype, route)) {
-        // A compact plan's routes read the same data as its twin's.
-        if (known_too && (!subject.weights.compact || ordinal % 4 == 0)) try_counts(subject, few_counts());
+        if (known_too) try_counts(subject, {1, 16, 33, 130});
         continue;
       }
-      const Counts served = try_counts(subject, has_served(Dtype::kBf16, route) ? few_counts() : first_counts());
+      const Counts served = try_counts(subject, first_counts());
       if (served.empty()) {
         idle_.emplace(route, subject.calls(first_counts()));
         continue;
@@ -72,8 +71,6 @@ class RouteTester {
   [[nodiscard]] bool has_served(Dtype dtype, const std::string& route) const {
     return served_.contains({dtype, route}) || (run_->options().small && served_.contains({Dtype::kBf16, route}));
   }
-
-  static Counts few_counts() { return {1, 16, 33, 130}; }
 
   [[nodiscard]] Counts first_counts() const {
     if (run_->options().small) return {1, 17};
@@ -133,9 +130,7 @@ class RouteTester {
     if (run_->options().small) return;
     run_forced(subject.calls({few, many}, {.family = XFamily::kIdentity}));
 
-    // FP32 weights run on the same kernels, and the soak replays each route far longer.
-    if (subject.weights.dtype == Dtype::kF32 && served_.contains({Dtype::kBf16, subject.weights.route})) return;
-    const std::int64_t repeats = 2 + (run_->replays() / 40);
+    const std::int64_t repeats = (run_->replays() + 1) / 2;
     run_forced({.plans = {subject.weights},
                 .steps = {{.op = Op::kCapture, .call = subject.call(few)},
                           {.op = Op::kCapture, .graph = 1, .call = subject.call(many)},

@@ -1,7 +1,6 @@
 // Sizes beyond those of decoding: the tokens of a prefill, and the matrices of heads and MLPs.
 #include <algorithm>
 #include <bit>
-#include <map>
 #include <numeric>
 #include <set>
 #include <utility>
@@ -30,12 +29,6 @@ void run_edge(CheckRun& run, const Subject& subject, std::int64_t edge) {
   for (const std::int64_t m : {edge, edge + 1}) {
     if (m <= kPrefillTokens) run.run(subject.calls({m}, {.first_x = 5}));
   }
-}
-
-void run_on_route(CheckRun& run, const Subject& subject, std::int64_t m, const std::string& route) {
-  run.run(subject.calls({m}));
-  // A table's next entry serves the calls that cuBLASLt declines.
-  if (route.starts_with("cublaslt")) run.run(subject.calls({m}, {.y = {.offset = 1}}));
 }
 
 // Real models' sizes, from an expert's rows to the largest vocabulary, with one between any two powers of two.
@@ -86,33 +79,25 @@ void prefill(CheckRun& run) {
 }
 
 void table_ranges(CheckRun& run) {
-  // Longer calls would take most of the time, so they count as one M, and a layer tries each route once there.
-  const std::int64_t long_m = run.all_counts({}).empty() ? kDecodeTokens + 1 : reference::kMaxTokens;
   Counts all(static_cast<std::size_t>(run.reduced() ? 2 * reference::kDistinctRows : kPrefillTokens));
   std::iota(all.begin(), all.end(), 1);
   std::set<std::string> routes;
   for (Subject subject : run.layers()) {
     std::set<std::pair<std::int64_t, std::string>> done;
-    const auto is_new = [&](std::int64_t m, const std::string& route) {
-      return done.emplace(std::min(m, long_m), route).second;
-    };
     for (const bool compact : {false, true}) {
       subject.weights.compact = compact;
       const auto ranges = route_ranges(run.worker(), subject.layer, subject.weights, run.all_counts(all));
-      // A choice that tables' entries interrupt is one range, not one between each two of them.
-      std::map<std::pair<std::string, std::string>, std::pair<std::size_t, std::size_t>> spans;
-      for (std::size_t i = 0; i < ranges.size(); ++i)
-        spans.try_emplace({ranges[i].route, ranges[i].reason}, i, i).first->second.second = i;
       for (std::size_t i = 0; i < ranges.size(); ++i) {
         const harness::RouteRange& range = ranges[i];
-        const auto [first, last] = spans.at({range.route, range.reason});
         // The cost model changes its route very often, and for one and the same reason.
-        const bool begins =
-            routes.insert(range.route).second || i == 0 || (i == first && ranges[i - 1].reason != range.reason);
-        const bool ends = i == last && i + 1 < ranges.size() && ranges[i + 1].reason != range.reason;
-        // The end first, as a route that is short of room shows it there.
-        if (ends && is_new(range.most_m, range.route)) run_on_route(run, subject, range.most_m, range.route);
-        if (begins && is_new(range.least_m, range.route)) run_on_route(run, subject, range.least_m, range.route);
+        const bool begins = routes.insert(range.route).second || i == 0 || ranges[i - 1].reason != range.reason;
+        const bool ends = i + 1 < ranges.size() && ranges[i + 1].reason != range.reason;
+        if (begins && done.emplace(range.least_m, range.route).second) {
+          run.run(subject.calls({range.least_m}));
+          // A table's next entry serves the calls that cuBLASLt declines.
+          if (range.route.starts_with("cublaslt")) run.run(subject.calls({range.least_m}, {.y = {.offset = 1}}));
+        }
+        if (ends && done.emplace(range.most_m, range.route).second) run.run(subject.calls({range.most_m}));
       }
     }
   }

@@ -249,6 +249,39 @@ TEST(HostGate, RejectsALibraryThatTrustsItsArguments) {
   EXPECT_THAT(failures_of(report), HasSubstr("null data: the status is 0"));
 }
 
+// Unlike `only`, this leaves the run a whole one.
+CheckOptions skipping_all_but(const std::vector<std::string>& kept) {
+  CheckOptions options{.skip = check_names(), .max_failed_cases = 1};
+  for (const std::string& name : kept) std::erase(options.skip, name);
+  return options;
+}
+
+TEST(HostGate, ReportsWhatTheChecksOfRoutesFindInTheirOwnProcesses) {
+  for (const auto& [mutant, finder] :
+       {std::pair{"wrong_unused_route", "routes"}, {"wrong_table_entry", "table-ranges"}}) {
+    harness::Worker worker(harness::with_test_candidate(std::string("mutant_host_") + mutant));
+    std::vector<std::string> announced;
+    const auto on_check = [&](const CheckResult& result) {
+      if (result.outcome == harness::Outcome::kFailed) announced.push_back(result.name);
+    };
+    const CheckReport report =
+        run_checks(worker, skipping_all_but({"scored", "routes", "table-ranges"}), {{}, on_check});
+    EXPECT_FALSE(report.passed());
+    EXPECT_THAT(announced, testing::ElementsAre(finder));
+    EXPECT_THAT(failures_of(report), testing::StartsWith(finder));
+    EXPECT_THAT(report.routes, testing::IsSupersetOf({"tuned", "usual"}));
+    EXPECT_THAT(report.errors, testing::Contains(testing::Field(&ErrorPoint::m, 1111)));
+  }
+}
+
+TEST(HostGate, AbandonsTheChecksOfRoutesOnceEnoughHaveFailed) {
+  CheckOptions options = skipping_all_but({"bad-arguments", "routes", "table-ranges"});
+  options.max_failed_checks = 1;
+  const CheckReport report = check("mutant_host_wrong_unused_route", harness::DeviceKind::kHost, options);
+  EXPECT_EQ(report.checks.back().name, "bad-arguments");
+  EXPECT_EQ(report.not_run, 2);
+}
+
 TEST(HostGate, DoesNotPassWhenNothingWasChecked) {
   const CheckReport report = check("host_naive", harness::DeviceKind::kHost, {.only = {"late-producer"}});
   EXPECT_EQ(report.checks.at(0).outcome, harness::Outcome::kSkipped);

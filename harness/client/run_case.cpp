@@ -60,6 +60,15 @@ std::vector<std::string> list_bad_arguments(Worker& worker) {
   return worker.request("bad-arguments", {}, kBaseSeconds).get<std::vector<std::string>>();
 }
 
+Verdict tear_down(Worker& worker) {
+  try {
+    worker.finish();
+    return {};
+  } catch (const WorkerFailure& failure) {
+    return verdict_of(failure);
+  }
+}
+
 std::vector<std::string> list_routes(Worker& worker, const reference::Weights& weights) {
   const double deadline = 4 * deadline_for({.plans = {weights}}, worker.options().device);
   return worker.request("routes", weights, deadline).get<std::vector<std::string>>();

@@ -18,6 +18,9 @@ double deadline_for(const reference::Case& test, DeviceKind device);
 // Throws support::InputError for an invalid case or a candidate that does not load.
 Verdict run_case(Worker& worker, const reference::Case& test, double deadline_seconds = 0);
 
+// A failure if the candidate crashes or hangs while its plans are released and its process ends.
+Verdict tear_down(Worker& worker);
+
 // The routes that a plan for these weights lists; none unless the candidate is ours. Throws like Worker::request.
 std::vector<std::string> list_routes(Worker& worker, const reference::Weights& weights);
 

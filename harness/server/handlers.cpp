@@ -94,7 +94,7 @@ json handle_explain_routes(Context& context, const json& arguments) {
   for (const json& size : arguments.at("calls")) {
     const std::int64_t m = size.at(0);
     const auto [route, reason] = explain(operation_of(weights)->stage_call({.m = m, .rows = size.at(1)}));
-    if (!ranges.empty() && ranges.back() == json{ranges.back()[0], m - 1, route, reason}) {
+    if (!ranges.empty() && ranges.back()[1] == m - 1 && ranges.back()[2] == route && ranges.back()[3] == reason) {
       ranges.back()[1] = m;
     } else {
       ranges.push_back({m, m, route, reason});

@@ -9,6 +9,7 @@
 #include "cli/values.hpp"
 #include "conformance/check_stage.hpp"
 #include "fuzz/shrink.hpp"
+#include "support/parallel.hpp"
 #include "support/stopwatch.hpp"
 
 namespace thinmm::cli {
@@ -20,6 +21,7 @@ using conformance::FailedCase;
 constexpr double kShrinkSeconds = 5;
 constexpr double kProgressSeconds = 5;
 constexpr int kMaxFailedChecks = 3;
+constexpr int kCoresForSideBySide = 8;
 constexpr std::size_t kShownInFull = 2;  // of a check's failures
 
 // Follows a check's first failure with a shrunk copy. The original stays, because it shows the pattern.
@@ -177,6 +179,7 @@ class CheckStage final : public Stage {
     result.shard = shard_.index;
     result.shards = shard_.count;
     result.max_failed_checks = keep_going_ ? 0 : kMaxFailedChecks;
+    result.side_by_side = given_.only.empty() && support::thread_count() >= kCoresForSideBySide;
     result.tears_down = true;
     return result;
   }

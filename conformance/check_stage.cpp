@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <list>
+#include <map>
 
 #include "conformance/checks.hpp"
 #include "conformance/side_run.hpp"
@@ -31,10 +32,14 @@ enum Needs : std::uint16_t {
   kExpertsLayer = 1U << 14U  // in the workload, or that the user names the check: it takes long
 };
 
+// One process leaves most cores and the GPU idle, so libthinmm's checks can run in several. Those of a lane share data.
+enum class Lane : std::uint8_t { kMain, kMixed, kRoutes, kShapes };
+
 struct Check {
   const char* name;
   void (*run)(CheckRun&);
   unsigned needs = kNothing;
+  Lane lane = Lane::kMain;
 };
 
 // Plain calls come first, so that a kernel that is simply wrong fails simply. Those that evict the cached
@@ -44,7 +49,7 @@ constexpr auto kChecks = std::to_array<Check>({
     {"scored", checks::scored},
     {"every-m", checks::every_m},
     {"prefill", checks::prefill},
-    {"table-ranges", checks::table_ranges, kRoutes},
+    {"table-ranges", checks::table_ranges, kRoutes, Lane::kMixed},
     {"empty", checks::empty, kAnyCall},
     {"overwrite", checks::overwrite},
     {"call-order", checks::call_order},
@@ -57,7 +62,7 @@ constexpr auto kChecks = std::to_array<Check>({
     {"y-f32", checks::y_f32, kAnyCall | kFlags},
     {"compact", checks::compact, kAnyCall | kFlags},
     {"batch-invariance", checks::batch_invariance, kAnyCall | kInvariance},
-    {"capture-first", checks::capture_first, kGpu | kColdStart},
+    {"capture-first", checks::capture_first, kGpu | kColdStart, Lane::kMixed},
     {"stale-stream", checks::stale_stream, kGpu},
     {"replays", checks::replays},
     {"shared-workspace", checks::shared_workspace},
@@ -66,7 +71,7 @@ constexpr auto kChecks = std::to_array<Check>({
     {"late-producer", checks::late_producer, kGpu},
     {"early-consumer", checks::early_consumer, kGpu},
     {"junk-workspace", checks::junk_workspace, kOurs},
-    {"determinism", checks::determinism, kOurs},
+    {"determinism", checks::determinism, kOurs, Lane::kMixed},
     {"two-streams", checks::two_streams, kStreams},
     {"non-finite", checks::non_finite},
     {"padded-graph", checks::padded_graph},
@@ -78,34 +83,34 @@ constexpr auto kChecks = std::to_array<Check>({
     {"exact", checks::exact, kStrict},
     {"queued", checks::queued},
     {"checkpoint", checks::checkpoint, kCheckpoint},
-    {"edges", checks::edges, kAnyCall},
-    {"k-tail", checks::k_tail, kAnyCall},
-    {"combinations", checks::combinations, kAnyCall},
-    {"pairs", checks::pairs, kAnyCall},
-    {"large-shapes", checks::large_shapes, kAnyCall},
-    {"large-offsets", checks::large_offsets, kGpu | kAnyCall | kFullSize},
-    {"routes", checks::routes, kRoutes},
+    {"edges", checks::edges, kAnyCall, Lane::kShapes},
+    {"k-tail", checks::k_tail, kAnyCall, Lane::kShapes},
+    {"combinations", checks::combinations, kAnyCall, Lane::kShapes},
+    {"pairs", checks::pairs, kAnyCall, Lane::kShapes},
+    {"large-shapes", checks::large_shapes, kAnyCall, Lane::kShapes},
+    {"large-offsets", checks::large_offsets, kGpu | kAnyCall | kFullSize, Lane::kShapes},
+    {"routes", checks::routes, kRoutes, Lane::kRoutes},
     {"soak", checks::soak, kRoutes | kNamed},
     {"bad-arguments", checks::bad_arguments, kAnyCall | kOurs},
-    {"experts-scored", checks::experts_scored, kExperts},
-    {"experts-sizes", checks::experts_sizes, kExperts},
-    {"experts-every-m", checks::experts_every_m, kExperts},
-    {"experts-routing", checks::experts_routing, kExperts},
-    {"experts-padding", checks::experts_padding, kExperts},
-    {"experts-layout", checks::experts_layout, kExperts},
-    {"experts-addresses", checks::experts_addresses, kExperts},
-    {"experts-rounding", checks::experts_rounding, kExperts | kStrict},
-    {"experts-exact", checks::experts_exact, kExperts | kStrict},
-    {"experts-probes", checks::experts_probes, kExperts | kStrict},
-    {"experts-families", checks::experts_families, kExperts},
-    {"experts-junk", checks::experts_junk, kExperts},
-    {"experts-streams", checks::experts_streams, kExperts},
-    {"experts-batches", checks::experts_batches, kExperts | kFlags},
-    {"experts-replays", checks::experts_replays, kExperts},
-    {"experts-pairs", checks::experts_pairs, kExperts | kExpertsLayer},
-    {"experts-long-run", checks::experts_long_run, kExperts | kExpertsLayer},
-    {"experts-same-bits", checks::experts_same_bits, kExperts | kOurs},
-    {"experts-unpack", checks::experts_unpack, kExperts | kOurs},
+    {"experts-scored", checks::experts_scored, kExperts, Lane::kMixed},
+    {"experts-sizes", checks::experts_sizes, kExperts, Lane::kMixed},
+    {"experts-every-m", checks::experts_every_m, kExperts, Lane::kMixed},
+    {"experts-routing", checks::experts_routing, kExperts, Lane::kMixed},
+    {"experts-padding", checks::experts_padding, kExperts, Lane::kMixed},
+    {"experts-layout", checks::experts_layout, kExperts, Lane::kMixed},
+    {"experts-addresses", checks::experts_addresses, kExperts, Lane::kMixed},
+    {"experts-rounding", checks::experts_rounding, kExperts | kStrict, Lane::kMixed},
+    {"experts-exact", checks::experts_exact, kExperts | kStrict, Lane::kMixed},
+    {"experts-probes", checks::experts_probes, kExperts | kStrict, Lane::kMixed},
+    {"experts-families", checks::experts_families, kExperts, Lane::kMixed},
+    {"experts-junk", checks::experts_junk, kExperts, Lane::kMixed},
+    {"experts-streams", checks::experts_streams, kExperts, Lane::kMixed},
+    {"experts-batches", checks::experts_batches, kExperts | kFlags, Lane::kMixed},
+    {"experts-replays", checks::experts_replays, kExperts, Lane::kMixed},
+    {"experts-pairs", checks::experts_pairs, kExperts | kExpertsLayer, Lane::kMixed},
+    {"experts-long-run", checks::experts_long_run, kExperts | kExpertsLayer, Lane::kMixed},
+    {"experts-same-bits", checks::experts_same_bits, kExperts | kOurs, Lane::kMixed},
+    {"experts-unpack", checks::experts_unpack, kExperts | kOurs, Lane::kMixed},
 });
 
 bool is_named(const CheckOptions& options, const Check& check) {
@@ -172,9 +177,9 @@ CheckReport failed_to_load(const harness::WorkerFailure& failure, const CheckObs
   return {.checks = {failed_row("load", verdict, observer)}};
 }
 
-// The checks of routes take as long as all the others together, and one process leaves most cores and the GPU idle.
+// Another candidate may compile or tune in every process, and may not expect to share the GPU.
 bool runs_aside(const CheckRun& run, const Check& check) {
-  return (check.needs & kRoutes) != 0 && run.options().only.empty() && obstacle(run, check).empty();
+  return check.lane != Lane::kMain && run.options().side_by_side && run.traits().ours && obstacle(run, check).empty();
 }
 
 bool has_failed_enough(const CheckRun& run) {
@@ -185,29 +190,31 @@ bool has_failed_enough(const CheckRun& run) {
 // Returns how many checks were left out because others had failed.
 std::int64_t run_all(CheckRun& run, const CheckObserver& observer) {
   std::vector<Check> in_turn;
-  std::list<SideRun> aside;
+  std::map<Lane, std::vector<std::string>> lanes;
   for (const Check& check : kChecks) {
     if (!concerns(run, check)) continue;
     if (runs_aside(run, check)) {
-      CheckOptions options = run.options();
-      options.only = {check.name};
-      aside.emplace_back(run.worker().options(), options, observer);
+      lanes[check.lane].emplace_back(check.name);
     } else {
       in_turn.push_back(check);
     }
   }
-  auto left = std::ssize(in_turn) + std::ssize(aside);
+  std::list<SideRun> aside;
+  for (const auto& [lane, names] : lanes) aside.emplace_back(run.worker().options(), run.options(), names, observer);
+  std::int64_t not_run = 0;
   for (const Check& check : in_turn) {
-    if (has_failed_enough(run)) return left;
-    run_check(run, check);
-    --left;
+    if (has_failed_enough(run)) {
+      ++not_run;
+    } else {
+      run_check(run, check);
+    }
   }
   for (SideRun& side : aside) {
-    if (has_failed_enough(run)) return left;
-    run.add(side.finish());
-    --left;
+    const CheckReport found = has_failed_enough(run) ? side.abandon() : side.finish();
+    run.add(found);
+    not_run += found.not_run;
   }
-  return left;
+  return not_run;
 }
 
 }  // namespace

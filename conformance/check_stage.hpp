@@ -26,6 +26,7 @@ struct CheckOptions {
   double deadline_seconds = 0;  // for one case; 0: by its size
   int max_failed_cases = 3;     // after which a check stops
   int max_failed_checks = 0;    // after which the rest are not run; 0: no limit
+  bool side_by_side = false;    // some of libthinmm's checks run in other processes, and are reported last
   bool tears_down = false;      // ends the worker after a pass, and fails if that crashes or hangs
 };
 

@@ -9,8 +9,11 @@ struct Abandoned {};
 
 }  // namespace
 
-SideRun::SideRun(const harness::WorkerOptions& worker, const CheckOptions& options, CheckObserver observer)
-    : observer_(std::move(observer)) {
+SideRun::SideRun(const harness::WorkerOptions& worker, CheckOptions options, const std::vector<std::string>& names,
+                 CheckObserver observer)
+    : checks_(std::ssize(names)), observer_(std::move(observer)) {
+  options.only = names;
+  options.side_by_side = false;
   const auto on_case = [this](const CheckResult& so_far) {
     if (caller_ == Caller::kGone) throw Abandoned{};
     if (caller_ == Caller::kWaiting && observer_.on_case) observer_.on_case(so_far);
@@ -21,7 +24,12 @@ SideRun::SideRun(const harness::WorkerOptions& worker, const CheckOptions& optio
   });
 }
 
-SideRun::~SideRun() { caller_ = Caller::kGone; }
+SideRun::~SideRun() { abandon(); }
+
+CheckReport SideRun::abandon() {
+  caller_ = Caller::kGone;
+  return {.not_run = checks_};
+}
 
 CheckReport SideRun::finish() {
   caller_ = Caller::kWaiting;

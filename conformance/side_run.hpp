@@ -10,19 +10,21 @@ namespace thinmm::conformance {
 
 class SideRun {
  public:
-  // Starts those that options.only names.
-  SideRun(const harness::WorkerOptions& worker, const CheckOptions& options, CheckObserver observer);
+  SideRun(const harness::WorkerOptions& worker, CheckOptions options, const std::vector<std::string>& names,
+          CheckObserver observer);
   SideRun(const SideRun&) = delete;
   SideRun& operator=(const SideRun&) = delete;
-  // An unfinished run ends with the case in hand.
   ~SideRun();
 
   // Waits for the end. The observer hears of the run only during this call. Throws like run_checks.
   CheckReport finish();
+  // The run ends with the case in hand, and all its checks count as not run.
+  CheckReport abandon();
 
  private:
   enum class Caller : std::uint8_t { kBusy, kWaiting, kGone };
 
+  std::int64_t checks_;
   CheckObserver observer_;
   std::atomic<Caller> caller_ = Caller::kBusy;
   std::future<CheckReport> report_;

@@ -1,6 +1,7 @@
 // Sizes beyond those of decoding: the tokens of a prefill, and the matrices of heads and MLPs.
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <numeric>
 #include <set>
 #include <utility>
@@ -29,6 +30,25 @@ void run_edge(CheckRun& run, const Subject& subject, std::int64_t edge) {
   for (const std::int64_t m : {edge, edge + 1}) {
     if (m <= kPrefillTokens) run.run(subject.calls({m}, {.first_x = 5}));
   }
+}
+
+// The cost model changes its route very often, and for one and the same reason. Such a change counts only if it
+// brings a route that is not yet among `seen`.
+std::map<std::string, std::set<std::int64_t>> ends_by_route(const std::vector<harness::RouteRange>& ranges,
+                                                            std::set<std::string>& seen) {
+  std::map<std::string, std::set<std::int64_t>> ends;
+  for (std::size_t i = 0; i < ranges.size(); ++i) {
+    const auto& [least_m, most_m, route, reason] = ranges[i];
+    if (seen.insert(route).second || i == 0 || ranges[i - 1].reason != reason) ends[route].insert(least_m);
+    if (i + 1 < ranges.size() && ranges[i + 1].reason != reason) ends[route].insert(most_m);
+  }
+  return ends;
+}
+
+// Hundreds of entries give a few routes to long calls. One that is short of room or of tokens shows it at an extreme.
+void keep_outer_prefills(std::set<std::int64_t>& counts) {
+  const auto least = counts.upper_bound(kDecodeTokens);
+  if (std::distance(least, counts.end()) > 2) counts.erase(std::next(least), std::prev(counts.end()));
 }
 
 // Real models' sizes, from an expert's rows to the largest vocabulary, with one between any two powers of two.
@@ -87,17 +107,14 @@ void table_ranges(CheckRun& run) {
     for (const bool compact : {false, true}) {
       subject.weights.compact = compact;
       const auto ranges = route_ranges(run.worker(), subject.layer, subject.weights, run.all_counts(all));
-      for (std::size_t i = 0; i < ranges.size(); ++i) {
-        const harness::RouteRange& range = ranges[i];
-        // The cost model changes its route very often, and for one and the same reason.
-        const bool begins = routes.insert(range.route).second || i == 0 || ranges[i - 1].reason != range.reason;
-        const bool ends = i + 1 < ranges.size() && ranges[i + 1].reason != range.reason;
-        if (begins && done.emplace(range.least_m, range.route).second) {
-          run.run(subject.calls({range.least_m}));
+      for (auto& [route, ends] : ends_by_route(ranges, routes)) {
+        if (run.all_counts({}).empty()) keep_outer_prefills(ends);
+        for (const std::int64_t m : ends) {
+          if (!done.emplace(m, route).second) continue;
+          run.run(subject.calls({m}));
           // A table's next entry serves the calls that cuBLASLt declines.
-          if (range.route.starts_with("cublaslt")) run.run(subject.calls({range.least_m}, {.y = {.offset = 1}}));
+          if (route.starts_with("cublaslt")) run.run(subject.calls({m}, {.y = {.offset = 1}}));
         }
-        if (ends && done.emplace(range.most_m, range.route).second) run.run(subject.calls({range.most_m}));
       }
     }
   }

@@ -4,6 +4,7 @@
 #include <array>
 #include <filesystem>
 #include <iostream>
+#include <map>
 
 #include "conformance/test_support.hpp"
 #include "support/input_error.hpp"
@@ -39,6 +40,7 @@ constexpr auto kHostMutants = std::to_array<Mutant>({
     {"divides_by_zero_token", "activations", "finite"},
     {"drops_k_tail", "k-tail", "whole", "", "a dropped tail: the sums stop after 256 of 264 terms"},
     {"drops_warps", "reduction", "whole", "got 4096, expected exactly 5120", "a dropped tail"},
+    {"early_table_entry", "table-ranges", "finite", "route: tuned"},
     {"epoch_wraps", "long-run", "finite", "call 65536", "a race, or what an earlier call left"},
     {"flushes_subnormals", "families", "element", "", "subnormal weights were flushed"},
     {"flushes_x", "activations", "whole", "", "subnormals in x were flushed"},
@@ -249,14 +251,9 @@ TEST(HostGate, RejectsALibraryThatTrustsItsArguments) {
   EXPECT_THAT(failures_of(report), HasSubstr("null data: the status is 0"));
 }
 
-// Unlike `only`, this leaves the run a whole one.
-CheckOptions skipping_all_but(const std::vector<std::string>& kept) {
-  CheckOptions options{.skip = check_names(), .max_failed_cases = 1};
-  for (const std::string& name : kept) std::erase(options.skip, name);
-  return options;
-}
-
 TEST(HostGate, ReportsWhatTheChecksOfRoutesFindInTheirOwnProcesses) {
+  const CheckOptions options{
+      .only = {"scored", "routes", "table-ranges"}, .small = true, .max_failed_cases = 1, .side_by_side = true};
   for (const auto& [mutant, finder] :
        {std::pair{"wrong_unused_route", "routes"}, {"wrong_table_entry", "table-ranges"}}) {
     harness::Worker worker(harness::with_test_candidate(std::string("mutant_host_") + mutant));
@@ -264,8 +261,7 @@ TEST(HostGate, ReportsWhatTheChecksOfRoutesFindInTheirOwnProcesses) {
     const auto on_check = [&](const CheckResult& result) {
       if (result.outcome == harness::Outcome::kFailed) announced.push_back(result.name);
     };
-    const CheckReport report =
-        run_checks(worker, skipping_all_but({"scored", "routes", "table-ranges"}), {{}, on_check});
+    const CheckReport report = run_checks(worker, options, {{}, on_check});
     EXPECT_FALSE(report.passed());
     EXPECT_THAT(announced, testing::ElementsAre(finder));
     EXPECT_THAT(failures_of(report), testing::StartsWith(finder));
@@ -275,11 +271,27 @@ TEST(HostGate, ReportsWhatTheChecksOfRoutesFindInTheirOwnProcesses) {
 }
 
 TEST(HostGate, AbandonsTheChecksOfRoutesOnceEnoughHaveFailed) {
-  CheckOptions options = skipping_all_but({"bad-arguments", "routes", "table-ranges"});
-  options.max_failed_checks = 1;
+  const CheckOptions options{.only = {"bad-arguments", "routes", "table-ranges"},
+                             .max_failed_cases = 1,
+                             .max_failed_checks = 1,
+                             .side_by_side = true};
   const CheckReport report = check("mutant_host_wrong_unused_route", harness::DeviceKind::kHost, options);
   EXPECT_EQ(report.checks.back().name, "bad-arguments");
   EXPECT_EQ(report.not_run, 2);
+}
+
+TEST(HostGate, RunsTheSameCasesSideBySideAsInTurn) {
+  const auto cases_by_check = [](bool side_by_side) {
+    harness::Worker worker({.candidates = {harness::resolve_candidate("", harness::DeviceKind::kHost).path},
+                            .workload = harness::small_workload(harness::DeviceKind::kHost)});
+    const CheckReport report = run_checks(worker, {.small = true, .side_by_side = side_by_side});
+    EXPECT_TRUE(report.passed()) << failures_of(report);
+    EXPECT_EQ(report.checks.back().name == "large-shapes", side_by_side);
+    std::map<std::string, std::pair<std::int64_t, std::int64_t>> counts;
+    for (const CheckResult& result : report.checks) counts[result.name] = {result.cases, result.calls};
+    return std::pair(counts, report.routes);
+  };
+  EXPECT_EQ(cases_by_check(true), cases_by_check(false));
 }
 
 TEST(HostGate, DoesNotPassWhenNothingWasChecked) {

@@ -7,14 +7,14 @@
 #include "conformance/honest/host_base.hpp"
 #include "thinmm/ext.h"
 
-// Its table gives kTuned to 1,111 to 1,130 tokens, and kUnused to nothing.
+// Its table gives kTuned to 1,111 to 1,130 tokens and again to 1,211 to 1,230, and kUnused to nothing.
 enum Route : int64_t { kUnused, kUsual, kTuned, kRoutes };
 constexpr const char* kRouteNames[kRoutes] = {"unused", "usual", "tuned"};
 
 // The plan's note is the forced route plus one.
 inline Route route_of(const thinmm_plan& plan, int64_t m) {
   if (plan.note != 0) return static_cast<Route>(plan.note - 1);
-  return m >= 1111 && m <= 1130 ? kTuned : kUsual;
+  return (m >= 1111 && m <= 1130) || (m >= 1211 && m <= 1230) ? kTuned : kUsual;
 }
 
 // NOLINTBEGIN(misc-definitions-in-headers): each mutant is a library of one source

@@ -321,6 +321,16 @@ TEST(Tails, ReadOnlyPackedWeightsAndAreNoneWhereTheCallIsShorter) {
   EXPECT_FALSE(dispatcher.choice_of(choice.route, {4096, 0, 128}, "").tail);
 }
 
+TEST(Tails, OfATableAreNotForABatchInvariantPlan) {
+  const std::string tuned = "wide:width=128:across=3:tail=3328";
+  const Table table = table_of("dtype=bf16 rows=28672 k=4096 m=128-128 route=" + tuned + "\n");
+  const std::array tables{&table};
+  Operands operands = compact(28672, 4096);
+  EXPECT_THAT(routes_at({hopper(), operands, tables}, 128), testing::ElementsAre(tuned));
+  operands.batch_invariant = true;
+  EXPECT_EQ(routes_at({hopper(), operands, tables}, 128), routes_at({hopper(), operands, {}}, 128));
+}
+
 TEST(Tails, AddInTheOrderOfABatchInvariantPlan) {
   std::set<std::pair<int, bool>> runs_and_places;
   for (const auto& [n, k] : {std::pair{25600, 5120}, {5120, 12800}, {7168, 5120}, {1280, 8192}}) {

@@ -261,6 +261,22 @@ TEST(Dispatch, GivesPrefillToTheWideKernelInCompactAndInvariantPlans) {
   }
 }
 
+TEST(Dispatch, AnInvariantPlanLeavesItsPlainCopyAsideInALongPrefill) {
+  for (const char* name : {"NVIDIA H200", "NVIDIA H100 80GB HBM3"}) {
+    for (const auto& [n, k] : {std::pair{34816, 5120}, {28672, 4096}, {128256, 4096}}) {
+      Operands operands = bf16(n, k);
+      operands.batch_invariant = true;
+      const Dispatcher both(measured_card(name), operands, {});
+      operands.packed = false;
+      const Dispatcher unpacked(measured_card(name), operands, {});
+      for (const std::int64_t m : {512, 1024, 4096}) {
+        EXPECT_THAT(routes_at(both, m), testing::ElementsAre(testing::StartsWith("wide:"))) << n << ", M = " << m;
+        EXPECT_THAT(routes_at(unpacked, m), testing::ElementsAre(testing::StartsWith("plain:")));
+      }
+    }
+  }
+}
+
 TEST(Dispatch, OnPartOfACardFitsPairsAndKeepsAnInvariantPlansSummation) {
   Card part = hopper(16);
   part.is_part = true;

@@ -13,10 +13,21 @@ bool place_plain(const Route& route, const Setting& setting, Geometry& geometry)
   return launch_every_job(route, setting.card, geometry);
 }
 
+// Beyond two waves this kernel takes up to a fifth longer than estimated, and the wide one gives the same bits sooner.
+// Other plans leave such prefills to cuBLASLt.
+bool yields_to_wide(const Route& route, const Setting& setting) {
+  const Operands& operands = setting.operands;
+  if (!operands.batch_invariant || !operands.packed || operands.terms() > 1 || route.config.split > 1) return false;
+  const std::optional<Geometry> geometry = lay_out(route, setting);
+  return geometry && geometry->ctas() > std::int64_t{2} * setting.card.sms;
+}
+
 std::vector<Route> plain_routes(const Config& config, const Setting& setting) {
   // Neighbouring CTAs share weights, and an overlapping launch does not place them side by side.
   const bool shares_weights = (config.split == 1 || is_paired(config)) && setting.problem.m > config.tokens();
-  return {{.config = config, .pace = 85, .overlap = shares_weights ? 0 : 1}};
+  const Route route{.config = config, .pace = 85, .overlap = shares_weights ? 0 : 1};
+  if (yields_to_wide(route, setting)) return {};
+  return {route};
 }
 
 // Its stages are shorter than the other kernels', which matters only where they are shared out.

@@ -32,7 +32,7 @@ enum Needs : std::uint16_t {
   kExpertsLayer = 1U << 14U  // in the workload, or that the user names the check: it takes long
 };
 
-// One process leaves most cores and the GPU idle, so libthinmm's checks can run in several. Those of a lane share data.
+// One process leaves most cores and the GPU idle, so libthinmm's checks can run in several, one for each lane.
 enum class Lane : std::uint8_t { kMain, kMixed, kRoutes, kShapes };
 
 struct Check {

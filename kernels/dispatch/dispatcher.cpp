@@ -32,7 +32,7 @@ Dispatcher::Dispatcher(Card card, const Operands& operands, std::span<const Tabl
   for (const Table* table : tables) {
     if (!table->is_for(card_)) continue;
     for (const TableEntry& entry : table->entries) {
-      // Its tail was timed in the fastest order of summation, and can take twice as long in this plan's.
+      // Its tail was timed in the fastest order of summation, which says nothing about its time in this plan's.
       if (fixed_summation_ && entry.route.tail > 0) continue;
       if (entry.k == operands.k && entry.type == operands.type && entry.rows <= operands.n && permits(entry.route)) {
         listed_.push_back({entry, table->source});
